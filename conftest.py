@@ -1,0 +1,89 @@
+"""Fixtures that every package's tests may use. They import no package, so each package's tests also run alone."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs(found, what)` skips a test whose outside requirement is absent; under `.ci/run` it fails instead."""
+
+    def check(found, what):
+        if not found:
+            (pytest.fail if os.environ.get("REQUIRE_ALL_TESTS") else pytest.skip)(f"needs {what}")
+        return found
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared_data(needs):
+    """Outside reference data, read in place and never committed."""
+    folder = ROOT.parent / "shared" / "data"
+    needs(folder.is_dir(), "the reference data in ../shared/data")
+    return folder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path):
+    """`cli("custody", "verify", path)` runs one of our commands in this process, with `tmp_path` as its folder."""
+
+    def run(command, *arguments):
+        main = importlib.import_module(f"{command.replace('-', '_')}.cli").main
+        capsys.readouterr()
+        with contextlib.chdir(tmp_path), pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def open_page(needs):
+    """`open_page(path)` gives a Playwright page in headless Chromium. A script error, dialog or request fails."""
+    program = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium on PATH")
+    needs(importlib.util.find_spec("playwright"), "the playwright package")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+        def load(path):
+            address = Path(path).absolute().as_uri()
+            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url == address or faults.append(request.url))
+            page.goto(address)
+            return page
+
+        yield load
+        browser.close()
+    assert not faults

@@ -1,0 +1,38 @@
+"""Hashes, sealed files and locks for pre-registered work. Importing this loads only the standard library."""
+
+from custody.deviations import Deviation
+from custody.errors import BadInput, CheckFailed, CustodyError, RunFailed
+from custody.gates import Gate
+from custody.locks import Lock, attest, deviate, find_lock, lock, read_lock
+from custody.manifest import Manifest
+from custody.pins import read_pinned, sha256_file
+from custody.seal import check_output, seal_bytes, seal_json
+from custody.strictjson import canonical_json, strict_json
+from custody.sums import write_sums
+from custody.verification import Verification, verify
+
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "CustodyError",
+    "Deviation",
+    "Gate",
+    "Lock",
+    "Manifest",
+    "RunFailed",
+    "Verification",
+    "attest",
+    "canonical_json",
+    "check_output",
+    "deviate",
+    "find_lock",
+    "lock",
+    "read_lock",
+    "read_pinned",
+    "seal_bytes",
+    "seal_json",
+    "sha256_file",
+    "strict_json",
+    "verify",
+    "write_sums",
+]

@@ -1,0 +1,126 @@
+"""The `custody` command."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import custody
+from custody.pins import read_regular
+from custody.result import lock_record
+from custody.sidecar import MAX_DOCUMENT_BYTES
+from custody.sums import SUMS_NAME, in_parallel
+from custody.sumsformat import format_sums
+from custody.terminal import JsonFlag, new_app, print_json, run_app, say
+from custody.text import decode_text
+
+app = new_app("Hashes, sealed files and locks for pre-registered work.")
+Locked = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds the lock, or the locked document.")]
+
+
+@app.command("hash")
+def hash_files(files: list[str], json: JsonFlag = False) -> None:
+    """Print the SHA-256 of each file, as sha256sum does."""
+    hashes = dict(zip(files, in_parallel(custody.sha256_file, files), strict=True))
+    if json:
+        print_json(hashes)
+    elif sys.stdout.isatty():
+        say(*(f"{digest}  {name}" for name, digest in hashes.items()))
+    else:
+        typer.echo(format_sums(hashes), nl=False)
+
+
+@app.command()
+def sums(folder: Annotated[Path, typer.Argument(metavar="DIR")], json: JsonFlag = False) -> None:
+    """Seal a SHA256SUMS of every file under a folder."""
+    digest = custody.write_sums(folder)
+    _print(
+        json, {"path": str(folder / SUMS_NAME), "sha256": digest}, f"Sealed {folder / SUMS_NAME}", f"SHA-256 {digest}"
+    )
+
+
+@app.command()
+def lock(
+    document: Path,
+    pin: Annotated[list[Path] | None, typer.Option(help="A file that the lock also holds. Repeatable.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Write DOCUMENT.sha256, and make both read-only."""
+    held = custody.lock(document, pins=pin or ())
+    advice = f"A hash proves something only once it is published somewhere else: publish the text of {held.path.name}."
+    _print(json, lock_record(held, beside="."), *_described(held), advice)
+
+
+@app.command()
+def deviate(
+    folder: Locked,
+    note: Annotated[str, typer.Argument(help="What changes and why: the text, a file that holds it, or - for stdin.")],
+    step: Annotated[str, typer.Option(help="The step that this is written before.")],
+    json: JsonFlag = False,
+) -> None:
+    """Seal the next DEVIATION_n.md, chained to the lock and to the one before."""
+    deviation = custody.deviate(folder, _note(note), step=step)
+    _print(json, dataclasses.asdict(deviation), f"Sealed {deviation.name}", f"SHA-256 {deviation.sha256}")
+
+
+@app.command()
+def attest(
+    folder: Locked,
+    gate: str,
+    by: Annotated[str, typer.Option(help="Who says that the gate is open.")],
+    file: Annotated[Path | None, typer.Option(help="Evidence, whose hash is recorded.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Seal a record that a gate is open, bound to the lock."""
+    record = custody.attest(folder, gate, by=by, file=file)
+    _print(json, dataclasses.asdict(record), f"The gate {record.gate} is open, attested by {record.by}.")
+
+
+@app.command()
+def verify(path: Path, json: JsonFlag = False) -> None:
+    """Hash a folder, a sums file or a lock again, and report all that differs."""
+    found = custody.verify(path)
+    locks = [{**lock_record(held, beside="."), "gates": sorted(held.gates)} for held in found.locks]
+    value = {**dataclasses.asdict(found.files), "ok": found.ok, "locks": locks, "broken": found.broken}
+    details = [line for held in found.locks for line in _described(held)]
+    problems = [line for problem in found.problems() for line in problem.split("\n")]
+    verdict = f"OK: {found.files.checked} of {found.files.checked} hashes hold." if found.ok else f"FAILED: {path}"
+    _print(json, value, *details, *problems, verdict)
+    if not found.ok:
+        raise typer.Exit(custody.CheckFailed.exit_code)
+
+
+def _note(note: str) -> str:
+    if note == "-":
+        return decode_text(sys.stdin.buffer.read(MAX_DOCUMENT_BYTES), source="the note")
+    # A mistyped file name must not be sealed as the note.
+    if os.path.isfile(note) or (" " not in note and note.endswith((".md", ".txt"))):  # noqa: PTH113 (text of any length)
+        return decode_text(read_regular(note, limit=MAX_DOCUMENT_BYTES), source=note)
+    return note
+
+
+def _described(held: custody.Lock) -> list[str]:
+    return [
+        f"Locked {held.document}, SHA-256 {held.sha256}",
+        *(f"  pin        {name}, SHA-256 {digest}" for name, digest in held.pins.items()),
+        *(
+            f"  deviation  {each.name}, " + (f"step {each.step}" if each.chained else "not chained")
+            for each in held.deviations
+        ),
+        *(f"  gate       {gate.gate}, by {gate.by} at {gate.attested_at}" for gate in held.gates.values()),
+    ]
+
+
+def _print(json: bool, value: object, *lines: str) -> None:
+    if json:
+        print_json(value)
+    else:
+        say(*lines)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_app(app, "custody", arguments)

@@ -1,0 +1,83 @@
+"""Changes after a lock: numbered, hashed, and chained to the lock and to each other."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from custody.errors import CheckFailed
+from custody.pins import read_pinned, sha256_file
+from custody.seal import seal_bytes
+from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of
+from custody.sumsformat import format_sums
+from custody.text import decode_text
+
+_NAME = re.compile(r"DEVIATION_(\d+)\.md(\.sha256)?")
+_HEADER = re.compile(
+    r"# Deviation (?P<number>\d+)\n\n- Step: (?P<step>.+)\n- Written: (?P<written_at>.+)\n"
+    r"- Lock: (?P<lock_sha256>[0-9a-f]{64}) (?P<lock>[^/\n]+)\n- Previous: (?P<previous>[0-9a-f]{64}|none)\n\n"
+)
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """One `DEVIATION_n.md`. One that was hashed with `sha256sum` is not chained, and has no step or time."""
+
+    number: int
+    name: str
+    sha256: str
+    text: str
+    chained: bool
+    step: str | None = None
+    written_at: str | None = None
+
+
+def is_deviation(path: Path) -> bool:
+    return path.name.upper().startswith("DEVIATION") and path.name.lower().endswith((".md", ".md.sha256"))
+
+
+def read_deviations(folder: Path) -> tuple[Deviation, ...]:
+    """All of a folder's deviations, in order. A gap, an edit or a reordering is refused."""
+    numbers = set()
+    for path in folder.iterdir():
+        match = _NAME.fullmatch(path.name)
+        if match and not match[1].startswith("0"):
+            numbers.add(int(match[1]))
+        elif is_deviation(path) and re.search(r"\d", path.name.removesuffix(".sha256")):
+            raise CheckFailed(f"{path} would be passed over: deviations are named DEVIATION_1.md, DEVIATION_2.md, …")
+    found: list[Deviation] = []
+    for number in range(1, max(numbers, default=0) + 1):
+        found.append(_read(folder, number, found[-1].sha256 if found else "none"))
+    return tuple(found)
+
+
+def write_deviation(lock: Path, note: str, *, step: str, written_at: str) -> Deviation:
+    before = read_deviations(lock.parent)
+    number, previous = len(before) + 1, before[-1].sha256 if before else "none"
+    path = lock.with_name(f"DEVIATION_{number}.md")
+    text = (
+        f"# Deviation {number}\n\n- Step: {step}\n- Written: {written_at}\n"
+        f"- Lock: {sha256_file(lock)} {lock.name}\n- Previous: {previous}\n\n{note}\n"
+    )
+    seal_bytes(sidecar_of(path), format_sums({path.name: seal_bytes(path, text.encode())}))
+    return _read(lock.parent, number, previous)
+
+
+def _read(folder: Path, number: int, previous: str) -> Deviation:
+    path = folder / f"DEVIATION_{number}.md"
+    if not path.exists():
+        raise CheckFailed(f"{path} is missing: there is a gap in the deviations")
+    if not sidecar_of(path).exists():
+        raise CheckFailed(f"{path} is not hashed. In its folder, run: sha256sum {path.name} > {path.name}.sha256")
+    digest = read_sidecar(sidecar_of(path))[0][path.name]
+    text = decode_text(read_pinned(path, digest, limit=MAX_DOCUMENT_BYTES, no_symlink=True), source=str(path))
+    header = _HEADER.match(text)
+    if not header:
+        return Deviation(number, path.name, digest, text, chained=False)
+    if int(header["number"]) != number:
+        raise CheckFailed(f"{path} was written as deviation {header['number']}: the deviations were reordered")
+    if header["previous"] != previous:
+        raise CheckFailed(f"{path} was written after another deviation than the one now before it: that one changed")
+    lock = folder / header["lock"]
+    if not lock.is_file() or sha256_file(lock) != header["lock_sha256"]:
+        raise CheckFailed(f"{path} was written under another lock than {lock}: the lock was replaced or removed")
+    return Deviation(number, path.name, digest, text, True, header["step"], header["written_at"])

@@ -1,0 +1,58 @@
+"""Sealed records that a gate is open, each bound to a lock."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from custody.errors import BadInput, CheckFailed
+from custody.pins import MIB, read_regular, sha256_file
+from custody.seal import seal_json
+from custody.strictjson import sha256_json, strict_json
+
+SCHEMA = "custody_gate_v1"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Who said that the gate is open, when, under which lock, and with which file as evidence."""
+
+    gate: str
+    by: str
+    attested_at: str
+    lock: str
+    lock_sha256: str
+    file: str | None
+    file_sha256: str | None
+
+
+def write_gate(folder: Path, gate: Gate) -> None:
+    if not _NAME.fullmatch(gate.gate):
+        raise BadInput(f"{gate.gate!r} cannot name a gate: use letters, digits, '.', '_' and '-'")
+    seal_json(folder / f"GATE_{gate.gate}.json", _record(gate))
+
+
+def read_gates(lock: Path) -> dict[str, Gate]:
+    """The gates attested under this lock, by name. An edited one, or one from a replaced lock, is refused."""
+    gates = [_read(path) for path in sorted(lock.parent.glob("GATE_*.json"))]
+    return {gate.gate: gate for gate in gates if gate.lock == lock.name}
+
+
+def _record(gate: Gate) -> dict[str, object]:
+    fields = {"schema": SCHEMA, **dataclasses.asdict(gate)}
+    return {**fields, "record_sha256": sha256_json(fields)}
+
+
+def _read(path: Path) -> Gate:
+    try:
+        record = strict_json(read_regular(path, limit=MIB, no_symlink=True))
+        gate = Gate(**{field.name: record[field.name] for field in dataclasses.fields(Gate)})
+        lock = path.with_name(gate.lock)
+    except (BadInput, KeyError, TypeError, ValueError) as error:
+        raise CheckFailed(f"{path} is not a {SCHEMA} record: make it with `custody attest`") from error
+    if record != _record(gate) or path.name != f"GATE_{gate.gate}.json":
+        raise CheckFailed(f"{path} was edited or renamed after it was attested")
+    if not lock.is_file() or sha256_file(lock) != gate.lock_sha256:
+        raise CheckFailed(f"{path} was attested under another lock than {lock}")
+    return gate

@@ -1,0 +1,167 @@
+"""A lock: a document and its hash, with the files that it pins and all that was added under it."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from custody.deviations import Deviation, is_deviation, read_deviations, write_deviation
+from custody.errors import BadInput, CheckFailed
+from custody.gates import Gate, read_gates, write_gate
+from custody.pins import DIGEST, StrPath, read_regular, require_sha256, sha256_file
+from custody.seal import check_output, seal_bytes
+from custody.sidecar import MAX_DOCUMENT_BYTES, SUFFIX, read_sidecar, sidecar_of
+from custody.sums import compare
+from custody.sumsformat import format_sums
+
+
+@dataclass(frozen=True)
+class Lock:
+    """A lock that held when it was read. `sha256` is the document's; `lock_sha256` covers the pins as well."""
+
+    document: Path
+    sha256: str
+    lock_sha256: str
+    pins: Mapping[str, str]
+    deviations: tuple[Deviation, ...]
+    gates: Mapping[str, Gate]
+
+    @property
+    def path(self) -> Path:
+        return sidecar_of(self.document)
+
+    @property
+    def folder(self) -> Path:
+        return self.document.parent
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def lock(document: StrPath, *, pins: Iterable[StrPath] = ()) -> Lock:
+    """Write `DOCUMENT.sha256`, which lists the document and then its pins, and make both read-only."""
+    document = Path(document)
+    check_output(sidecar_of(document))
+    if is_deviation(document) or not document.name.isprintable():
+        raise BadInput(f"{document} cannot be locked under that name: rename it")
+    folder, hashes = document.parent.resolve(), {document.name: sha256_file(document, no_symlink=True)}
+    for pin in map(Path, pins):
+        place = pin.parent.resolve() / pin.name
+        if not place.is_relative_to(folder):
+            raise BadInput(f"{pin} lies outside the document's folder, and a lock travels with its folder: copy it in")
+        hashes[place.relative_to(folder).as_posix()] = sha256_file(pin, no_symlink=True)
+    # Records left by an earlier lock must not pass for this one's.
+    read_deviations(document.parent)
+    read_gates(sidecar_of(document))
+    document.chmod(stat.S_IMODE(document.stat().st_mode) & ~0o222)
+    seal_bytes(sidecar_of(document), format_sums(hashes))
+    return read_lock(document)
+
+
+def read_lock(path: StrPath) -> Lock:
+    """Verify a lock, named by its document, its `.sha256` file or its folder, with its deviations and gates."""
+    sidecar = _locate(Path(path))
+    document = sidecar.with_name(sidecar.name.removesuffix(SUFFIX))
+    hashes, lock_sha256 = read_sidecar(sidecar)
+    compare(sidecar.parent, hashes).require(f"the lock {sidecar}")
+    digest = hashes.pop(document.name)
+    return Lock(document, digest, lock_sha256, hashes, read_deviations(sidecar.parent), read_gates(sidecar))
+
+
+def deviate(path: StrPath, note: str, *, step: str) -> Deviation:
+    """Seal the next `DEVIATION_n.md` of a lock. `step` names the step that it is written before."""
+    held = read_lock(path)
+    note = note.strip()
+    if not note or re.search("[\0\ud800-\udfff]", note) or len(note.encode()) > MAX_DOCUMENT_BYTES // 2:
+        raise BadInput("a deviation needs a note, in UTF-8 and of at most 8 MiB, that says what changes and why")
+    return write_deviation(held.path, note, step=_one_line(step, "the step"), written_at=now())
+
+
+def attest(path: StrPath, gate: str, *, by: str, file: StrPath | None = None) -> Gate:
+    """Seal a record that `gate` is open, with the hash of `file` as its evidence."""
+    held = read_lock(path)
+    name, digest = (None, None) if file is None else (_one_line(Path(file).name, "the file's name"), sha256_file(file))
+    record = Gate(gate, _one_line(by, "the attester"), now(), held.path.name, held.lock_sha256, name, digest)
+    write_gate(held.folder, record)
+    return record
+
+
+def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
+    """The lock over a file whose bytes hashed to `sha256`, from its own folder or one above. None if there is none.
+
+    A lock is over the file that it locks, each that it pins, and each whose digest its document gives. A lock that
+    names the file and does not hold, or holds other bytes, is refused.
+    """
+    given = Path(path)
+    for file in dict.fromkeys([given.parent.resolve() / given.name, given.resolve()]):
+        claims = [
+            (sidecar, name)
+            for folder in file.parents
+            for sidecar in sorted(lock_files(folder), key=lambda found: found != sidecar_of(file))
+            if _claims(sidecar, name := file.relative_to(folder).as_posix(), sha256)
+        ]
+        held = [_require_over(read_lock(sidecar), name, given, sha256) for sidecar, name in claims]
+        if held:
+            return held[0]
+        if not lock_files(file.parent) and any(map(is_deviation, file.parent.glob("DEVIATION_*.md.sha256"))):
+            raise CheckFailed(f"{given.parent} holds deviations, but their lock is gone: restore its {SUFFIX} file")
+    return None
+
+
+def lock_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob(f"?*{SUFFIX}")) if not is_deviation(path)]
+
+
+def _locate(path: Path) -> Path:
+    if not path.is_dir():
+        sidecar = path if path.name.endswith(SUFFIX) else sidecar_of(path)
+        if not os.path.lexists(sidecar):
+            raise BadInput(f"there is no lock {sidecar}: make one with `custody lock`")
+        return sidecar
+    found = lock_files(path)
+    if not found:
+        raise BadInput(f"{path} holds no lock: make one with `custody lock`")
+    if len(found) > 1 and path / f"PREREG.md{SUFFIX}" not in found:
+        raise BadInput(f"{path} holds several locks ({', '.join(lock.name for lock in found)}): name one of them")
+    return found[0] if len(found) == 1 else path / f"PREREG.md{SUFFIX}"
+
+
+def _claims(sidecar: Path, name: str, sha256: str) -> bool:
+    """Judged from the raw text, so that a damaged lock is refused and a stranger's hash file is left alone."""
+    document = sidecar.with_name(sidecar.name.removesuffix(SUFFIX))
+    texts = _text(sidecar) + "\n" + _text(document)
+    # The sidecar may list the file as `sha256sum` saw it from another folder.
+    listed = re.findall(rf"([^ *(\n]*){re.escape(document.name)}", _text(sidecar))
+    names = "|".join(re.escape(folder + name) for folder in {"", "./", *listed})
+    named = re.compile(rf"(?<![\w./-])({names})(?![\w/-]|\.\w)")
+    return (
+        document.name == name
+        or sha256 in texts.lower()
+        or any(named.search(line) and DIGEST.search(line) for line in texts.split("\n"))
+    )
+
+
+def _require_over(held: Lock, name: str, path: Path, sha256: str) -> Lock:
+    listed = {held.document.name: held.sha256, **held.pins}
+    if name in listed:
+        require_sha256(path, expected=listed[name], found=sha256)
+    elif sha256 not in listed.values() and sha256 not in _text(held.document).lower():
+        raise CheckFailed(f"{held.document} pins {name} by another SHA-256 than it has now, {sha256}: it was changed")
+    return held
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_regular(path, limit=MAX_DOCUMENT_BYTES).decode(errors="replace")
+    except BadInput:
+        return ""
+
+
+def _one_line(text: str, what: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise BadInput(f"{what} must be one line of text, and is {text!r}")
+    return text.strip()

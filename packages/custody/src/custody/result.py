@@ -1,0 +1,182 @@
+"""What the results of all sibling packages have in common: standing, lock, code, and how they are compared."""
+
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import reprlib
+import secrets
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypedDict, cast
+
+from custody.errors import BadInput, CheckFailed
+from custody.locks import Lock, now, read_lock
+from custody.manifest import Manifest, checkout_tests, source_files
+from custody.pins import MIB, StrPath, parse_digest, read_regular, require_sha256, sha256_bytes
+from custody.strictjson import sha256_json, strict_json
+
+Standing = Literal["locked", "pinned", "exploratory"]
+MAX_RESULT_BYTES = 2048 * MIB
+
+
+class DeviationRecord(TypedDict):
+    number: int
+    name: str
+    sha256: str
+    text: str
+    chained: bool
+    step: str | None
+    written_at: str | None
+
+
+class LockRecord(TypedDict):
+    """`path` leads from the result's folder to the lock file."""
+
+    path: str
+    document: str
+    sha256: str
+    lock_sha256: str
+    pins: dict[str, str]
+    deviations: list[DeviationRecord]
+
+
+class CodeRecord(TypedDict):
+    """`sha256` is that of `files`. `matches_study` is null where the study names no digest."""
+
+    sha256: str
+    files: dict[str, str]
+    tests: dict[str, str]
+    matches_study: bool | None
+
+
+@dataclass(frozen=True)
+class Code:
+    """The packages that run, hashed. Tests are recorded apart, so that a wheel and a checkout share one digest."""
+
+    source: Manifest
+    tests: Manifest
+
+    @classmethod
+    def take(cls, *packages: str) -> "Code":
+        return cls(Manifest.take(source_files(*packages)), Manifest.take(checkout_tests(*packages)))
+
+    @property
+    def sha256(self) -> str:
+        return self.source.sha256
+
+    def check(self) -> None:
+        self.source.check()
+        self.tests.check()
+
+    def record(self, *, frozen: str | None, lock: Lock | None) -> CodeRecord:
+        """Under a lock, code other than the study's `frozen` digest needs a deviation that names the new digest."""
+        matches = None if frozen is None else frozen == self.sha256
+        if lock and matches is False and not any(self.sha256 in deviation.text for deviation in lock.deviations):
+            command = ["custody", "deviate", str(lock.path), f"The code is now {self.sha256}, because …"]
+            raise CheckFailed(
+                f"the locked study was frozen with other code\n  frozen {frozen}\n  now    {self.sha256}\n"
+                f"  Install that code, or record the change first:\n  {shlex.join(command)} --step code"
+            )
+        return CodeRecord(
+            sha256=self.sha256, files=dict(self.source.hashes), tests=dict(self.tests.hashes), matches_study=matches
+        )
+
+
+def standing(*, pinned: bool, locked: bool) -> Standing:
+    return "exploratory" if not pinned else "locked" if locked else "pinned"
+
+
+def lock_record(lock: Lock, *, beside: StrPath) -> LockRecord:
+    """The lock as it stands, for a result in the folder `beside`."""
+    return LockRecord(
+        path=os.path.relpath(lock.path.resolve(), Path(beside).resolve()),
+        document=lock.document.name,
+        sha256=lock.sha256,
+        lock_sha256=lock.lock_sha256,
+        pins=dict(lock.pins),
+        deviations=[cast(DeviationRecord, dataclasses.asdict(deviation)) for deviation in lock.deviations],
+    )
+
+
+def lock_notes(record: LockRecord, *, beside: StrPath, lock: StrPath | None = None) -> list[str]:
+    """Hold a recorded lock against the one on disk, and say which deviations are late.
+
+    `lock` says where it is now. Left out, it is looked for where the run found it, and its absence is only noted.
+    """
+    for number, deviation in enumerate(record["deviations"], 1):
+        texts = (deviation["text"], "\ufeff" + deviation["text"])
+        if deviation["number"] != number or deviation["sha256"] not in [sha256_bytes(text.encode()) for text in texts]:
+            raise CheckFailed(f"lock.deviations[{number - 1}] differs from the deviation that was hashed")
+    place = Path(beside, record["path"]) if lock is None else Path(lock)
+    if lock is None and not os.path.lexists(place):
+        return [f"The lock {record['document']} is not at {place}, so late deviations were not looked for."]
+    held = lock_record(read_lock(place), beside=beside)
+    stood, late = held["deviations"][: len(record["deviations"])], held["deviations"][len(record["deviations"]) :]
+    require_same({**held, "path": record["path"], "deviations": stood}, record, at="lock")
+    return [f"{deviation['name']} is late: it was written after this run began." for deviation in late]
+
+
+def code_notes(record: CodeRecord, *, frozen: str | None, now_installed: str) -> list[str]:
+    """Check a code record against itself. Code that has changed since is a fact to state, not tampering."""
+    matches = None if frozen is None else frozen == record["sha256"]
+    require_same({**record, "sha256": sha256_json(record["files"]), "matches_study": matches}, record, at="code")
+    notes = []
+    if matches is False:
+        notes.append("The run used other code than the study was frozen with.")
+    if record["sha256"] != now_installed:
+        notes.append("The code installed here differs from the code that ran.")
+    return notes
+
+
+def library_versions(*names: str) -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in names}}
+
+
+def fresh_name(stem: str, suffix: str) -> Path:
+    """The default output: a new name under `artifacts/`."""
+    moment = now().replace("-", "").replace(":", "")
+    return Path("artifacts", f"{stem}_{moment}_{secrets.token_hex(3)}{suffix}")
+
+
+def read_result(path: StrPath, *, schemas: Collection[str], sha256: str | None = None) -> tuple[dict[str, Any], str]:
+    """A stored result of one of these schemas, and its SHA-256, which must be `sha256` if the reader has one."""
+    data = read_regular(path, limit=MAX_RESULT_BYTES)
+    found = sha256_bytes(data)
+    if sha256 is not None:
+        require_sha256(path, expected=parse_digest(sha256), found=found)
+    value = strict_json(data, source=str(path))
+    schema = value.get("schema") if isinstance(value, dict) else None
+    if not isinstance(schema, str) or schema not in schemas:
+        raise BadInput(f"{path} has the schema {reprlib.repr(schema)}; this command reads {', '.join(sorted(schemas))}")
+    return value, found
+
+
+def require_same(derived: object, stored: object, *, at: str = "") -> None:
+    difference = first_difference(derived, stored, at=at)
+    if difference:
+        raise CheckFailed(f"the result does not verify: {difference}")
+
+
+def first_difference(expected: object, found: object, *, at: str = "") -> str | None:
+    """Where two JSON values first differ, in words. Types count: 1, 1.0 and true all differ."""
+    if isinstance(expected, Mapping) and isinstance(found, Mapping):
+        for key in {**expected, **found}:
+            place = f"{at}.{key}" if at else str(key)
+            if key not in found or key not in expected:
+                return f"{place} is {'missing' if key in expected else 'not expected'}"
+            if difference := first_difference(expected[key], found[key], at=place):
+                return difference
+        return None
+    if isinstance(expected, list | tuple) and isinstance(found, list | tuple):
+        for index, pair in enumerate(zip(expected, found, strict=False)):
+            if difference := first_difference(*pair, at=f"{at}[{index}]"):
+                return difference
+        return None if len(expected) == len(found) else f"{at} should have {len(expected)} entries, not {len(found)}"
+    if type(expected) is type(found) and expected == found:
+        return None
+    brief = reprlib.Repr()
+    brief.maxstring = 120
+    return f"{at or 'the value'} should be {brief.repr(expected)}, not {brief.repr(found)}"

@@ -1,0 +1,38 @@
+"""The `NAME.sha256` file that stands beside a locked document or a deviation."""
+
+import dataclasses
+from pathlib import Path, PurePosixPath
+
+from custody.errors import BadInput, CheckFailed
+from custody.pins import DIGEST, MIB, read_regular, sha256_bytes
+from custody.sumsformat import by_name, entries
+
+SUFFIX = ".sha256"
+MAX_DOCUMENT_BYTES = 16 * MIB
+
+
+def sidecar_of(document: Path) -> Path:
+    return document.with_name(document.name + SUFFIX)
+
+
+def read_sidecar(path: Path) -> tuple[dict[str, str], str]:
+    """The digests that it lists, its own document's among them, and the SHA-256 of the file itself.
+
+    People make these with `sha256sum` from any folder or from a pipe, or paste a bare digest.
+    """
+    data = read_regular(path, limit=MAX_DOCUMENT_BYTES)
+    document, bare = path.name.removesuffix(SUFFIX), data.decode("utf-8-sig", "replace").strip()
+    if DIGEST.fullmatch(bare):
+        return {document: bare.lower()}, sha256_bytes(data)
+    try:
+        listed = entries(data, source=str(path))
+        if [entry.name for entry in listed] == ["-"]:
+            return {document: listed[0].sha256}, sha256_bytes(data)
+        own = [entry.name for entry in listed if PurePosixPath(entry.name).name == document]
+        if not own:
+            raise CheckFailed(f"{path} does not list {document}, but {listed[0].name!r}: it was renamed or swapped")
+        folder = min(own, key=len).removesuffix(document)
+        moved = [dataclasses.replace(entry, name=entry.name.removeprefix(folder)) for entry in listed]
+        return by_name(moved, source=str(path)), sha256_bytes(data)
+    except BadInput as error:
+        raise CheckFailed(f"a damaged hash file: {error}") from error

@@ -1,0 +1,113 @@
+"""SHA256SUMS for a folder: writing it, and checking a folder against it."""
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from custody.errors import BadInput, CheckFailed, CustodyError
+from custody.pins import MIB, StrPath, line_ending_hint, read_regular, sha256_file
+from custody.seal import TEMPORARY_SUFFIX, check_output, clear_temporaries, seal_bytes
+from custody.sumsformat import format_sums, parse_sums
+
+SUMS_NAME = "SHA256SUMS"
+MAX_SUMS_BYTES = 256 * MIB
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every way in which files differ from their list. `hints` gives the likely cause, by name, where one is known."""
+
+    checked: int
+    changed: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    hints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.changed or self.missing or self.extra)
+
+    def problems(self) -> list[str]:
+        kinds = {"changed": self.changed, "missing": self.missing, "extra": self.extra}
+        return [
+            f"{kind}: {name if name.isprintable() else ascii(name)}"
+            + (f" ({self.hints[name]})" if name in self.hints else "")
+            for kind, names in kinds.items()
+            for name in names
+        ]
+
+    def require(self, source: StrPath) -> None:
+        if not self.ok:
+            raise CheckFailed("\n  ".join([f"{source} does not hold", *self.problems()]))
+
+
+def write_sums(folder: StrPath) -> str:
+    """Seal a SHA256SUMS of every file under `folder`, and return its own SHA-256."""
+    folder = Path(folder)
+    check_output(folder / SUMS_NAME)
+    for parent in {(folder / name).parent for name in _listing(folder) if name.endswith(TEMPORARY_SUFFIX)}:
+        clear_temporaries(parent)
+    names = _listing(folder)
+    if not names:
+        raise BadInput(f"{folder} holds no file")
+    digests = in_parallel(lambda name: sha256_file(folder / name, no_symlink=True), names)
+    # To sha256sum, a bare "-" is the standard input.
+    listed = {"./-" if name == "-" else name: digest for name, digest in zip(names, digests, strict=True)}
+    return seal_bytes(folder / SUMS_NAME, format_sums(listed))
+
+
+def compare_sums(path: StrPath) -> Comparison:
+    """Hash again all that a folder's SHA256SUMS, or another sums file, lists.
+
+    A file named SHA256SUMS stands for its whole folder, so only there is an unlisted file extra.
+    """
+    path = Path(path, SUMS_NAME) if Path(path).is_dir() else Path(path)
+    hashes = parse_sums(read_regular(path, limit=MAX_SUMS_BYTES), source=str(path))
+    return compare(path.parent, hashes, present=_listing(path.parent) if path.name == SUMS_NAME else ())
+
+
+def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] = ()) -> Comparison:
+    """Compare files with their digests. Those of `present` that have no digest are extra."""
+    missing = [name for name in hashes if not os.path.lexists(folder / name)]
+    names = sorted(hashes.keys() - set(missing))
+    faults = in_parallel(lambda name: _fault(folder / name, hashes[name]), names)
+    changed = {name: fault for name, fault in zip(names, faults, strict=True) if fault is not None}
+    extra = [name for name in present if name not in hashes]
+    hints = {name: hint for name, hint in changed.items() if hint}
+    for name in missing:
+        if any(os.path.lexists(folder / unicodedata.normalize(form, name)) for form in ("NFC", "NFD")):
+            hints[name] = "a file's name differs from this only in Unicode normalisation, as after a copy from macOS"
+    return Comparison(len(hashes), tuple(changed), tuple(missing), tuple(extra), hints)
+
+
+def in_parallel(work: Callable[[str], T], names: Iterable[str]) -> list[T]:
+    """Threads are enough: hashlib and reads release the interpreter lock."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, names))
+
+
+def _fault(path: Path, expected: str) -> str | None:
+    """None if the file matches; else the likely cause, which may be empty."""
+    try:
+        return None if sha256_file(path, no_symlink=True) == expected else line_ending_hint(path, expected)
+    except CustodyError as error:
+        return str(error)
+
+
+def _listing(folder: Path) -> list[str]:
+    """All that is not a real folder, but for the top SHA256SUMS. A link to a folder is listed, not followed."""
+
+    def refuse(error: OSError) -> NoReturn:
+        raise BadInput(f"cannot list {error.filename}: {error.strerror}") from error
+
+    names: list[str] = []
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        names += (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
+    return sorted((name for name in names if name != SUMS_NAME), key=os.fsencode)

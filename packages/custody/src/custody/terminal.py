@@ -1,0 +1,80 @@
+"""The edge of every command: the error boundary, `--json`, tables and progress. Users' text stays text."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from custody.errors import CustodyError, RunFailed
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+
+
+def new_app(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+
+def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
+    """Run a command line to its exit. A failure that we foresee prints its message and no traceback."""
+    try:
+        app(args=arguments, prog_name=name)
+    except CustodyError as error:
+        warn(str(error), label="error")
+        sys.exit(error.exit_code)
+    except (OSError, MemoryError) as error:
+        warn(str(error) or "out of memory", label="error")
+        sys.exit(RunFailed.exit_code)
+
+
+def printable(text: str) -> str:
+    """One line, in which control characters show as escapes and cannot steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        typer.echo(_encodable(printable(line)))
+
+
+def warn(message: str, *, label: str = "warning") -> None:
+    typer.echo(f"{label}: " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, sort_keys=True, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+    """The first `left` columns are words; the rest are figures, set to the right."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(printable(title)), justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_encodable(printable(str(cell)))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+@contextlib.contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar on stderr, which shows only on a terminal."""
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+    clocks = (TimeElapsedColumn(), TimeRemainingColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, *clocks, console=console, disable=not sys.stderr.isatty(), transient=True) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
