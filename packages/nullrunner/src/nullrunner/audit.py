@@ -1,0 +1,154 @@
+"""One test, or a whole run with its controls: read, hash, take the steps, seal."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from custody.errors import BadInput
+from custody.locks import find_lock
+from custody.pins import StrPath, read_pinned, read_regular, sha256_bytes
+from custody.result import Code, fresh_name, library_versions, lock_record
+from custody.strictjson import file_json
+from custody.sums import write_sums
+from nullrunner import folder, pinned, results
+from nullrunner.controls import PRIMARY, Step
+from nullrunner.items import Items, Reading, read_items, to_jsonl
+from nullrunner.options import Flags, Options, from_flags
+from nullrunner.plan import PACKAGES, Plan, Source
+from nullrunner.report import REPORT_PAGE, render
+from nullrunner.steps import Means, Progress, native_report, read_step, take_step
+from nullrunner.study import read_study, require_no_conflict
+from nullrunner.tables import MAX_BYTES, parse_table
+from nullrunner.verification import check_contents, read_plan, verify
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    data: bytes
+    reading: Reading
+    code: Code
+
+
+def cue_test(
+    file: StrPath,
+    *,
+    out: StrPath | None = None,
+    explain: bool = False,
+    tool: StrPath | None = None,
+    jobs: int | None = None,
+    timeout: float = pinned.TIMEOUT,
+    progress: Progress | None = None,
+    **flags: Unpack[Flags],
+) -> dict[str, Any]:
+    """Test one file, with no controls, and return nulltest's report fields.
+
+    With `out`, the evidence is sealed in that folder. The pinned tool's always is: by default, under `artifacts/`.
+    """
+    options = from_flags(flags, has_tool=tool is not None)
+    return single_test(file, options, means_for(options, tool, jobs, timeout, progress), out=out, explain=explain)[0]
+
+
+def single_test(
+    file: StrPath, options: Options, means: Means, *, out: StrPath | None, explain: bool
+) -> tuple[dict[str, Any], Items]:
+    """`cue_test`, which also gives the items: the terminal shows cue strings that the result need not hold."""
+    if options.shuffle_within is not None:
+        raise BadInput("--shuffle-within is for the control of `nullrunner run`; a test has no controls")
+    ready = _prepare("test", file, read_regular(file, limit=MAX_BYTES), options, explain=explain)
+    if out is not None or means.tool:
+        return _carry_out(Path(out or fresh_name("cue_test", "")), ready, means), ready.reading.items
+    report = native_report(Step(PRIMARY, ready.reading.items), ready.plan.items_sha256, ready.plan, means)
+    return results.of_test(ready.plan, ready.reading, report), ready.reading.items
+
+
+def run(
+    file: StrPath | None = None,
+    *,
+    out: StrPath,
+    study: StrPath | None = None,
+    tool: StrPath | None = None,
+    jobs: int | None = None,
+    timeout: float = pinned.TIMEOUT,
+    progress: Progress | None = None,
+    **flags: Unpack[Flags],
+) -> dict[str, Any]:
+    """The controls and then the primary test, sealed in the folder `out`. Returns its `result.json`.
+
+    After a kill, the same call finishes the remaining steps. With a `study`, `file` only says where its input is now.
+    """
+    if study is None:
+        if file is None:
+            raise BadInput("name the file to audit, or a study with --study")
+        options = from_flags(flags, has_tool=tool is not None)
+        means = means_for(options, tool, jobs, timeout, progress)
+        return _carry_out(Path(out), _prepare("run", file, read_regular(file, limit=MAX_BYTES), options), means)
+    fixed, record = read_study(study)
+    lock = find_lock(study, sha256=record.sha256)
+    require_no_conflict(fixed, flags, source=study)
+    means = means_for(fixed.options, tool, jobs, timeout, progress)
+    file = file or Path(study).parent / fixed.file
+    if Path(file).suffix.lower() != Path(fixed.file).suffix.lower():
+        raise BadInput(f"{file} would be read in another format than {fixed.file}, which {study} names: rename it")
+    ready = _prepare("run", file, read_pinned(file, fixed.sha256, limit=MAX_BYTES), fixed.options)
+    plan = dataclasses.replace(
+        ready.plan,
+        study=record,
+        lock=lock_record(lock, beside=out) if lock else None,
+        code=ready.code.record(frozen=fixed.code_sha256, lock=lock),
+    )
+    return _carry_out(Path(out), dataclasses.replace(ready, plan=plan), means)
+
+
+def means_for(
+    options: Options, tool: StrPath | None, jobs: int | None, timeout: float, progress: Progress | None
+) -> Means:
+    if (jobs is not None and jobs < 1) or not timeout > 0:
+        raise BadInput("--jobs must be 1 or more, and --timeout more than 0")
+    return Means(tool=pinned.tool_for(options, tool), jobs=jobs, timeout=timeout, progress=progress)
+
+
+def _prepare(
+    kind: Literal["run", "test"], file: StrPath, data: bytes, options: Options, *, explain: bool = False
+) -> Prepared:
+    table = parse_table(data, source=str(file), encoding=options.encoding)
+    reading, code = read_items(table, options), Code.take(*PACKAGES)
+    plan = Plan(
+        kind=kind,
+        source=Source(Path(file).name, table.sha256),
+        items_sha256=sha256_bytes(to_jsonl(reading.items)),
+        options=reading.options,
+        explain=explain,
+        study=None,
+        lock=None,
+        code=code.record(frozen=None, lock=None),
+        libraries=library_versions(*PACKAGES, "numba", "numpy", "scipy"),
+    )
+    return Prepared(plan, data, reading, code)
+
+
+def _carry_out(out: Path, ready: Prepared, means: Means) -> dict[str, Any]:
+    plan, reading = ready.plan, ready.reading
+    with folder.claimed(out):
+        if folder.is_finished(out):
+            if not plan.asks_the_same(read_plan(out)):
+                raise BadInput(f"{out} holds a finished result of another file, study or options: choose a new folder")
+            return verify(out).result
+        folder.begin(out, plan.data)
+        folder.keep(out, plan.source_copy, ready.data)
+        steps = []
+        for step in plan.steps(reading.items):
+            take_step(out, step, plan, means, check_code=ready.code.source.check)
+            steps.append(read_step(out, step, plan))
+        if plan.kind == "test":
+            folder.keep(out, folder.RESULT, file_json(results.of_test(plan, reading, results.primary_report(steps))))
+        else:
+            folder.keep(out, results.EXPLAIN, file_json(results.explanation(plan, reading, steps)))
+            folder.keep(out, folder.RESULT, file_json(results.of_run(plan, reading, steps)))
+        # Read back from the disk, so that the page and the sums are made only from a result that verifies.
+        contents = check_contents(out)
+        if plan.kind == "run":
+            folder.keep(out, REPORT_PAGE, render(contents.result, contents.primary, contents.explanation).encode())
+        write_sums(out)
+        return contents.result

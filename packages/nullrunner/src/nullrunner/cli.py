@@ -1,0 +1,272 @@
+"""The `nullrunner` command."""
+
+import contextlib
+import dataclasses
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+import nullrunner
+from custody.errors import BadInput
+from custody.pins import sha256_file
+from custody.result import fresh_name
+from custody.sums import SUMS_NAME
+from custody.terminal import JsonFlag, new_app, print_json, progress, run_app, say, warn
+from nullrunner import display, outcome, phrases, pinned
+from nullrunner.audit import means_for, single_test
+from nullrunner.controls import PRIMARY
+from nullrunner.explain import cue_tables
+from nullrunner.folder import read_json
+from nullrunner.options import Flags, from_flags
+from nullrunner.report import REPORT_PAGE
+from nullrunner.results import EXPLAIN
+from nullrunner.steps import REPORT, Progress
+
+app = new_app("Can probes with no model recover a benchmark's labels from its text?")
+
+_FILE_HELP = "Items in CSV, TSV, JSON, JSONL or parquet."
+File = Annotated[Path, typer.Argument(help=_FILE_HELP)]
+TextKey = Annotated[str | None, typer.Option(metavar="K", help="The text's column. Several, as a,b, are joined.")]
+LabelKey = Annotated[str | None, typer.Option(metavar="K", help="The label's column, which has two values.")]
+StratumKey = Annotated[str | None, typer.Option(metavar="K", help="The stratum's column, or none.")]
+PositiveLabel = Annotated[str | None, typer.Option(metavar="V", help="The value that is label 1.")]
+Explode = Annotated[str | None, typer.Option(metavar="FIELD=LABEL,…", help="Make items from these fields of a row.")]
+Split = Annotated[str | None, typer.Option(metavar="SEP", help="Cut each exploded field here.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding.  [default: utf-8]")]
+GroupKey = Annotated[str | None, typer.Option(metavar="K", help="Run the grouped test: K names each question.")]
+PairKey = Annotated[str | None, typer.Option(metavar="K", help="Run the paired test: K names each pair.")]
+ShuffleWithin = Annotated[str | None, typer.Option(metavar="K", help="Pooled test; the control shuffles within K.")]
+NPerm = Annotated[int | None, typer.Option(metavar="B", help="At least this many permutations.  [default: 600]")]
+Alpha = Annotated[float | None, typer.Option(metavar="A", help="The family-wise level.  [default: 0.05]")]
+Engine = Annotated[str | None, typer.Option(metavar="native|pinned|both", help="[default: pinned if --tool is given]")]
+Tool = Annotated[Path | None, typer.Option(metavar="FILE", help="Your copy of nulltest.py.")]
+ToolSha256 = Annotated[str | None, typer.Option(metavar="HASH", help="Pin another nulltest.py than 1.4.")]
+PairedSha256 = Annotated[str | None, typer.Option(metavar="HASH", help="Pin another nulltest_paired.py than 0.1.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. No result depends on it.  [default: all]")]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop the pinned tool after this long.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under artifacts/]")]
+
+
+@app.command("test")
+def cue_test(
+    context: typer.Context,
+    file: File,
+    text_key: TextKey = None,
+    label_key: LabelKey = None,
+    stratum_key: StratumKey = None,
+    positive_label: PositiveLabel = None,
+    explode: Explode = None,
+    split: Split = None,
+    encoding: Encoding = None,
+    group_key: GroupKey = None,
+    pair_key: PairKey = None,
+    n_perm: NPerm = None,
+    alpha: Alpha = None,
+    engine: Engine = None,
+    tool: Tool = None,
+    tool_sha256: ToolSha256 = None,
+    paired_tool_sha256: PairedSha256 = None,
+    jobs: Jobs = None,
+    timeout: Timeout = pinned.TIMEOUT,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the evidence in this folder.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Test one file, with no controls.
+
+    Exits as nulltest does: 0 for PASS; 1 for DISQUALIFIED, NOT_SCORABLE or an input error.
+    """
+    out = out or (fresh_name("cue_test", "") if tool else None)
+    try:
+        options = from_flags(_flags(context), has_tool=tool is not None)
+        with _bars() as advance:
+            means = means_for(options, tool, jobs, timeout, advance)
+            result, items = single_test(file, options, means, out=out, explain=explain)
+    except BadInput as error:
+        warn(str(error), label="error")
+        raise typer.Exit(1) from error
+    display.show_notes(result)
+    if json:
+        print_json(result)
+    else:
+        display.show_test(result, result["explain"] or cue_tables(items, result, test=options.test), everything=explain)
+    if out:
+        _show_sealed(out, json)
+    raise typer.Exit(0 if result["verdict"] == outcome.PASS else 1)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(help=f"{_FILE_HELP} A study names its own.")] = None,
+    out: Out = None,
+    study: Annotated[Path | None, typer.Option(metavar="FILE", help="A study from `nullrunner freeze`.")] = None,
+    text_key: TextKey = None,
+    label_key: LabelKey = None,
+    stratum_key: StratumKey = None,
+    positive_label: PositiveLabel = None,
+    explode: Explode = None,
+    split: Split = None,
+    encoding: Encoding = None,
+    group_key: GroupKey = None,
+    pair_key: PairKey = None,
+    shuffle_within: ShuffleWithin = None,
+    n_perm: NPerm = None,
+    alpha: Alpha = None,
+    engine: Engine = None,
+    tool: Tool = None,
+    tool_sha256: ToolSha256 = None,
+    paired_tool_sha256: PairedSha256 = None,
+    jobs: Jobs = None,
+    timeout: Timeout = pinned.TIMEOUT,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Run the controls, then the primary test, into a sealed folder.
+
+    Exits with 0 whatever the outcome. If it is stopped, the same command with the same --out finishes it.
+    """
+    out = out or fresh_name("cue_run", "")
+    with _bars() as advance:
+        result = nullrunner.run(
+            file, out=out, study=study, tool=tool, jobs=jobs, timeout=timeout, progress=advance, **_flags(context)
+        )
+    display.show_notes(result)
+    if json:
+        print_json(result)
+    else:
+        display.show_run(
+            result, read_json(out / PRIMARY / REPORT), read_json(out / EXPLAIN)["cells"], everything=explain
+        )
+        say("", f"Report  {out / REPORT_PAGE}")
+    _show_sealed(out, json)
+
+
+@app.command()
+def freeze(
+    context: typer.Context,
+    file: File,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: a new file under artifacts/]")] = None,
+    text_key: TextKey = None,
+    label_key: LabelKey = None,
+    stratum_key: StratumKey = None,
+    positive_label: PositiveLabel = None,
+    explode: Explode = None,
+    split: Split = None,
+    encoding: Encoding = None,
+    group_key: GroupKey = None,
+    pair_key: PairKey = None,
+    shuffle_within: ShuffleWithin = None,
+    n_perm: NPerm = None,
+    alpha: Alpha = None,
+    engine: Engine = None,
+    tool: Tool = None,
+    tool_sha256: ToolSha256 = None,
+    paired_tool_sha256: PairedSha256 = None,
+    json: JsonFlag = False,
+) -> None:
+    """Write a study file that fixes an audit: the file's hash, the keys, the test and the seeds."""
+    frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **_flags(context))
+    display.show_notes(frozen)
+    if json:
+        print_json(frozen)
+        return
+    with_tool = ["--tool", str(tool or pinned.TOOL)] if tool or engine in ("pinned", "both") else []
+    say(
+        f"Read    {frozen['n']:,} items: {phrases.keys(frozen['keys'])}",
+        f"Sealed  {frozen['path']}, for the {phrases.TESTS[frozen['test']]}",
+        f"SHA-256 {frozen['sha256']}",
+        "Next:",
+        "  " + shlex.join(["custody", "lock", frozen["path"]]),
+        "  " + shlex.join(["nullrunner", "run", "--study", frozen["path"], *with_tool, "--out", "audit"]),
+    )
+
+
+@app.command("fetch-tool")
+def fetch_tool(
+    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("artifacts/nulltest"),
+    url: Annotated[str, typer.Option(help="The address of the folder that holds both programs.")] = pinned.HOME,
+    tool_sha256: ToolSha256 = None,
+    paired_tool_sha256: PairedSha256 = None,
+    json: JsonFlag = False,
+) -> None:
+    """Download nulltest.py and nulltest_paired.py, and check them against their pins."""
+    path = nullrunner.fetch_tool(out, url=url, tool_sha256=tool_sha256, paired_tool_sha256=paired_tool_sha256)
+    if json:
+        print_json({"tool": str(path)})
+    else:
+        say(f"Both programs match their pins. Use them with {shlex.join(['--tool', str(path)])}")
+
+
+@app.command()
+def selftest(
+    tool: Annotated[Path, typer.Option(metavar="FILE", help="Your copy of nulltest.py.")],
+    out: Out = None,
+    tool_sha256: ToolSha256 = None,
+    timeout: Timeout = pinned.TIMEOUT,
+    json: JsonFlag = False,
+) -> None:
+    """Run the pinned tool's own self-test, and record it. It is never a gate."""
+    out = out or fresh_name("cue_selftest", "")
+    result = nullrunner.selftest(tool, out=out, tool_sha256=tool_sha256, timeout=timeout)
+    if json:
+        print_json(result)
+    else:
+        ending = "ran out of time" if result["exit_code"] is None else f"exited with {result['exit_code']}"
+        say(
+            f"The self-test of {phrases.engine(result['engine'])} {ending}. This is recorded, and is not a gate.",
+            f"Output  {out / 'stdout.txt'}, SHA-256 {result['stdout_sha256']}",
+        )
+    _show_sealed(out, json)
+
+
+@app.command()
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    sha256: Annotated[str | None, typer.Option(metavar="HASH", help="The digest that the run printed.")] = None,
+    lock: Annotated[Path | None, typer.Option(help="Where the study's lock is now.")] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Test every step again with our engine.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Check the sums, rebuild the control files and derive the outcome again."""
+    found = nullrunner.verify(folder, sha256=sha256, lock=lock, replay=replay)
+    if json:
+        print_json({"ok": True, **dataclasses.asdict(found)})
+    else:
+        say(f"OK: {folder} verifies.", *display.summary(found.result), f"SHA-256   {found.sha256}", *found.notes)
+
+
+def _flags(context: typer.Context) -> Flags:
+    return cast(Flags, {name: value for name, value in context.params.items() if name in Flags.__annotations__})
+
+
+def _show_sealed(out: Path, json: bool) -> None:
+    digest = sha256_file(out / SUMS_NAME)
+    if json:
+        warn(f"{out / SUMS_NAME}, SHA-256 {digest}", label="sealed")
+    else:
+        say(f"Sealed  {out / SUMS_NAME}", f"SHA-256 {digest}")
+
+
+@contextlib.contextmanager
+def _bars() -> Iterator[Progress]:
+    """One bar at a time, for the step in hand."""
+    with contextlib.ExitStack() as stack:
+        shown, reached, advance = ("", 0), 0, None
+
+        def show(step: str, done: int, total: int) -> None:
+            nonlocal shown, reached, advance
+            if advance is None or shown != (step, total):
+                stack.close()
+                shown, reached, advance = (step, total), 0, stack.enter_context(progress(step, total or 1))
+            advance(done - reached)
+            reached = done
+
+        yield show
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_app(app, "nullrunner", arguments)

@@ -1,0 +1,113 @@
+"""Results on the terminal, for a benchmark's author: the verdict, the worst cells, and what carries the cue."""
+
+from collections.abc import Sequence
+
+from custody.terminal import print_table, say, warn
+from nullrunner import fields, outcome, phrases
+from nullrunner.phrases import Record
+from nullrunner.probes import READS
+
+_WORST = 5
+_EXPLAINED = 2
+_UNITS = {"n": "items", "n_groups": "groups", "n_pairs": "pairs", "n_dropped_groups": "groups dropped as not pairs"}
+
+
+def show_notes(result: Record) -> None:
+    for note in result["notes"]:
+        warn(note)
+
+
+def show_test(result: Record, explanation: Sequence[Record], *, everything: bool) -> None:
+    """`everything` explains each cell that separates, and the worst one even after a PASS."""
+    counts = [f"{result[field]:,} {unit}" for field, unit in _UNITS.items() if result.get(field) is not None]
+    _show_setting(result, ", ".join(counts))
+    _show_verdict(result["verdict"], bool(result.get("borderline")), result["power_caveat"])
+    _show_evidence(result, result, explanation, everything=everything)
+
+
+def show_run(result: Record, primary: fields.Report, explanation: Sequence[Record], *, everything: bool) -> None:
+    found, items = outcome.Outcome(**result["outcome"]), result["items"]
+    _show_setting(result, f"{items['n']:,} items" + (f" in {items['n_groups']:,} groups" if items["n_groups"] else ""))
+    say(
+        "",
+        f"Planted cue      {'holds' if found.planted_holds else 'FAILS'}: "
+        + phrases.planted(found, result["planted_fraction"]),
+        f"Shuffled labels  {'holds' if found.shuffled_holds else 'FAILS'}: {phrases.shuffled(found)}",
+    )
+    _show_verdict(found.status, found.borderline, found.power_caveat)
+    if found.has_verdict:
+        _show_evidence(result, primary, explanation, everything=everything)
+
+
+def summary(result: Record) -> list[str]:
+    """A stored result of any schema, in a few lines."""
+    found = result.get("outcome") or {**result, "status": result.get("verdict")}
+    lines = [f"Standing  {result['standing']}, by {phrases.engine(result['engine'])}"]
+    if found["status"]:
+        wording = outcome.headline(found["status"], borderline=bool(found.get("borderline")))
+        lines += [f"Outcome   {wording}, in the {phrases.TESTS[result['test']]}"]
+        lines += [f"          {outcome.POWER_CAVEAT}"] * found["power_caveat"]
+    return lines
+
+
+def _show_setting(result: Record, counts: str) -> None:
+    say(
+        f"Read      {counts}: {phrases.keys(result['keys'])}",
+        f"Test      {phrases.TESTS[result['test']]}, by {phrases.engine(result['engine'])}",
+        f"Standing  {result['standing']}",
+    )
+
+
+def _show_verdict(status: str, borderline: bool, power_caveat: bool) -> None:
+    say("", outcome.headline(status, borderline=borderline), outcome.MEANING[status])
+    if power_caveat:
+        say(outcome.POWER_CAVEAT)
+
+
+def _show_evidence(result: Record, report: fields.Report, explanation: Sequence[Record], *, everything: bool) -> None:
+    family = fields.cells(report)
+    if family:
+        separating = sum(cell.separates for cell in family)
+        say("", f"{separating} of {len(family)} cells separate ({report.get('n_perm')} permutations). The worst:")
+        print_table(
+            ["probe", "stratum", "pairs" if result["test"] == "paired" else "n", "A*", "threshold", "adjusted p", ""],
+            map(_row, family[:_WORST]),
+            left=2,
+        )
+    if explanation and (everything or report["verdict"] == outcome.DISQUALIFIED):
+        for table in explanation if everything else explanation[:_EXPLAINED]:
+            _show_cue(table, result["keys"])
+        say(phrases.EXPLAIN_CAVEAT)
+    if rules := report.get("choice_rules"):
+        say("", f"Choice rules. {phrases.choice_rules(rules)}")
+        ranked = sorted(rules["rules"], key=lambda rule: -rule["accuracy"])
+        print_table(
+            ["rule", "accuracy", "chance", "adjusted p"],
+            (
+                [rule["rule"], f"{rule['accuracy']:.1%}", f"{rule['chance']:.1%}", f"{rule['adj_p']:.4f}"]
+                for rule in (ranked if everything else ranked[:_WORST])
+            ),
+        )
+    elif result["test"] == "grouped":
+        say("", "No choice rules: they need exactly one label-0 item, the keyed one, in every group.")
+
+
+def _row(cell: fields.Cell) -> list[object]:
+    marks = ["separates"] * cell.separates + ["underpowered"] * cell.underpowered
+    threshold = "" if cell.threshold is None else f"{cell.threshold:.3f}"
+    return [cell.probe, cell.stratum, cell.n, f"{cell.astar:.3f}", threshold, f"{cell.adj_p:.4f}", ", ".join(marks)]
+
+
+def _show_cue(table: Record, keys: Record) -> None:
+    probe = table["null"]
+    say("", f"What {probe} ({READS[probe]}) sees in {table['stratum']}:")
+    if "median_0" in table:
+        say(*(f"  median of {phrases.label(keys, n)}: {phrases.median(probe, table[f'median_{n}'])}" for n in (0, 1)))
+        return
+    rows = [
+        [phrases.label(keys, n), repr(each["feature"]), each["count_0"], each["count_1"], f"{each['log_odds']:+.2f}"]
+        for n in (0, 1)
+        for each in table[f"towards_{n}"]
+    ]
+    header = ["points to", "string", f"of {table['n_real']} label 0", f"of {table['n_fake']} label 1", "log-odds"]
+    print_table(header, rows, left=2)

@@ -1,0 +1,79 @@
+"""All that a result depends on, hashed and sealed before its first step."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from custody.pins import sha256_bytes
+from custody.result import CodeRecord, LockRecord, Standing, standing
+from custody.strictjson import file_json
+from nullrunner.controls import PRIMARY, Step, run_steps
+from nullrunner.items import Items
+from nullrunner.options import Options
+
+SCHEMA = "nullrunner.plan.v1"
+PACKAGES = ("custody", "nullrunner")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    name: str
+    sha256: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A `test` is the primary step alone; a `run` has the controls before it."""
+
+    schema: str = SCHEMA
+    kind: Literal["run", "test"]
+    source: Source
+    items_sha256: str
+    options: Options
+    explain: bool
+    study: StudyRecord | None
+    lock: LockRecord | None
+    code: CodeRecord
+    libraries: dict[str, str]
+
+    @property
+    def data(self) -> bytes:
+        return file_json(dataclasses.asdict(self))
+
+    @property
+    def sha256(self) -> str:
+        return sha256_bytes(self.data)
+
+    @property
+    def standing(self) -> Standing:
+        return standing(pinned=self.study is not None, locked=self.lock is not None)
+
+    @property
+    def source_copy(self) -> str:
+        return f"source/{Path(self.source.name).name}"
+
+    @property
+    def items_name(self) -> str:
+        """One name in every step's folder, so that all run the identical command. It cannot be taken for a flag."""
+        return (re.sub(r"[^\w.-]", "_", Path(self.source.name).stem, flags=re.ASCII).lstrip("-.") or "items") + ".jsonl"
+
+    def steps(self, items: Items) -> Iterable[Step]:
+        return run_steps(items, self.options) if self.kind == "run" else [Step(PRIMARY, items, explain=self.explain)]
+
+    def asks_the_same(self, other: "Plan") -> bool:
+        """Whether a finished result of one answers the other, whatever has been installed since."""
+        first, second = (
+            (plan.kind, plan.source.sha256, plan.options, plan.explain, plan.study and plan.study.sha256, plan.standing)
+            for plan in (self, other)
+        )
+        return first == second

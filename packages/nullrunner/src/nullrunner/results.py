@@ -1,0 +1,94 @@
+"""Result files, as pure functions of the plan, the items and the steps. `verify` calls the same ones."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from nullrunner import fields, outcome, pinned
+from nullrunner.controls import PRIMARY, planted_fraction
+from nullrunner.explain import cue_tables
+from nullrunner.items import Reading, paired
+from nullrunner.plan import Plan
+from nullrunner.steps import Done
+
+RUN = "nullrunner.run.v1"
+TEST = "nullrunner.test.v1"
+EXPLAIN = "explain.json"
+
+
+def of_test(plan: Plan, reading: Reading, report: fields.Report) -> dict[str, Any]:
+    """nulltest's fields, about the user's own file and keys."""
+    return {
+        **report,
+        **_common(plan, reading),
+        "schema": TEST,
+        "battery_sha256": plan.source.sha256,
+        "items_sha256": plan.items_sha256,
+        "n_skipped": reading.skipped,
+        "power_caveat": report["verdict"] != outcome.NOT_SCORABLE and _power_n(plan, reading) < outcome.SMALL_N,
+        "explain": cue_tables(reading.items, report, test=plan.options.test) if plan.explain else None,
+    }
+
+
+def of_run(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any]:
+    items, primary = reading.items, primary_report(steps)
+    planted, shuffled = (
+        [step.report["verdict"] for step in steps if step.name.startswith(kind)] for kind in ("planted", "shuffled")
+    )
+    found = outcome.decide(primary, planted, shuffled, n=_power_n(plan, reading))
+    shown = found.planted_holds and found.shuffled_holds
+    planned = dataclasses.asdict(plan)
+    return {
+        **{field: planned[field] for field in ("source", "options", "study", "lock", "code", "libraries")},
+        **_common(plan, reading),
+        "schema": RUN,
+        "items": {
+            "n": len(items),
+            "n_fake": sum(items.labels),
+            "n_real": len(items) - sum(items.labels),
+            "n_groups": len(set(items.groups)) if items.groups else None,
+            "skipped": reading.skipped,
+            "sha256": plan.items_sha256,
+        },
+        "planted_fraction": planted_fraction(len(items)),
+        "outcome": dataclasses.asdict(found),
+        "wording": outcome.headline(found.status, borderline=found.borderline),
+        "primary": fields.summary(primary) | {"choice_rules": primary.get("choice_rules")} if shown else None,
+        "steps": [
+            {field: getattr(step, field) for field in ("name", "seed", "items_sha256", "report_sha256")}
+            | {"command": step.command, "exit_code": step.exit_code}
+            | fields.summary(step.report)
+            for step in steps
+        ],
+    }
+
+
+def explanation(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any]:
+    tables = cue_tables(reading.items, primary_report(steps), test=plan.options.test)
+    return {"schema": "nullrunner.explain.v1", "cells": tables}
+
+
+def primary_report(steps: Sequence[Done]) -> fields.Report:
+    return next(step.report for step in steps if step.name == PRIMARY)
+
+
+def _common(plan: Plan, reading: Reading) -> dict[str, Any]:
+    return {
+        "standing": plan.standing,
+        "test": plan.options.test,
+        "engine": pinned.engine_record(plan.options),
+        "keys": reading.keys(),
+        "notes": list(reading.notes),
+    }
+
+
+def _power_n(plan: Plan, reading: Reading) -> int:
+    """Siblings are not independent, so the caveat counts what is: questions, pairs, or else items."""
+    items, test = reading.items, plan.options.test
+    return (
+        len(set(items.groups or ()))
+        if test == "grouped"
+        else len(paired(items)) // 2
+        if test == "paired"
+        else len(items)
+    )
