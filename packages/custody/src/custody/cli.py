@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 import custody
-from custody.pins import read_regular
+from custody.locks import MAX_NOTE_BYTES
+from custody.pins import MIB, read_regular
 from custody.result import lock_record
-from custody.sidecar import MAX_DOCUMENT_BYTES
 from custody.sums import SUMS_NAME, in_parallel
 from custody.sumsformat import format_sums
 from custody.terminal import JsonFlag, new_app, print_json, run_app, say
@@ -25,13 +25,13 @@ Locked = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that hol
 @app.command("hash")
 def hash_files(files: list[str], json: JsonFlag = False) -> None:
     """Print the SHA-256 of each file, as sha256sum does."""
-    hashes = dict(zip(files, in_parallel(custody.sha256_file, files), strict=True))
+    hashes = list(zip(files, in_parallel(custody.sha256_file, files), strict=True))
     if json:
-        print_json(hashes)
+        print_json(dict(hashes))
     elif sys.stdout.isatty():
-        say(*(f"{digest}  {name}" for name, digest in hashes.items()))
+        say(*(f"{digest}  {name}" for name, digest in hashes))
     else:
-        typer.echo(format_sums(hashes), nl=False)
+        typer.echo(b"".join(format_sums({name: digest}) for name, digest in hashes), nl=False)
 
 
 @app.command()
@@ -87,7 +87,8 @@ def verify(path: Path, json: JsonFlag = False) -> None:
     locks = [{**lock_record(held, beside="."), "gates": sorted(held.gates)} for held in found.locks]
     value = {**dataclasses.asdict(found.files), "ok": found.ok, "locks": locks, "broken": found.broken}
     details = [line for held in found.locks for line in _described(held)]
-    problems = [line for problem in found.problems() for line in problem.split("\n")]
+    problems = found.files.problems()
+    problems += (line for fault in found.broken for line in ("broken: " + fault.replace("\n", "\n  ")).split("\n"))
     verdict = f"OK: {found.files.checked} of {found.files.checked} hashes hold." if found.ok else f"FAILED: {path}"
     _print(json, value, *details, *problems, verdict)
     if not found.ok:
@@ -96,10 +97,13 @@ def verify(path: Path, json: JsonFlag = False) -> None:
 
 def _note(note: str) -> str:
     if note == "-":
-        return decode_text(sys.stdin.buffer.read(MAX_DOCUMENT_BYTES), source="the note")
+        data = sys.stdin.buffer.read(MAX_NOTE_BYTES + 1)
+        if len(data) > MAX_NOTE_BYTES:
+            raise custody.BadInput(f"the note is longer than the limit of {MAX_NOTE_BYTES // MIB} MiB")
+        return decode_text(data, source="the note")
     # A mistyped file name must not be sealed as the note.
     if os.path.isfile(note) or (" " not in note and note.endswith((".md", ".txt"))):  # noqa: PTH113 (text of any length)
-        return decode_text(read_regular(note, limit=MAX_DOCUMENT_BYTES), source=note)
+        return decode_text(read_regular(note, limit=MAX_NOTE_BYTES), source=note)
     return note
 
 

@@ -4,16 +4,17 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from custody.errors import CheckFailed
+from custody.errors import CheckFailed, RunFailed
 from custody.pins import read_pinned, sha256_file
 from custody.seal import seal_bytes
 from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of
 from custody.sumsformat import format_sums
 from custody.text import decode_text
 
-_NAME = re.compile(r"DEVIATION_(\d+)\.md(\.sha256)?")
+_NAME = re.compile(r"DEVIATION_([1-9][0-9]*)\.md(\.sha256)?")
+_MEANT = re.compile(r"((?i:deviation\D*\d.*\.md)|DEVIATION_\d+(\.md)?\.txt)(\.sha256)?")
 _HEADER = re.compile(
-    r"# Deviation (?P<number>\d+)\n\n- Step: (?P<step>.+)\n- Written: (?P<written_at>.+)\n"
+    r"# Deviation (?P<number>[0-9]{1,9})\n\n- Step: (?P<step>.+)\n- Written: (?P<written_at>.+)\n"
     r"- Lock: (?P<lock_sha256>[0-9a-f]{64}) (?P<lock>[^/\n]+)\n- Previous: (?P<previous>[0-9a-f]{64}|none)\n\n"
 )
 
@@ -32,17 +33,17 @@ class Deviation:
 
 
 def is_deviation(path: Path) -> bool:
-    return path.name.upper().startswith("DEVIATION") and path.name.lower().endswith((".md", ".md.sha256"))
+    """A deviation or its hash file, or a name that someone meant for one."""
+    return bool(_MEANT.fullmatch(path.name))
 
 
 def read_deviations(folder: Path) -> tuple[Deviation, ...]:
     """All of a folder's deviations, in order. A gap, an edit or a reordering is refused."""
     numbers = set()
     for path in folder.iterdir():
-        match = _NAME.fullmatch(path.name)
-        if match and not match[1].startswith("0"):
+        if match := _NAME.fullmatch(path.name):
             numbers.add(int(match[1]))
-        elif is_deviation(path) and re.search(r"\d", path.name.removesuffix(".sha256")):
+        elif is_deviation(path):
             raise CheckFailed(f"{path} would be passed over: deviations are named DEVIATION_1.md, DEVIATION_2.md, …")
     found: list[Deviation] = []
     for number in range(1, max(numbers, default=0) + 1):
@@ -58,7 +59,12 @@ def write_deviation(lock: Path, note: str, *, step: str, written_at: str) -> Dev
         f"# Deviation {number}\n\n- Step: {step}\n- Written: {written_at}\n"
         f"- Lock: {sha256_file(lock)} {lock.name}\n- Previous: {previous}\n\n{note}\n"
     )
-    seal_bytes(sidecar_of(path), format_sums({path.name: seal_bytes(path, text.encode())}))
+    digest = seal_bytes(path, text.encode())
+    try:
+        seal_bytes(sidecar_of(path), format_sums({path.name: digest}))
+    except RunFailed:
+        path.unlink()  # left without its hash, it would break the lock
+        raise
     return _read(lock.parent, number, previous)
 
 

@@ -1,6 +1,7 @@
 """Sealed records that a gate is open, each bound to a lock."""
 
 import dataclasses
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,15 +28,22 @@ class Gate:
     file_sha256: str | None
 
 
+def is_gate(path: Path) -> bool:
+    return path.name.startswith("GATE_") and path.suffix == ".json"
+
+
 def write_gate(folder: Path, gate: Gate) -> None:
     if not _NAME.fullmatch(gate.gate):
-        raise BadInput(f"{gate.gate!r} cannot name a gate: use letters, digits, '.', '_' and '-'")
-    seal_json(folder / f"GATE_{gate.gate}.json", _record(gate))
+        raise BadInput(f"{gate.gate!r} cannot name a gate: use up to 100 letters, digits, '.', '_' and '-'")
+    path = folder / f"GATE_{gate.gate}.json"
+    if os.path.lexists(path):
+        raise BadInput(f"the gate {gate.gate} is already attested in {path}, and a record is never replaced")
+    seal_json(path, _record(gate))
 
 
 def read_gates(lock: Path) -> dict[str, Gate]:
     """The gates attested under this lock, by name. An edited one, or one from a replaced lock, is refused."""
-    gates = [_read(path) for path in sorted(lock.parent.glob("GATE_*.json"))]
+    gates = [_read(path) for path in sorted(lock.parent.iterdir()) if is_gate(path)]
     return {gate.gate: gate for gate in gates if gate.lock == lock.name}
 
 
@@ -51,6 +59,8 @@ def _read(path: Path) -> Gate:
         lock = path.with_name(gate.lock)
     except (BadInput, KeyError, TypeError, ValueError) as error:
         raise CheckFailed(f"{path} is not a {SCHEMA} record: make it with `custody attest`") from error
+    if record.get("schema") != SCHEMA:
+        raise CheckFailed(f"{path} has another schema than {SCHEMA}, which is all that this version reads")
     if record != _record(gate) or path.name != f"GATE_{gate.gate}.json":
         raise CheckFailed(f"{path} was edited or renamed after it was attested")
     if not lock.is_file() or sha256_file(lock) != gate.lock_sha256:

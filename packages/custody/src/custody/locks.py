@@ -10,12 +10,15 @@ from pathlib import Path
 
 from custody.deviations import Deviation, is_deviation, read_deviations, write_deviation
 from custody.errors import BadInput, CheckFailed
-from custody.gates import Gate, read_gates, write_gate
-from custody.pins import DIGEST, StrPath, read_regular, require_sha256, sha256_file
+from custody.gates import Gate, is_gate, read_gates, write_gate
+from custody.pins import DIGEST, MIB, StrPath, parse_digest, read_regular, require_sha256, sha256_bytes, sha256_file
 from custody.seal import check_output, seal_bytes
-from custody.sidecar import MAX_DOCUMENT_BYTES, SUFFIX, read_sidecar, sidecar_of
+from custody.sidecar import MAX_DOCUMENT_BYTES, SUFFIX, document_of, is_sidecar, read_sidecar, sidecar_of
 from custody.sums import compare
 from custody.sumsformat import format_sums
+
+MAX_NOTE_BYTES = 8 * MIB
+MAX_LINE_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
@@ -45,27 +48,37 @@ def now() -> str:
 def lock(document: StrPath, *, pins: Iterable[StrPath] = ()) -> Lock:
     """Write `DOCUMENT.sha256`, which lists the document and then its pins, and make both read-only."""
     document = Path(document)
-    check_output(sidecar_of(document))
-    if is_deviation(document) or not document.name.isprintable():
+    data = read_regular(document, limit=MAX_DOCUMENT_BYTES, no_symlink=True)
+    if is_deviation(document) or is_gate(document) or document.suffix == SUFFIX or not document.name.isprintable():
         raise BadInput(f"{document} cannot be locked under that name: rename it")
-    folder, hashes = document.parent.resolve(), {document.name: sha256_file(document, no_symlink=True)}
+    sidecar = sidecar_of(document)
+    if os.path.lexists(sidecar):
+        raise BadInput(
+            f"{sidecar} already exists, and a lock is never replaced: record a change with `custody deviate`"
+        )
+    check_output(sidecar)
+    hashes = {document.name: sha256_bytes(data)}
     for pin in map(Path, pins):
-        place = pin.parent.resolve() / pin.name
-        if not place.is_relative_to(folder):
-            raise BadInput(f"{pin} lies outside the document's folder, and a lock travels with its folder: copy it in")
-        hashes[place.relative_to(folder).as_posix()] = sha256_file(pin, no_symlink=True)
+        hashes.setdefault(_pin_name(pin, document.parent), sha256_file(pin, no_symlink=True))
+    listing = format_sums(hashes)
+    if len(listing) > MAX_DOCUMENT_BYTES:
+        raise BadInput(f"{len(hashes) - 1:,} pins are too many for one lock: pin their SHA256SUMS instead")
     # Records left by an earlier lock must not pass for this one's.
     read_deviations(document.parent)
-    read_gates(sidecar_of(document))
-    document.chmod(stat.S_IMODE(document.stat().st_mode) & ~0o222)
-    seal_bytes(sidecar_of(document), format_sums(hashes))
-    return read_lock(document)
+    read_gates(sidecar)
+    if (mode := stat.S_IMODE(document.stat().st_mode)) & 0o222:
+        try:
+            document.chmod(mode & ~0o222)
+        except OSError as error:
+            raise BadInput(f"cannot make {document} read-only: {error.strerror}") from error
+    seal_bytes(sidecar, listing)
+    return read_lock(sidecar)
 
 
 def read_lock(path: StrPath) -> Lock:
     """Verify a lock, named by its document, its `.sha256` file or its folder, with its deviations and gates."""
     sidecar = _locate(Path(path))
-    document = sidecar.with_name(sidecar.name.removesuffix(SUFFIX))
+    document = document_of(sidecar)
     hashes, lock_sha256 = read_sidecar(sidecar)
     compare(sidecar.parent, hashes).require(f"the lock {sidecar}")
     digest = hashes.pop(document.name)
@@ -76,7 +89,7 @@ def deviate(path: StrPath, note: str, *, step: str) -> Deviation:
     """Seal the next `DEVIATION_n.md` of a lock. `step` names the step that it is written before."""
     held = read_lock(path)
     note = note.strip()
-    if not note or re.search("[\0\ud800-\udfff]", note) or len(note.encode()) > MAX_DOCUMENT_BYTES // 2:
+    if not note or re.search("[\0\ud800-\udfff]", note) or len(note.encode()) > MAX_NOTE_BYTES:
         raise BadInput("a deviation needs a note, in UTF-8 and of at most 8 MiB, that says what changes and why")
     return write_deviation(held.path, note, step=_one_line(step, "the step"), written_at=now())
 
@@ -94,9 +107,10 @@ def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
     """The lock over a file whose bytes hashed to `sha256`, from its own folder or one above. None if there is none.
 
     A lock is over the file that it locks, each that it pins, and each whose digest its document gives. A lock that
-    names the file and does not hold, or holds other bytes, is refused.
+    names the file and does not hold, or holds other bytes, is refused. So is one whose Markdown document was changed
+    or removed, since nobody can say what that pinned.
     """
-    given = Path(path)
+    given, sha256 = Path(path), parse_digest(sha256)
     for file in dict.fromkeys([given.parent.resolve() / given.name, given.resolve()]):
         claims = [
             (sidecar, name)
@@ -113,12 +127,24 @@ def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
 
 
 def lock_files(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob(f"?*{SUFFIX}")) if not is_deviation(path)]
+    return [path for path in sorted(folder.glob(f"*{SUFFIX}")) if not is_deviation(path) and is_sidecar(path)]
+
+
+def _pin_name(pin: Path, folder: Path) -> str:
+    place = pin.parent.resolve() / pin.name
+    if not place.is_relative_to(folder.resolve()):
+        raise BadInput(f"{pin} lies outside the document's folder, and a lock travels with its folder: copy it in")
+    name = place.relative_to(folder.resolve()).as_posix()
+    if re.search("[\ud800-\udfff]", name):
+        raise BadInput(f"the name {pin} is not UTF-8, so no result could record it: rename it")
+    return name
 
 
 def _locate(path: Path) -> Path:
     if not path.is_dir():
-        sidecar = path if path.name.endswith(SUFFIX) else sidecar_of(path)
+        sidecar = path if path.suffix == SUFFIX else sidecar_of(path)
+        if is_deviation(sidecar):
+            raise BadInput(f"{path} is a deviation: name the locked document, or its folder")
         if not os.path.lexists(sidecar):
             raise BadInput(f"there is no lock {sidecar}: make one with `custody lock`")
         return sidecar
@@ -131,37 +157,41 @@ def _locate(path: Path) -> Path:
 
 
 def _claims(sidecar: Path, name: str, sha256: str) -> bool:
-    """Judged from the raw text, so that a damaged lock is refused and a stranger's hash file is left alone."""
-    document = sidecar.with_name(sidecar.name.removesuffix(SUFFIX))
-    texts = _text(sidecar) + "\n" + _text(document)
-    # The sidecar may list the file as `sha256sum` saw it from another folder.
-    listed = re.findall(rf"([^ *(\n]*){re.escape(document.name)}", _text(sidecar))
-    names = "|".join(re.escape(folder + name) for folder in {"", "./", *listed})
-    named = re.compile(rf"(?<![\w./-])({names})(?![\w/-]|\.\w)")
-    return (
-        document.name == name
-        or sha256 in texts.lower()
-        or any(named.search(line) and DIGEST.search(line) for line in texts.split("\n"))
-    )
+    """Whether a lock is, or may have been, over this file. The hash file of some download is left alone."""
+    document = document_of(sidecar)
+    data = _bytes(document)
+    try:
+        listed = read_sidecar(sidecar)[0]
+        lists = name in listed or sha256 in listed.values()
+        intact = listed[document.name] == sha256_bytes(data)
+    except (BadInput, CheckFailed):
+        damaged = _bytes(sidecar)
+        lists, intact = os.fsencode(name) in damaged or sha256.encode() in damaged.lower(), False
+    if lists or document.name == name or (document.suffix == ".md" and not intact):
+        return True
+    text = data.decode(errors="replace")
+    named = re.compile(rf"(?<![\w./-])(\./)?{re.escape(name)}(?![\w/-]|\.\w)")
+    lines = (line for line in text.split("\n") if name in line)
+    return sha256 in text.lower() or any(named.search(line) and DIGEST.search(line) for line in lines)
 
 
 def _require_over(held: Lock, name: str, path: Path, sha256: str) -> Lock:
     listed = {held.document.name: held.sha256, **held.pins}
     if name in listed:
         require_sha256(path, expected=listed[name], found=sha256)
-    elif sha256 not in listed.values() and sha256 not in _text(held.document).lower():
+    elif sha256 not in listed.values() and sha256.encode() not in _bytes(held.document).lower():
         raise CheckFailed(f"{held.document} pins {name} by another SHA-256 than it has now, {sha256}: it was changed")
     return held
 
 
-def _text(path: Path) -> str:
+def _bytes(path: Path) -> bytes:
     try:
-        return read_regular(path, limit=MAX_DOCUMENT_BYTES).decode(errors="replace")
+        return read_regular(path, limit=MAX_DOCUMENT_BYTES)
     except BadInput:
-        return ""
+        return b""
 
 
 def _one_line(text: str, what: str) -> str:
-    if not text.strip() or not text.isprintable():
-        raise BadInput(f"{what} must be one line of text, and is {text!r}")
+    if not text.strip() or not text.isprintable() or len(text) > MAX_LINE_CHARACTERS:
+        raise BadInput(f"{what} must be one line of 1 to {MAX_LINE_CHARACTERS:,} characters, and is {text[:80]!r}")
     return text.strip()

@@ -1,6 +1,7 @@
 """The `NAME.sha256` file that stands beside a locked document or a deviation."""
 
 import dataclasses
+import os
 from pathlib import Path, PurePosixPath
 
 from custody.errors import BadInput, CheckFailed
@@ -13,6 +14,20 @@ MAX_DOCUMENT_BYTES = 16 * MIB
 
 def sidecar_of(document: Path) -> Path:
     return document.with_name(document.name + SUFFIX)
+
+
+def document_of(sidecar: Path) -> Path:
+    return sidecar.parent / sidecar.name.removesuffix(SUFFIX)
+
+
+def is_sidecar(path: Path) -> bool:
+    """True if its document stands beside it, or is gone and it says so. `checksums.sha256` is only a sums file."""
+    if path.suffix != SUFFIX or path.is_dir() or document_of(path).is_dir():
+        return False
+    try:
+        return os.path.lexists(document_of(path)) or bool(read_sidecar(path))
+    except (BadInput, CheckFailed):
+        return False
 
 
 def read_sidecar(path: Path) -> tuple[dict[str, str], str]:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any, Literal, NoReturn
 
 from custody.errors import BadInput
@@ -12,6 +13,7 @@ MAX_DEPTH = 100
 MAX_INTEGER_DIGITS = 4300
 
 Fault = Literal["invalid_json", "duplicate_key", "invalid_json_constant"]
+_ARRAYS = (list, tuple)
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -69,9 +71,12 @@ def sha256_json(value: object) -> str:
 
 
 def _encode(value: object, **layout: Any) -> bytes:
+    """Only what `strict_json` reads back, in the bytes that the value read back would give."""
     try:
+        if not _require_portable(value):
+            value = decode(json.dumps(value))  # keys such as 2 and 10 must sort as the text that they become
         return (json.dumps(value, sort_keys=True, allow_nan=False, **layout) + "\n").encode("ascii")
-    except (TypeError, ValueError) as error:
+    except (InvalidJson, TypeError, ValueError) as error:
         raise BadInput(f"cannot be written as strict JSON: {error}") from error
 
 
@@ -79,14 +84,32 @@ def _children(value: Any) -> Any:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
-def _require_portable(value: Any) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise InvalidJson("a number is too large to be finite")
-    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
-        raise InvalidJson(f"the string {value[:40]!a} holds a lone surrogate, which is no character")
-    if isinstance(value, dict | list):
-        for child in (*value, *value.values()) if isinstance(value, dict) else value:
-            _require_portable(child)
+def _require_portable(value: object) -> bool:
+    """Refuse what other readers would take differently. True if every key is text."""
+    text_keys = True
+
+    def walk(children: Iterable[object], depth: int) -> None:
+        nonlocal text_keys
+        if depth > MAX_DEPTH:
+            raise InvalidJson(_TOO_DEEP)
+        for child in children:
+            if isinstance(child, str):
+                if not child.isascii() and _SURROGATE.search(child):
+                    raise InvalidJson(f"the string {child[:40]!a} holds a lone surrogate, which is no character")
+            elif isinstance(child, float):
+                if not math.isfinite(child):
+                    raise InvalidJson("a number is not finite, or too large to be")
+            elif isinstance(child, dict):
+                try:
+                    plain = "".join(child).isascii()
+                except TypeError:
+                    plain = text_keys = False
+                walk(child.values() if plain else (*child, *child.values()), depth + 1)
+            elif isinstance(child, _ARRAYS):
+                walk(child, depth + 1)
+
+    walk([value], 0)
+    return text_keys
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """SHA256SUMS for a folder: writing it, and checking a folder against it."""
 
+import collections
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 from custody.errors import BadInput, CheckFailed, CustodyError
 from custody.pins import MIB, StrPath, line_ending_hint, read_regular, sha256_file
 from custody.seal import TEMPORARY_SUFFIX, check_output, clear_temporaries, seal_bytes
-from custody.sumsformat import format_sums, parse_sums
+from custody.sumsformat import MAX_LINES, format_sums, parse_sums
 
 SUMS_NAME = "SHA256SUMS"
 MAX_SUMS_BYTES = 256 * MIB
@@ -51,15 +52,20 @@ def write_sums(folder: StrPath) -> str:
     """Seal a SHA256SUMS of every file under `folder`, and return its own SHA-256."""
     folder = Path(folder)
     check_output(folder / SUMS_NAME)
-    for parent in {(folder / name).parent for name in _listing(folder) if name.endswith(TEMPORARY_SUFFIX)}:
-        clear_temporaries(parent)
     names = _listing(folder)
-    if not names:
-        raise BadInput(f"{folder} holds no file")
-    digests = in_parallel(lambda name: sha256_file(folder / name, no_symlink=True), names)
-    # To sha256sum, a bare "-" is the standard input.
-    listed = {"./-" if name == "-" else name: digest for name, digest in zip(names, digests, strict=True)}
-    return seal_bytes(folder / SUMS_NAME, format_sums(listed))
+    if unfinished := _unfinished(names):
+        for parent in {(folder / name).parent for name in unfinished}:
+            clear_temporaries(parent)
+        names = _listing(folder)
+    if unfinished := _unfinished(names):
+        raise BadInput(f"{folder / unfinished[0]} is an unfinished write: wait for its writer, or delete it")
+    if not 0 < len(names) <= MAX_LINES:
+        raise BadInput(f"{folder} holds {len(names):,} files, and {SUMS_NAME} lists from 1 to {MAX_LINES:,}")
+    digests = in_parallel(lambda name: sha256_file(f"{folder}/{name}", no_symlink=True), names)
+    data = format_sums(dict(zip(names, digests, strict=True)))
+    if len(data) > MAX_SUMS_BYTES:
+        raise BadInput(f"the {SUMS_NAME} of {folder} would pass the limit of {MAX_SUMS_BYTES // MIB} MiB")
+    return seal_bytes(folder / SUMS_NAME, data)
 
 
 def compare_sums(path: StrPath) -> Comparison:
@@ -74,12 +80,13 @@ def compare_sums(path: StrPath) -> Comparison:
 
 def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] = ()) -> Comparison:
     """Compare files with their digests. Those of `present` that have no digest are extra."""
-    missing = [name for name in hashes if not os.path.lexists(folder / name)]
+    missing = [name for name in hashes if not os.path.lexists(f"{folder}/{name}")]
     names = sorted(hashes.keys() - set(missing))
-    faults = in_parallel(lambda name: _fault(folder / name, hashes[name]), names)
+    faults = in_parallel(lambda name: _fault(f"{folder}/{name}", hashes[name]), names)
     changed = {name: fault for name, fault in zip(names, faults, strict=True) if fault is not None}
     extra = [name for name in present if name not in hashes]
     hints = {name: hint for name, hint in changed.items() if hint}
+    hints |= dict.fromkeys(_unfinished(extra), "an unfinished write, which may be deleted once its writer has ended")
     for name in missing:
         if any(os.path.lexists(folder / unicodedata.normalize(form, name)) for form in ("NFC", "NFD")):
             hints[name] = "a file's name differs from this only in Unicode normalisation, as after a copy from macOS"
@@ -87,12 +94,28 @@ def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] =
 
 
 def in_parallel(work: Callable[[str], T], names: Iterable[str]) -> list[T]:
-    """Threads are enough: hashlib and reads release the interpreter lock."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, names))
+    """One thread a core, each taking the next name. Threads are enough: hashlib and reads release the GIL."""
+    names = list(names)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    waiting = enumerate(names)
+    done: dict[int, T] = {}
+
+    def take() -> None:
+        try:
+            for index, name in waiting:
+                done[index] = work(name)
+        finally:
+            collections.deque(waiting, maxlen=0)  # after a failure or Ctrl-C, no thread begins another file
+
+    with ThreadPoolExecutor(cores) as pool:
+        others = [pool.submit(take) for _ in range(min(cores, len(names)) - 1)]
+        take()
+    for other in others:
+        other.result()
+    return [done[index] for index in range(len(names))]
 
 
-def _fault(path: Path, expected: str) -> str | None:
+def _fault(path: str, expected: str) -> str | None:
     """None if the file matches; else the likely cause, which may be empty."""
     try:
         return None if sha256_file(path, no_symlink=True) == expected else line_ending_hint(path, expected)
@@ -100,14 +123,22 @@ def _fault(path: Path, expected: str) -> str | None:
         return str(error)
 
 
+def _unfinished(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.endswith(TEMPORARY_SUFFIX)]
+
+
 def _listing(folder: Path) -> list[str]:
     """All that is not a real folder, but for the top SHA256SUMS. A link to a folder is listed, not followed."""
-
-    def refuse(error: OSError) -> NoReturn:
-        raise BadInput(f"cannot list {error.filename}: {error.strerror}") from error
-
-    names: list[str] = []
-    for parent, folders, files in os.walk(folder, onerror=refuse):
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        names += (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
+    names, prefixes = [], [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        try:
+            with os.scandir(folder / prefix) as found:
+                for entry in found:
+                    if entry.is_dir(follow_symlinks=False):
+                        prefixes.append(f"{prefix}{entry.name}/")
+                    else:
+                        names.append(prefix + entry.name)
+        except OSError as error:
+            raise BadInput(f"cannot list {folder / prefix}: {error.strerror}") from error
     return sorted((name for name in names if name != SUMS_NAME), key=os.fsencode)

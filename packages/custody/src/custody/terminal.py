@@ -7,11 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
 
 from custody.errors import CustodyError, RunFailed
 
@@ -56,6 +51,11 @@ def print_json(value: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     """The first `left` columns are words; the rest are figures, set to the right."""
+    from rich import box  # rich takes longer to import than most commands take to run
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, title in enumerate(header):
         table.add_column(Text(printable(title)), justify="left" if index < left else "right", overflow="fold")
@@ -67,10 +67,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
 @contextlib.contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances a bar on stderr, which shows only on a terminal."""
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
-    clocks = (TimeElapsedColumn(), TimeRemainingColumn())
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
+    clocks = (bars.TimeElapsedColumn(), bars.TimeRemainingColumn())
     console = Console(stderr=True)
-    with Progress(*columns, *clocks, console=console, disable=not sys.stderr.isatty(), transient=True) as bar:
+    with bars.Progress(*columns, *clocks, console=console, disable=not sys.stderr.isatty(), transient=True) as bar:
         task = bar.add_task(printable(description), total=total)
         yield lambda steps: bar.advance(task, steps)
 
