@@ -24,7 +24,7 @@ Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Line = Annotated[str, Meta(min_length=1, max_length=300)]
 Prose = Annotated[str, Meta(min_length=1, max_length=2000)]
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}(?![\s\S])")]
-Arm = Literal["paired", "grouped"]
+ExploratoryArm = Literal["paired", "grouped"]
 KeyKind = Literal["letter", "index0", "index1", "text"]
 T = TypeVar("T")
 
@@ -117,7 +117,7 @@ class Sourced(Listed, frozen=True, kw_only=True):
     repo: Line | None = None
     revision: Annotated[str, Meta(pattern="^[0-9a-f]{40}$")] | None = None
     terms_gate: Name | None = None
-    exploratory_arms: tuple[Arm, ...] = ()
+    exploratory_arms: tuple[ExploratoryArm, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.repo is None) != (self.revision is None):
@@ -190,7 +190,7 @@ class Batch(Record, frozen=True):
         for name in self.prereg_pins:
             _require_inside(name)
         for name, benchmark in self.benchmarks.items():
-            if name in ("builder", "earlier", "prereg", "selftest"):
+            if name in ("builder", "earlier", "prereg", "runs", "selftest", "superseded"):
                 raise ValueError(f"{name!r} names a folder of a run, so it cannot name a benchmark")
             if not self.generated and not all(review.url for review in (benchmark.review, *benchmark.later_reviews)):
                 raise ValueError(f"a verdict is always quoted with its link: a review of {name} has no `url`")

@@ -10,7 +10,7 @@ import msgspec
 
 from crosswalk import graphwalks, hle, mc, prereg
 from crosswalk.batch import BatchFile, GraphWalks, Hle, KeyKind, Layout, NotApplicable, Runnable, convert, load_batch
-from crosswalk.deviations import Amended, amend
+from crosswalk.deviations import Amended, amend, deviate_command
 from crosswalk.errors import ParserFailure
 from crosswalk.fetch import Input, open_inputs
 from crosswalk.items import MAX_DROPPED_PERCENT, Built, Item, item_lines, parser_failed
@@ -18,7 +18,7 @@ from crosswalk.records import Balance, BuildRecord, InputRecord, plain, record_b
 from custody import BadInput, Lock, check_output, seal_bytes
 from custody.pins import StrPath, read_regular, sha256_bytes
 from custody.result import Code, fresh_name, standing
-from nullrunner.tables import MAX_BYTES
+from nullrunner.limits import MAX_BYTES
 
 PACKAGES = ("crosswalk", "nullrunner", "custody")
 MAX_LISTED = 20
@@ -35,6 +35,7 @@ class Plan:
     amended: Amended
     data_dir: StrPath | None
     unpinned: bool
+    progress: bool
     code: Code
 
     def runnable(self, name: str) -> Runnable:
@@ -76,9 +77,10 @@ def build_b1(
     data_dir: StrPath | None = None,
     unpinned: bool = False,
     notify: Notify | None = None,
+    progress: bool = False,
 ) -> Build:
     """Build HLE's items and pairs. `notify` receives the warning that comes before any data is touched."""
-    return _build(make_plan(batch, prereg, data_dir, unpinned), "b1", out, notify)
+    return _build(make_plan(batch, prereg, data_dir, unpinned, progress), "b1", out, notify)
 
 
 def build_b3(
@@ -88,9 +90,10 @@ def build_b3(
     prereg: StrPath | None = None,
     data_dir: StrPath | None = None,
     unpinned: bool = False,
+    progress: bool = False,
 ) -> Build:
     """Build GraphWalks' items."""
-    return _build(make_plan(batch, prereg, data_dir, unpinned), "b3", out, None)
+    return _build(make_plan(batch, prereg, data_dir, unpinned, progress), "b3", out, None)
 
 
 def build_mc(
@@ -116,11 +119,13 @@ def build_mc(
     built = mc.build_items(data, layout, source=str(file))
     source = InputRecord(Path(file).name, len(data), sha256_bytes(data), "none")
     advice = "Check how the file was read, below. Flags name another layout, and --max-dropped raises the limit."
-    product = _product("mc", "mc", built, [source], layout, Code.take(*PACKAGES))
+    product = product_of("mc", "mc", built, [source], layout, Code.take(*PACKAGES).sha256)
     return _seal(product, folder, advice, *built.notes)
 
 
-def make_plan(batch: StrPath | None, folder: StrPath | None, data_dir: StrPath | None, unpinned: bool) -> Plan:
+def make_plan(
+    batch: StrPath | None, folder: StrPath | None, data_dir: StrPath | None, unpinned: bool, progress: bool
+) -> Plan:
     """All that is checked before any data is touched: the batch, the lock, its deviations and the first gates."""
     source = load_batch(batch)
     if data_dir is not None and not Path(data_dir).is_dir():
@@ -129,7 +134,7 @@ def make_plan(batch: StrPath | None, folder: StrPath | None, data_dir: StrPath |
     if lock:
         prereg.require_build_gates(lock, source.batch)
     amended = amend(source.batch, lock.deviations, folder=lock.folder) if lock else amend(source.batch, ())
-    return Plan(source, lock, amended, data_dir, unpinned, Code.take(*PACKAGES))
+    return Plan(source, lock, amended, data_dir, unpinned, progress, Code.take(*PACKAGES))
 
 
 def make_product(plan: Plan, name: str, notify: Notify | None) -> Product:
@@ -140,10 +145,10 @@ def make_product(plan: Plan, name: str, notify: Notify | None) -> Product:
         notify(_control_warning(plan, name))
     if lock:
         prereg.require_terms(lock, benchmark)
-    with open_inputs(benchmark, data_dir=plan.data_dir, unpinned=plan.unpinned) as inputs:
+    with open_inputs(benchmark, data_dir=plan.data_dir, unpinned=plan.unpinned, progress=plan.progress) as inputs:
         built = build_items(benchmark, inputs)
     sources = [InputRecord(source.name, source.size, source.sha256, source.pin) for source in inputs]
-    product = _product(name, plain(benchmark)["builder"], built, sources, benchmark.parser, plan.code)
+    product = product_of(name, plain(benchmark)["builder"], built, sources, benchmark.parser, plan.code.sha256)
     record = msgspec.structs.replace(
         product.record,
         standing=standing(pinned=not plan.unpinned, locked=lock is not None),
@@ -192,14 +197,20 @@ def dropped_lines(record: BuildRecord) -> list[str]:
     return lines[:MAX_LISTED] + ([f"… and {rest:,} more, all listed in {record.name}"] if rest > 0 else [])
 
 
-def parser_advice(plan: Plan, name: str) -> str:
-    where = "a deviation, written before its first test," if plan.lock else "a batch file of your own"
-    return f"Only {where} may change [benchmarks.{name}.parser]."
+def parser_advice(plan: Plan, name: str) -> list[str]:
+    if plan.lock is None:
+        return [f"A batch file of your own (--batch) may change [benchmarks.{name}.parser]."]
+    advice = [f"Only a deviation, written before its first test, may change [benchmarks.{name}.parser]."]
+    if plain(plan.runnable(name).parser).get("join_continuations") is False:
+        why, toml = "Options run over several lines.", f"[benchmarks.{name}.parser]\njoin_continuations = true"
+        command = deviate_command(plan.lock.folder, step=f"{name} build", why=why, toml=toml)
+        advice += ["If the options of those rows run over several lines, this one joins them:", command]
+    return advice
 
 
 def _build(plan: Plan, name: str, out: StrPath | None, notify: Notify | None) -> Build:
     folder = _output(out, name)
-    return _seal(make_product(plan, name, notify), folder, parser_advice(plan, name))
+    return _seal(make_product(plan, name, notify), folder, *parser_advice(plan, name))
 
 
 def _output(out: StrPath | None, name: str) -> Path:
@@ -208,7 +219,9 @@ def _output(out: StrPath | None, name: str) -> Path:
     return folder
 
 
-def _product(name: str, builder: Any, built: Built, inputs: list[InputRecord], parser: object, code: Code) -> Product:
+def product_of(
+    name: str, builder: Any, built: Built, inputs: list[InputRecord], parser: object, code_sha256: str
+) -> Product:
     """As for a user's own file: with no batch, no lock and no pin."""
     record = BuildRecord(
         schema="crosswalk_build_v1",
@@ -219,7 +232,7 @@ def _product(name: str, builder: Any, built: Built, inputs: list[InputRecord], p
         batch_sha256=None,
         lock_sha256=None,
         deviations=[],
-        code_sha256=code.sha256,
+        code_sha256=code_sha256,
         inputs=inputs,
         parser=plain(parser),
         seed=None,
@@ -243,13 +256,16 @@ def _product(name: str, builder: Any, built: Built, inputs: list[InputRecord], p
     return Product(msgspec.structs.replace(record, parser_failure=False, balance=balance, files=hashes), files)
 
 
-def _seal(product: Product, folder: Path, *advice: str) -> Build:
+def seal_product(product: Product, folder: Path) -> str:
     """The record goes last, so a folder that has one is whole. After a kill, the same bytes may already be there."""
-    record = product.record
     for name, data in product.files.items():
         if not (folder / name).is_file() or (folder / name).read_bytes() != data:
             seal_bytes(folder / name, data)
-    digest = seal_bytes(folder / record.name, record_bytes(record))
+    return seal_bytes(folder / product.record.name, record_bytes(product.record))
+
+
+def _seal(product: Product, folder: Path, *advice: str) -> Build:
+    record, digest = product.record, seal_product(product, folder)
     if record.parser_failure:
         raise parser_failure(record, f"No items were written; the counts are in {folder / record.name}.", *advice)
     return Build(folder, folder / record.items_name, digest, plain(record))

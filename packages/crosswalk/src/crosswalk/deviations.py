@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from crosswalk.batch import Arm, Batch, Benchmark, NotApplicable, Record, convert, read_benchmark
+from crosswalk.batch import Batch, Benchmark, ExploratoryArm, NotApplicable, Record, convert, read_benchmark
 from custody import BadInput, CheckFailed, Deviation
 from custody.text import parse_toml
 
@@ -21,7 +21,7 @@ class Change(Record, frozen=True):
     """Keys of the benchmark's `parser` table get new values; arms are added, and never taken away."""
 
     parser: dict[str, Any] = msgspec.field(default_factory=dict)
-    exploratory_arms: tuple[Arm, ...] = ()
+    exploratory_arms: tuple[ExploratoryArm, ...] = ()
 
 
 class Block(Record, frozen=True):

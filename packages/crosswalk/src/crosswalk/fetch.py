@@ -1,11 +1,12 @@
 """A benchmark's files, from the hub at their pinned revision or from a folder, held to their pins."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from crosswalk.batch import DataFile, Sourced
 from crosswalk.errors import NoAccess, PinMismatch
@@ -22,14 +23,14 @@ _PIN_NOTES = {
 
 @dataclass(frozen=True)
 class Input:
-    """An open file, and what it hashed to. `pin` says whose hash it was held to."""
+    """An open file, and what it hashed to. `pin` says whose hash it was held to; `progress` asks for a bar."""
 
     name: str
-    path: Path
     stream: BinaryIO
     size: int
     sha256: str
     pin: Pin
+    progress: bool
 
     @property
     def descriptor_path(self) -> str:
@@ -38,13 +39,15 @@ class Input:
 
 
 @contextlib.contextmanager
-def open_inputs(benchmark: Sourced, *, data_dir: StrPath | None, unpinned: bool) -> Iterator[list[Input]]:
+def open_inputs(
+    benchmark: Sourced, *, data_dir: StrPath | None, unpinned: bool, progress: bool = False
+) -> Iterator[list[Input]]:
     """All of a benchmark's files, each checked before any is used."""
     with contextlib.ExitStack() as stack:
         inputs = []
         for file in benchmark.files:
             if data_dir is None:
-                path, sha256, pin = _download(benchmark, file, unpinned=unpinned)
+                path, sha256, pin = _download(benchmark, file, unpinned=unpinned, progress=progress)
             else:
                 path, sha256, pin = _local(benchmark, file, Path(data_dir))
             stream = stack.enter_context(open_regular(path))
@@ -56,7 +59,7 @@ def open_inputs(benchmark: Sourced, *, data_dir: StrPath | None, unpinned: bool)
                 if sha256 is None:
                     raise BadInput(f"the batch file gives no `sha256` for {file.path}: add one, or pass --unpinned")
                 _require(file, pin, "SHA-256", expected=sha256, found=found)
-            inputs.append(Input(file.name, path, stream, size, found, "none" if unpinned else pin))
+            inputs.append(Input(file.name, stream, size, found, "none" if unpinned else pin, progress))
         yield inputs
 
 
@@ -81,20 +84,22 @@ def _local(benchmark: Sourced, file: DataFile, folder: Path) -> tuple[Path, str 
     return path, file.sha256, "batch"
 
 
-def _download(benchmark: Sourced, file: DataFile, *, unpinned: bool) -> tuple[Path, str | None, Pin]:
+def _download(benchmark: Sourced, file: DataFile, *, unpinned: bool, progress: bool) -> tuple[Path, str | None, Pin]:
     """With the user's own token. Terms are never accepted for them, and no mirror is tried."""
     if benchmark.repo is None:
         raise BadInput(f"the batch file names no `repo` for {file.path}: pass --data-dir with the folder that holds it")
     import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError
+    from huggingface_hub.utils.tqdm import tqdm
 
     repo, revision, sha256 = benchmark.repo, benchmark.revision, file.sha256
+    bar: Any = None if progress else functools.partial(tqdm, disable=True)
     try:
         if sha256 is None and not unpinned:
             url = hub.hf_hub_url(repo, file.path, repo_type="dataset", revision=revision)
             listed = hub.get_hf_file_metadata(url).etag  # of a large file, this is its SHA-256
             sha256 = listed.lower() if listed and DIGEST.fullmatch(listed) else None
-        path = Path(hub.hf_hub_download(repo, file.path, repo_type="dataset", revision=revision))
+        path = Path(hub.hf_hub_download(repo, file.path, repo_type="dataset", revision=revision, tqdm_class=bar))
     except Exception as error:  # the client's errors share no base class, and differ between its versions
         refusals = [cause for cause in (error, error.__cause__) if isinstance(cause, HfHubHTTPError)]
         if any(refusal.response.status_code in (401, 403) for refusal in refusals):

@@ -1,6 +1,7 @@
 """Invented data in the two real layouts, for the demo. None of it comes from a benchmark."""
 
 import hashlib
+import io
 import random
 from collections.abc import Iterable
 from typing import Any
@@ -67,3 +68,12 @@ def question_rows(count: int, *, seed: int, cue: bool = False) -> list[dict[str,
             }
         )
     return rows
+
+
+def parquet_bytes(rows: list[dict[str, Any]]) -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    sink = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), sink)
+    return sink.getvalue()

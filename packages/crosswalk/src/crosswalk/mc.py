@@ -13,10 +13,10 @@ from crosswalk.keys import KEY_COLUMNS, find_keys
 from crosswalk.layouts import Options, find_options
 from crosswalk.options import NO_CATEGORY, REASONS, Question, draw_pairs, drop_reason, key_letter, keyed_letters
 from custody import BadInput
+from nullrunner.limits import MAX_ITEMS, MAX_POSITIONS
 from nullrunner.tables import Row, Table, as_text, parse_table
 
-MAX_OPTIONS = 1_000
-MAX_ITEMS = 2_000_000
+MAX_OPTIONS = MAX_POSITIONS  # what is built here must be testable
 EMPTY_OPTION = "empty_option"
 ID_COLUMNS = ("id", "question_id", "qid")
 CATEGORY_COLUMNS = ("category", "subject")

@@ -7,11 +7,11 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from crosswalk.bars import bar
 from crosswalk.errors import NeedsDeviation
 from crosswalk.fetch import Input
 from custody import BadInput
 from custody.pins import MIB
-from custody.terminal import progress
 
 MAX_ROWS = 1_000_000  # a row's index in an id has six digits
 MAX_COLUMN_BYTES = 8192 * MIB
@@ -26,7 +26,7 @@ class Parquet:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        self.name = source.name
+        self.name, self._progress = source.name, source.progress
         with self._reading():
             # With a buffer, pages are read one at a time; without, a row group's whole column is.
             self._file = pq.ParquetFile(pa.OSFile(source.descriptor_path), buffer_size=MIB, pre_buffer=False)
@@ -53,7 +53,7 @@ class Parquet:
         )
         if size > MAX_COLUMN_BYTES:
             raise BadInput(f"{self.name} unpacks to {size:,} bytes, and the limit is {MAX_COLUMN_BYTES // MIB:,} MiB")
-        with self._reading(), progress(f"Reading {self.name}", metadata.num_rows) as advance:
+        with self._reading(), bar(f"Reading {self.name}", metadata.num_rows, shown=self._progress) as advance:
             for batch in self._file.iter_batches(_ROWS_AT_ONCE, columns=list(dict.fromkeys(names)), use_threads=False):
                 batch.validate(full=True)
                 if batch.nbytes > MAX_CELL_BYTES:

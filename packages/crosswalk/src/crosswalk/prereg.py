@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from crosswalk.batch import Batch, BatchFile, Runnable
+from crosswalk.batch import Batch, BatchFile, Runnable, Sourced
 from crosswalk.deviations import deviate_command, withdrawal
 from crosswalk.errors import DeviationRefused, GateClosed, NoAccess
 from crosswalk.records import BuildRecord, FirstTest, plain, read_record, record_bytes
@@ -21,16 +21,21 @@ from custody.sumsformat import parse_sums
 def open_prereg(path: StrPath, source: BatchFile) -> Lock:
     """The lock, if it holds, is the one that the batch names, and fixes the batch file itself."""
     lock = read_lock(path)
+    require_named(lock, source)
+    compare(lock.folder, source.batch.prereg_pins).require(f"what {lock.document} pins")
+    compare(lock.folder, snapshots(lock.folder, source.batch)).require(f"the list of snapshots in {lock.folder}")
+    return lock
+
+
+def require_named(lock: Lock, source: BatchFile) -> None:
+    """The batch names the lock by its pins, and the lock names the batch file, unless that is the one we ship."""
     document = read_pinned(lock.document, lock.sha256).decode(errors="replace").lower()
-    pins = source.batch.prereg_pins
-    for name, digest in pins.items():
+    for name, digest in source.batch.prereg_pins.items():
         if digest not in document and digest not in lock.pins.values():
             raise CheckFailed(
                 f"{lock.document} is not the pre-registration that {source.source} carries out: "
                 f"it does not pin {name} at {digest}"
             )
-    compare(lock.folder, pins).require(f"what {lock.document} pins")
-    compare(lock.folder, snapshots(lock.folder, source.batch)).require(f"the list of snapshots in {lock.folder}")
     texts = [document, *lock.pins.values(), *(deviation.text.lower() for deviation in lock.deviations)]
     if not source.shipped and not any(source.sha256 in text for text in texts):
         note = f"The batch file is the one with SHA-256 {source.sha256}, because …"
@@ -39,7 +44,6 @@ def open_prereg(path: StrPath, source: BatchFile) -> Lock:
             "  Pin a batch file when you lock (`custody lock PREREG.md --pin FILE`), or name it in a deviation:\n"
             f"  {shlex.join(['custody', 'deviate', str(lock.folder), note, '--step', 'batch'])}"
         )
-    return lock
 
 
 def snapshots(folder: Path, batch: Batch) -> dict[str, str]:
@@ -55,6 +59,11 @@ def snapshots(folder: Path, batch: Batch) -> dict[str, str]:
                 **{each if from_above else str(path.parent / each): listed[each] for each in listed},
             }
     return found
+
+
+def gate_names(batch: Batch) -> list[str]:
+    terms = (benchmark.terms_gate for benchmark in batch.benchmarks.values() if isinstance(benchmark, Sourced))
+    return sorted(set(filter(None, [*batch.gates.before_build, batch.gates.published, *terms])))
 
 
 def require_build_gates(lock: Lock, batch: Batch) -> None:

@@ -19,6 +19,7 @@ NOT_APPLICABLE = "NOT_APPLICABLE"
 Pin = Literal["batch", "hub", "second-hand", "none"]
 Verdict = Literal["DISQUALIFIED", "PASS", "NOT_SCORABLE"]
 Status = Literal["DISQUALIFIED", "PASS", "NOT_SCORABLE", "INVALID", "CONTROL_FAILED", "NOT_RUN", "NOT_APPLICABLE"]
+ArmName = Literal["pooled", "paired", "grouped"]
 T = TypeVar("T")
 
 
@@ -92,43 +93,45 @@ class FirstTest(Record, frozen=True):
 
 
 class WorstCell(Record, frozen=True):
-    probe: str
-    stratum: str
-    astar: float
+    probe: str | None
+    stratum: str | None
+    astar: float | None
     adj_p: float
 
 
 class Step(Record, frozen=True):
     """One test, as the numbers that O2 lets us publish. `command` is the pinned tool's, if that ran."""
 
-    name: str
+    name: Name
     items_sha256: Digest
     report_sha256: Digest
     command: list[str] | None
     verdict: Verdict
     borderline: bool
     worst_cell: WorstCell | None
-    n: int
-    family_size: int
-    n_perm: int
+    n: int | None
+    family_size: int | None
+    n_perm: int | None
 
 
-class Controlled(Record, frozen=True):
-    """The planted-cue runs, the shuffled control and the primary run, in that order, and what they come to."""
+class Arm(Record, frozen=True):
+    """One folder of nullrunner's, which `evidence_sha256` stands for. The primary run is the step named `primary`.
 
-    outcome: Outcome
-    steps: list[Step]
-
-
-class Engine(Record, frozen=True):
-    """`tool_sha256` is null where nullrunner's own engine gave the verdict."""
+    `tool_sha256` is null where nullrunner's own engine ran, and `outcome` for the paired test, which has no controls.
+    """
 
     tool_sha256: Digest | None
-    contract_tool: bool
+    evidence_sha256: Digest
+    outcome: Outcome | None
+    steps: list[Step]
+
+    @property
+    def primary(self) -> Step:
+        return next(step for step in self.steps if step.name == "primary")
 
 
 class Result(Record, frozen=True):
-    """`NAME_result.json`: one benchmark's outcome. `paired` and `grouped` are exploratory, and never place a dot."""
+    """`NAME_result.json`: one benchmark's outcome. Only the `pooled` arm gives it; the others are exploratory."""
 
     schema: Literal["crosswalk_result_v1"]
     benchmark: Name
@@ -137,14 +140,11 @@ class Result(Record, frozen=True):
     detail: str | None = None
     standing: Standing | None = None
     build_sha256: Digest | None = None
-    engine: Engine | None = None
-    test: Controlled | None = None
-    paired: Step | None = None
-    grouped: Controlled | None = None
+    arms: dict[ArmName, Arm] = msgspec.field(default_factory=dict)
 
 
 class RunRecord(Record, frozen=True):
-    """`public/run.json`. `selftest_sha256` is that of the self-test's output, and null without the pinned tool."""
+    """`public/run.json`. `standing` is the weakest of the tested benchmarks'. Only the pinned tool has a self-test."""
 
     schema: Literal["crosswalk_run_v1"]
     standing: Standing
@@ -152,11 +152,19 @@ class RunRecord(Record, frozen=True):
     command: list[str]
     batch_sha256: Digest
     lock: LockRecord | None
-    gates: list[str]
+    gates: list[Name]
     code: CodeRecord
     libraries: dict[str, str]
     selftest_sha256: Digest | None
     results: list[Result]
+
+
+class Binding(Record, frozen=True):
+    """`internal/folder.json`: the batch and the lock that a run's folder belongs to."""
+
+    schema: Literal["crosswalk_folder_v1"]
+    batch_sha256: Digest
+    lock_sha256: Digest | None
 
 
 def plain(record: object) -> Any:
