@@ -7,7 +7,7 @@ from pathlib import Path
 from custody.errors import CheckFailed, RunFailed
 from custody.pins import read_pinned, sha256_file
 from custody.seal import seal_bytes
-from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of
+from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of, sidecar_sha256
 from custody.sumsformat import format_sums
 from custody.text import decode_text
 
@@ -84,6 +84,6 @@ def _read(folder: Path, number: int, previous: str) -> Deviation:
     if header["previous"] != previous:
         raise CheckFailed(f"{path} was written after another deviation than the one now before it: that one changed")
     lock = folder / header["lock"]
-    if not lock.is_file() or sha256_file(lock) != header["lock_sha256"]:
+    if sidecar_sha256(lock) != header["lock_sha256"]:
         raise CheckFailed(f"{path} was written under another lock than {lock}: the lock was replaced or removed")
     return Deviation(number, path.name, digest, text, True, header["step"], header["written_at"])

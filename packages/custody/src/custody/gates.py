@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from custody.errors import BadInput, CheckFailed
-from custody.pins import MIB, read_regular, sha256_file
+from custody.pins import MIB, read_regular
 from custody.seal import seal_json
+from custody.sidecar import sidecar_sha256
 from custody.strictjson import sha256_json, strict_json
 
 SCHEMA = "custody_gate_v1"
@@ -54,15 +55,17 @@ def _record(gate: Gate) -> dict[str, object]:
 
 def _read(path: Path) -> Gate:
     try:
-        record = strict_json(read_regular(path, limit=MIB, no_symlink=True))
+        record = strict_json(read_regular(path, limit=MIB, no_symlink=True), source=str(path))
         gate = Gate(**{field.name: record[field.name] for field in dataclasses.fields(Gate)})
         lock = path.with_name(gate.lock)
-    except (BadInput, KeyError, TypeError, ValueError) as error:
+    except BadInput as error:
+        raise CheckFailed(f"{error}. Make the record with `custody attest`.") from error
+    except (KeyError, TypeError, ValueError) as error:
         raise CheckFailed(f"{path} is not a {SCHEMA} record: make it with `custody attest`") from error
     if record.get("schema") != SCHEMA:
         raise CheckFailed(f"{path} has another schema than {SCHEMA}, which is all that this version reads")
     if record != _record(gate) or path.name != f"GATE_{gate.gate}.json":
         raise CheckFailed(f"{path} was edited or renamed after it was attested")
-    if not lock.is_file() or sha256_file(lock) != gate.lock_sha256:
+    if not gate.lock_sha256 or sidecar_sha256(lock) != gate.lock_sha256:
         raise CheckFailed(f"{path} was attested under another lock than {lock}")
     return gate

@@ -23,9 +23,9 @@ def sha256_bytes(data: bytes) -> str:
 
 def sha256_stream(stream: BinaryIO) -> str:
     """Hash from the current position to the end, in constant memory."""
-    digest, buffer = hashlib.sha256(), memoryview(bytearray(MIB // 4))
-    while size := stream.readinto(buffer):  # type: ignore[attr-defined]
-        digest.update(buffer[:size])
+    digest = hashlib.sha256()
+    while block := stream.read(MIB // 4):
+        digest.update(block)
     return digest.hexdigest()
 
 

@@ -27,6 +27,9 @@ def check_output(path: StrPath) -> None:
             path.lstat()
             raise _taken(path)
         folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+        for part in path.absolute().relative_to(folder).parts:
+            with contextlib.suppress(FileNotFoundError):
+                (folder / part).lstat()  # fails otherwise for a name that is too long
         tempfile.TemporaryFile(dir=folder, suffix=TEMPORARY_SUFFIX).close()
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error

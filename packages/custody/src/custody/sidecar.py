@@ -30,6 +30,14 @@ def is_sidecar(path: Path) -> bool:
         return False
 
 
+def sidecar_sha256(path: Path) -> str | None:
+    """What deviations and gates are bound to. None if no hash file can be read there."""
+    try:
+        return sha256_bytes(read_regular(path, limit=MAX_DOCUMENT_BYTES))
+    except BadInput:
+        return None
+
+
 def read_sidecar(path: Path) -> tuple[dict[str, str], str]:
     """The digests that it lists, its own document's among them, and the SHA-256 of the file itself.
 
