@@ -2,7 +2,7 @@
 
     uv run python benchmarks/hashing.py [--gib N] [--repeats N]
 
-The sides take turns, and each figure is a median. "cores" is CPU time over wall time.
+After one round to warm up, the sides take turns, and each figure is a median. "cores" is CPU time over wall time.
 """
 
 import argparse
@@ -85,6 +85,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else every start would compile the source again
     one_file(options.gib * 1024 * MIB, options.repeats)
     one_file(options.gib * 128 * MIB, options.repeats)
     one_folder(64, options.gib * 8 * MIB, options.repeats)

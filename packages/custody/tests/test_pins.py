@@ -63,7 +63,9 @@ def test_a_fifo_is_refused_without_blocking(tmp_path):
     assert "is a pipe or a device, and a regular file is required" in done.stderr
 
 
-@pytest.mark.parametrize(("name", "cause"), [(".", "a folder"), ("absent", "No such file"), ("/dev/zero", "a device")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [(".", "a folder"), ("absent", "No such file"), ("/dev/zero", "a device"), ("a\0", "that name")]
+)
 def test_what_is_no_regular_file_is_refused(tmp_path, name, cause):
     with pytest.raises(BadInput, match=cause):
         read_pinned(tmp_path / name, ZEROS)

@@ -50,6 +50,8 @@ def open_regular(path: StrPath, *, no_symlink: bool = False, read_only: bool = F
         if no_symlink and error.errno == errno.ELOOP:
             raise CheckFailed(f"{path} is a symlink, and a regular file is required: use the file itself") from error
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise BadInput(f"cannot read {os.fspath(path)!r}: no file can have that name") from error
     mode = os.fstat(descriptor).st_mode
     if not stat.S_ISREG(mode):
         os.close(descriptor)
