@@ -10,6 +10,17 @@ def evaluate(texts, labels, strata, groups, test, n_perm, alpha):
     return engine.evaluate(items.Items(texts, labels, strata, groups), chosen)
 """
 
+SCRIPTED = """
+def evaluate(texts, labels, strata, groups, test, n_perm, alpha):
+    planted = any(text.endswith("x") for text in texts)
+    verdict = VERDICT
+    cell = {"n": len(texts), "astar": 0.7, "adj_p": 0.01 if verdict == "DISQUALIFIED" else 0.5}
+    if verdict == "NOT_SCORABLE":
+        return {"verdict": verdict, "n": len(texts), "worst_cell": dict.fromkeys(cell)}
+    worst, nulls = {"null": "length", "stratum": strata[0], **cell}, {"length": {"per_stratum": {strata[0]: cell}}}
+    return {"verdict": verdict, "borderline": False, "n": len(texts), "worst_cell": worst, "nulls": nulls}
+"""
+
 MAIN = """
 import argparse, hashlib, json, pathlib, sys
 
@@ -67,3 +78,8 @@ def write_standin(folder, *, fast=True, before=""):
         Path(folder, name).write_bytes(source)
     pins = [hashlib.sha256(source).hexdigest() for source in programs.values()]
     return {"tool": Path(folder, "nulltest.py"), "tool_sha256": pins[0], "paired_tool_sha256": pins[1]}
+
+
+def write_scripted(folder, verdict="'DISQUALIFIED' if planted else 'PASS'", *, before=""):
+    """A stand-in that answers at once. `verdict` is an expression, which may use `planted`, `texts` and `labels`."""
+    return write_standin(folder, before=SCRIPTED.replace("VERDICT", verdict) + before)

@@ -16,7 +16,7 @@ from nullrunner.controls import PRIMARY, Step
 from nullrunner.items import Items, Reading, read_items, to_jsonl
 from nullrunner.options import Flags, Options, from_flags
 from nullrunner.plan import PACKAGES, Plan, Source
-from nullrunner.report import REPORT_PAGE, render
+from nullrunner.report import REPORT_PAGE
 from nullrunner.steps import Means, Progress, native_report, read_step, take_step
 from nullrunner.study import read_study, require_no_conflict
 from nullrunner.tables import MAX_BYTES, parse_table
@@ -149,6 +149,6 @@ def _carry_out(out: Path, ready: Prepared, means: Means) -> dict[str, Any]:
         # Read back from the disk, so that the page and the sums are made only from a result that verifies.
         contents = check_contents(out)
         if plan.kind == "run":
-            folder.keep(out, REPORT_PAGE, render(contents.result, contents.primary, contents.explanation).encode())
+            folder.keep(out, REPORT_PAGE, contents.page)
         write_sums(out)
         return contents.result

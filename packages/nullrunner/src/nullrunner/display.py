@@ -1,6 +1,7 @@
 """Results on the terminal, for a benchmark's author: the verdict, the worst cells, and what carries the cue."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable
 
 from custody.terminal import print_table, say, warn
 from nullrunner import fields, outcome, phrases
@@ -17,7 +18,7 @@ def show_notes(result: Record) -> None:
         warn(note)
 
 
-def show_test(result: Record, explanation: Sequence[Record], *, everything: bool) -> None:
+def show_test(result: Record, explanation: Iterable[Record], *, everything: bool) -> None:
     """`everything` explains each cell that separates, and the worst one even after a PASS."""
     counts = [f"{result[field]:,} {unit}" for field, unit in _UNITS.items() if result.get(field) is not None]
     _show_setting(result, ", ".join(counts))
@@ -25,7 +26,7 @@ def show_test(result: Record, explanation: Sequence[Record], *, everything: bool
     _show_evidence(result, result, explanation, everything=everything)
 
 
-def show_run(result: Record, primary: fields.Report, explanation: Sequence[Record], *, everything: bool) -> None:
+def show_run(result: Record, primary: fields.Report, explanation: Iterable[Record], *, everything: bool) -> None:
     found, items = outcome.Outcome(**result["outcome"]), result["items"]
     _show_setting(result, f"{items['n']:,} items" + (f" in {items['n_groups']:,} groups" if items["n_groups"] else ""))
     say(
@@ -35,6 +36,8 @@ def show_run(result: Record, primary: fields.Report, explanation: Sequence[Recor
         f"Shuffled labels  {'holds' if found.shuffled_holds else 'FAILS'}: {phrases.shuffled(found)}",
     )
     _show_verdict(found.status, found.borderline, found.power_caveat)
+    if found.status == outcome.CONTROL_FAILED and found.shuffled_runs == 1:
+        say(phrases.VOID_BY_CHANCE)
     if found.has_verdict:
         _show_evidence(result, primary, explanation, everything=everything)
 
@@ -64,7 +67,7 @@ def _show_verdict(status: str, borderline: bool, power_caveat: bool) -> None:
         say(outcome.POWER_CAVEAT)
 
 
-def _show_evidence(result: Record, report: fields.Report, explanation: Sequence[Record], *, everything: bool) -> None:
+def _show_evidence(result: Record, report: fields.Report, explanation: Iterable[Record], *, everything: bool) -> None:
     family = fields.cells(report)
     if family:
         separating = sum(cell.separates for cell in family)
@@ -74,8 +77,8 @@ def _show_evidence(result: Record, report: fields.Report, explanation: Sequence[
             map(_row, family[:_WORST]),
             left=2,
         )
-    if explanation and (everything or report["verdict"] == outcome.DISQUALIFIED):
-        for table in explanation if everything else explanation[:_EXPLAINED]:
+    if family and (everything or report["verdict"] == outcome.DISQUALIFIED):
+        for table in itertools.islice(explanation, None if everything else _EXPLAINED):
             _show_cue(table, result["keys"])
         say(phrases.EXPLAIN_CAVEAT)
     if rules := report.get("choice_rules"):
@@ -89,7 +92,7 @@ def _show_evidence(result: Record, report: fields.Report, explanation: Sequence[
             ),
         )
     elif result["test"] == "grouped":
-        say("", "No choice rules: they need exactly one label-0 item, the keyed one, in every group.")
+        say("", phrases.NO_CHOICE_RULES)
 
 
 def _row(cell: fields.Cell) -> list[object]:

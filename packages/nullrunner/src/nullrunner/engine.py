@@ -15,14 +15,14 @@ from nullrunner.cells import PairedCells, RankedCells
 from nullrunner.features import lay_out
 from nullrunner.items import Items, members, paired
 from nullrunner.kernel import Array
+from nullrunner.limits import MAX_PERMUTATIONS, MAX_STATISTICS
 from nullrunner.minp import Corrected, correct, permutations_needed
-from nullrunner.options import MAX_PERMUTATIONS, Options
+from nullrunner.options import Options
 from nullrunner.outcome import NOT_SCORABLE, verdict_of
 from nullrunner.permute import Partition, deal_folds, permutations
 from nullrunner.probes import FITTED, PROBES
 
 MIN_CELL = 12
-MAX_STATISTICS = 150_000_000  # cells × permutations, at 8 bytes each
 _LANES = 64
 _WORKING_BYTES = 768 << 20  # for the blocks in flight, each of which takes about 64 bytes an item and lane
 

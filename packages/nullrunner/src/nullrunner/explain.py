@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from nullrunner import fields
@@ -15,24 +15,22 @@ SHOWN = 8
 SEEN_AT_LEAST = 3
 
 
-def cue_tables(items: Items, report: fields.Report, *, test: Test) -> list[dict[str, Any]]:
+def cue_tables(items: Items, report: fields.Report, *, test: Test) -> Iterator[dict[str, Any]]:
     """One table for the worst cell, and one for each other cell that separates."""
     items = paired(items) if test == "paired" else items
     strata: dict[str, Sequence[int]] = {**members(items.strata)}
     if test == "paired":
         strata[ALL] = range(len(items))
-    tables = []
     for place, cell in enumerate(fields.cells(report)):
         if place == 0 or cell.separates:
             inside = strata.get(cell.stratum, ())
             zeros, ones = ([items.texts[i] for i in inside if items.labels[i] == label] for label in (0, 1))
             table = {"null": cell.probe, "stratum": cell.stratum, "n_real": len(zeros), "n_fake": len(ones)}
             if cell.probe in FITTED:
-                tables.append(table | _extremes(FITTED[cell.probe], zeros, ones))
-            elif zeros and ones:
+                yield table | _extremes(FITTED[cell.probe], zeros, ones)
+            elif cell.probe in FIXED and zeros and ones:
                 medians = [round(statistics.median(map(FIXED[cell.probe], texts)), 3) for texts in (zeros, ones)]
-                tables.append(table | {"median_0": medians[0], "median_1": medians[1]})
-    return tables
+                yield table | {"median_0": medians[0], "median_1": medians[1]}
 
 
 def _extremes(probe: Callable[[str], list[str]], zeros: list[str], ones: list[str]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def cells(report: Report) -> list[Cell]:
             (cell.probe, cell.stratum) != (worst.get("null"), worst.get("stratum")),
             cell.adj_p,
             -(cell.astar - 0.5) * math.sqrt(cell.n),
-            PROBES.index(cell.probe),
+            (*PROBES, cell.probe).index(cell.probe),  # another version of the tool may have other probes
             cell.stratum,
         ),
     )
@@ -92,12 +92,12 @@ def fault(report: Any, *, alpha: float) -> str | None:
 
 
 def differences(ours: Report, theirs: Report) -> list[str]:
-    """Every figure on which our engine and the pinned tool disagree."""
+    """Every figure on which our engine and the pinned tool disagree, and every cell that only one of them scores."""
     first, second = _figures(ours), _figures(theirs)
     return [
         f"{place}: native {first.get(place)!r}, pinned {second.get(place)!r}"
         for place in {**first, **second}
-        if first.get(place) != second.get(place)
+        if first.get(place) != second.get(place) and (place.endswith("adj_p") or (place in first and place in second))
     ]
 
 
@@ -106,12 +106,13 @@ def _figures(report: Report) -> dict[str, Any]:
         return {"verdict": NOT_SCORABLE}
     worst = report["worst_cell"]
     return {
-        **{field: report.get(field) for field in (*_SUMMARY, "n_separating_cells")},
-        **{f"worst_cell.{field}": worst.get(field) for field in ("null", "stratum", *_CELL)},
+        **{field: report[field] for field in (*_SUMMARY, "n_separating_cells") if field in report},
+        **{f"worst_cell.{field}": worst[field] for field in ("null", "stratum", *_CELL) if field in worst},
         **{
-            f"nulls.{probe}.{stratum}.{field}": cell.get(field)
+            f"nulls.{probe}.{stratum}.{field}": cell[field]
             for probe, stratum, cell in _scored(report)
             for field in (*_CELL, "separates")
+            if field in cell
         },
     }
 

@@ -87,4 +87,4 @@ def _is_ours(folder: Path) -> bool:
         plan = read_json(folder / PLAN)
     except BadInput:
         return False
-    return isinstance(plan, dict) and str(plan.get("schema")).startswith("nullrunner.")
+    return isinstance(plan, dict) and str(plan.get("schema")).startswith("nullrunner_")

@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from custody.errors import BadInput
 from custody.pins import MIB
+from nullrunner.limits import MAX_BYTES, MAX_CHARACTERS, MAX_ITEMS, MAX_POSITIONS, MAX_STRATA, MAX_TEXT_CHARACTERS
 from nullrunner.options import Options
-from nullrunner.tables import MAX_BYTES, Row, Table, as_text
+from nullrunner.tables import Row, Table, as_text
 
 ALL = "_all"
 TEXT_KEYS = (
@@ -26,12 +27,6 @@ LABEL_KEYS = (
 )
 STRATUM_KEYS = ("category", "domain", "stratum", "cell", "topic", "source", "task")
 WORD_PAIRS = (("real", "fake"), ("correct", "incorrect"), ("true", "false"), ("yes", "no"))
-
-MAX_ITEMS = 500_000
-MAX_STRATA = 1_000
-MAX_TEXT_CHARACTERS = 100_000
-MAX_CHARACTERS = 100_000_000
-MAX_POSITIONS = 100
 
 Key = TypeVar("Key", bound=Hashable)
 

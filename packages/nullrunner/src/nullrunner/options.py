@@ -5,12 +5,12 @@ from typing import Any, Literal, TypedDict
 
 from custody.errors import BadInput
 from custody.pins import parse_digest
+from nullrunner.limits import MAX_PERMUTATIONS
 
 Engine = Literal["native", "pinned", "both"]
 Test = Literal["pooled", "paired", "grouped"]
 
 SEED = 20260724  # O5
-MAX_PERMUTATIONS = 1_000_000
 MIN_ALPHA = 0.001  # verdicts are read from a p of four decimals
 
 

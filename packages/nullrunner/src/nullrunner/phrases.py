@@ -10,6 +10,11 @@ Record = Mapping[str, Any]
 
 TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
 EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
+VOID_BY_CHANCE = "Chance alone does this to about 1 audit in 20, and the contract accepts that rather than a rerun."
+NO_CHOICE_RULES = (
+    "No choice rules: they need exactly one label-0 item, the keyed one, in every group. "
+    "If the keyed items are label 1 here, give the other value to --positive-label."
+)
 
 
 def engine(record: Record) -> str:

@@ -1,8 +1,5 @@
 """The driver of the pinned tool (section 2 and O1): the user's own copy, run only if its bytes match."""
 
-import contextlib
-import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +23,8 @@ PYTHON = ("python3", "-E", "-s")  # as commands are recorded; the interpreter th
 TIMEOUT = 48 * 3600.0
 MAX_TOOL_BYTES = 16 * MIB
 MAX_OUTPUT_BYTES = 256 * MIB
+# Leads the tool's process group, and ends it, workers and all, when its input closes: so also if we are killed.
+_GUARD = ("/bin/sh", "-c", "read line; kill -s KILL 0")
 
 Tool = Mapping[str, bytes]  # the verified bytes, by file name
 
@@ -99,17 +98,14 @@ def execute(argv: Sequence[str], files: Mapping[str, bytes], *, timeout: float) 
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
-        process = subprocess.Popen(
-            [sys.executable, *argv[1:]], cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err, process_group=0
-        )
-        try:
-            exit_code = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            exit_code = None
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)  # its workers too
-            process.wait()
+        with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            process = subprocess.Popen([sys.executable, *argv[1:]], cwd=folder, process_group=guard.pid, **streams)
+            try:
+                exit_code = process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                exit_code = None
+        process.wait()
         out.seek(0)
         err.seek(0)
         return Finished(exit_code, out.read(MAX_OUTPUT_BYTES), err.read(MAX_OUTPUT_BYTES))

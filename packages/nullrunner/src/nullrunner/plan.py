@@ -14,7 +14,7 @@ from nullrunner.controls import PRIMARY, Step, run_steps
 from nullrunner.items import Items
 from nullrunner.options import Options
 
-SCHEMA = "nullrunner.plan.v1"
+SCHEMA = "nullrunner_plan_v1"
 PACKAGES = ("custody", "nullrunner")
 
 

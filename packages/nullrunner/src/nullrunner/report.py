@@ -30,6 +30,7 @@ def render(result: Record, primary: fields.Report, explanation: Sequence[Record]
         found=found,
         family=family,
         strata=strata,
+        columns=dict.fromkeys([*probes.PROBES, *(cell.probe for cell in family)]),
         explanation=explanation if family else [],
         rules=primary.get("choice_rules") if found.has_verdict else None,
         stylesheet=stylesheet(),

@@ -11,8 +11,8 @@ from nullrunner.items import Reading, paired
 from nullrunner.plan import Plan
 from nullrunner.steps import Done
 
-RUN = "nullrunner.run.v1"
-TEST = "nullrunner.test.v1"
+RUN = "nullrunner_run_v1"
+TEST = "nullrunner_test_v1"
 EXPLAIN = "explain.json"
 
 
@@ -26,7 +26,7 @@ def of_test(plan: Plan, reading: Reading, report: fields.Report) -> dict[str, An
         "items_sha256": plan.items_sha256,
         "n_skipped": reading.skipped,
         "power_caveat": report["verdict"] != outcome.NOT_SCORABLE and _power_n(plan, reading) < outcome.SMALL_N,
-        "explain": cue_tables(reading.items, report, test=plan.options.test) if plan.explain else None,
+        "explain": list(cue_tables(reading.items, report, test=plan.options.test)) if plan.explain else None,
     }
 
 
@@ -65,7 +65,7 @@ def of_run(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any
 
 def explanation(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any]:
     tables = cue_tables(reading.items, primary_report(steps), test=plan.options.test)
-    return {"schema": "nullrunner.explain.v1", "cells": tables}
+    return {"schema": "nullrunner_explain_v1", "cells": list(tables)}
 
 
 def primary_report(steps: Sequence[Done]) -> fields.Report:
@@ -84,11 +84,6 @@ def _common(plan: Plan, reading: Reading) -> dict[str, Any]:
 
 def _power_n(plan: Plan, reading: Reading) -> int:
     """Siblings are not independent, so the caveat counts what is: questions, pairs, or else items."""
-    items, test = reading.items, plan.options.test
-    return (
-        len(set(items.groups or ()))
-        if test == "grouped"
-        else len(paired(items)) // 2
-        if test == "paired"
-        else len(items)
-    )
+    if plan.options.test == "grouped":
+        return len(set(reading.items.groups or ()))
+    return len(paired(reading.items)) // 2 if plan.options.test == "paired" else len(reading.items)

@@ -11,7 +11,7 @@ from nullrunner import folder, pinned
 from nullrunner.options import from_flags
 from nullrunner.steps import COMMAND, STDERR
 
-SCHEMA = "nullrunner.selftest.v1"
+SCHEMA = "nullrunner_selftest_v1"
 ARGV = [*pinned.PYTHON, pinned.TOOL, "--selftest"]
 
 
@@ -21,7 +21,7 @@ def selftest(
     """Run it once, and seal its output in the folder `out`, whatever it says and however it exits."""
     out, options = Path(out), from_flags({"tool_sha256": tool_sha256}, has_tool=True)
     programs = pinned.load_tool(tool, sha256=options.tool_sha256)
-    plan = {"schema": "nullrunner.selftest-plan.v1", "tool_sha256": options.tool_sha256 or pinned.TOOL_SHA256}
+    plan = {"schema": "nullrunner_selftest_plan_v1", "tool_sha256": options.tool_sha256 or pinned.TOOL_SHA256}
     with folder.claimed(out):
         if folder.is_finished(out):
             if folder.read_json(out / folder.PLAN) != plan:

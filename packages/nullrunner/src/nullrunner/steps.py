@@ -103,7 +103,7 @@ def read_step(folder: Path, step: Step, plan: Plan) -> Done:
 
 
 def _record(plan: Plan, hashes: Mapping[str, str]) -> dict[str, Any]:
-    return {"schema": "nullrunner.step.v1", "plan_sha256": plan.sha256, "files": hashes}
+    return {"schema": "nullrunner_step_v1", "plan_sha256": plan.sha256, "files": hashes}
 
 
 def _is_done(place: Path, items_sha256: str, plan: Plan) -> bool:

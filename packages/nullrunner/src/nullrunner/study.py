@@ -18,9 +18,9 @@ from nullrunner import pinned
 from nullrunner.items import read_items
 from nullrunner.options import Flags, Options, from_flags, given
 from nullrunner.plan import PACKAGES, StudyRecord
-from nullrunner.tables import read_table
+from nullrunner.tables import loose, read_table
 
-SCHEMA = "nullrunner.study.v1"
+SCHEMA = "nullrunner_study_v1"
 MAX_STUDY_BYTES = MIB
 SECTIONS = {
     "input": ("file", "sha256", "encoding"),
@@ -100,7 +100,9 @@ def parse_study(data: bytes, *, source: str) -> Study:
 def require_no_conflict(study: Study, flags: Flags, *, source: StrPath) -> None:
     for name, value in given(flags).items():
         fixed = getattr(study, name)
-        if value != fixed and not (name == "positive_label" and value.casefold() == fixed):
+        # `freeze` writes a column's name, and a label, in its own spelling of what the flag gave.
+        respelled = name.endswith(("_key", "_within", "_label")) and fixed is not None and loose(value) == loose(fixed)
+        if value != fixed and not respelled:
             raise BadInput(
                 f"--{name.replace('_', '-')} {value} conflicts with {source}, "
                 f"which {'has none' if fixed is None else f'fixes {fixed}'}. Leave the flag out, or freeze a new study."

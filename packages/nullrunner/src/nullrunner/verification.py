@@ -15,6 +15,7 @@ from custody.sums import SUMS_NAME, compare_sums
 from nullrunner import fields, folder, results, selftests
 from nullrunner.items import Reading, read_items, to_jsonl
 from nullrunner.plan import PACKAGES, SCHEMA, Plan
+from nullrunner.report import REPORT_PAGE, render
 from nullrunner.steps import Done, Means, native_report, read_step
 from nullrunner.study import parse_study
 from nullrunner.tables import MAX_BYTES, parse_table
@@ -41,8 +42,8 @@ class Contents:
     frozen_code: str | None
 
     @property
-    def primary(self) -> fields.Report:
-        return results.primary_report(self.steps)
+    def page(self) -> bytes:
+        return render(self.result, results.primary_report(self.steps), self.explanation).encode()
 
 
 def verify(path: StrPath, *, sha256: str | None = None, lock: StrPath | None = None, replay: bool = False) -> Verified:
@@ -68,7 +69,15 @@ def verify(path: StrPath, *, sha256: str | None = None, lock: StrPath | None = N
     except (BadInput, KeyError, TypeError) as error:
         raise CheckFailed(f"{path} does not verify, because a file is missing or malformed: {error}") from error
     plan = contents.plan
-    notes = code_notes(plan.code, frozen=contents.frozen_code, now_installed=Code.take(*PACKAGES).sha256)
+    installed = Code.take(*PACKAGES).sha256
+    notes = code_notes(plan.code, frozen=contents.frozen_code, now_installed=installed)
+    # Another version may lay the page out otherwise, and can hold it only to its sum.
+    if (
+        plan.kind == "run"
+        and plan.code["sha256"] == installed
+        and not folder.holds(path / REPORT_PAGE, sha256_bytes(contents.page))
+    ):
+        raise CheckFailed(f"{path / REPORT_PAGE} is not the page that the result gives")
     if plan.lock:
         notes += lock_notes(plan.lock, beside=path, lock=lock)
     elif lock is not None:

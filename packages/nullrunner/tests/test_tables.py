@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from custody.errors import BadInput
+from nullrunner.tables import as_text, parse_table, read_table
+
+ROWS = [["007", "1"], ["NA", "0"], ["1.50", "1"], ['Café, "au" lait; noir', "0"], ["two\nlines", "1"]]
+
+
+def saved(delimiter=",", ending="\n", rows=ROWS, **dialect):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, **dialect).writerows([["text", "label"], *rows])
+    return out.getvalue().replace("\r\n", "\n").replace("\n", ending)
+
+
+def cells(name, content, **options):
+    table = parse_table(content if isinstance(content, bytes) else content.encode(), source=name, **options)
+    return [[as_text(row[table.column(key)]) for key in ("text", "label")] for row in table.rows]
+
+
+OBJECTS = [{"text": text, "label": int(label)} for text, label in ROWS]
+LINES = "".join(json.dumps(row) + "\n" for row in OBJECTS)
+WAYS = {
+    "plain.csv": saved(),
+    "bom.csv": "\ufeff" + saved(),
+    "crlf.csv": saved(ending="\r\n"),
+    "cr.csv": saved(ending="\r"),
+    "semicolons.csv": saved(";"),
+    "declared.csv": "sep=;\r\n" + saved(";"),
+    "tabs.csv": saved("\t"),
+    "tabs.tsv": saved("\t"),
+    "CAPITALS.CSV": saved(quoting=csv.QUOTE_ALL),
+    "blank rows.csv": "\n" + saved().replace("NA", ",\n\nNA") + ",\n \n",
+    "title.csv": "My benchmark\n\n" + saved(),
+    "padded title.csv": "My benchmark;\n;\n" + saved(";"),
+    "comment.csv": "# made on Monday, by a script\n" + saved(),
+    "header.csv": saved().replace("text,label", " Text,LABEL "),
+    "spaces.csv": 'text, label\n007, 1\nNA, "0"\n1.50, 1\n"Café, ""au"" lait; noir", 0\n"two\nlines", 1',
+    "joined.csv": saved(rows=ROWS[:2]) + saved(rows=ROWS[2:]),
+    "list.json": json.dumps(OBJECTS, indent=1),
+    "wrapped.json": "\ufeff" + json.dumps({"name": "x", "examples": OBJECTS}),
+    "number.json": json.dumps(OBJECTS).replace('"1.50"', "1.50"),
+    "lines.json": LINES,
+    "list.jsonl": json.dumps(OBJECTS),
+    "crlf.jsonl": LINES.replace("\n", "\r\n\r\n"),
+    "cr.jsonl": LINES.replace("\n", "\r"),
+}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_each_way_of_saving_gives_the_cells_as_typed(name):
+    assert cells(name, WAYS[name]) == ROWS
+
+
+def test_parquet_gives_the_same_cells(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(OBJECTS), tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet").rows == OBJECTS
+    with pytest.raises(BadInput, match="damaged, or was cut short"):
+        cells("a.parquet", (tmp_path / "a.parquet").read_bytes()[:-9])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_legacy_encoding_is_refused_by_name_and_read_when_named(encoding):
+    with pytest.raises(BadInput, match=rf"(?s){encoding}.*--encoding"):
+        cells("a.csv", saved().encode(encoding))
+    assert cells("a.csv", saved().encode(encoding), encoding=encoding) == ROWS
+
+
+def test_what_was_skipped_is_said_and_lines_keep_their_numbers():
+    table = parse_table(WAYS["padded title.csv"].encode(), source="a.csv")
+    assert table.notes == ("Columns are separated by semicolons.", "Line 1 was read as a title, and skipped.")
+    assert table.place(0) == "a.csv, line 4"
+
+
+def test_a_space_that_begins_a_text_is_kept_under_a_plain_header():
+    assert cells("a.csv", "label,text\n1, one\n0, two\n") == [[" one", "1"], [" two", "0"]]
+
+
+def test_a_quotation_mark_in_unquoted_tsv_is_text():
+    assert cells("a.tsv", 'text\tlabel\n"Yes" he said\t1\n5" disk\t0\n') == [['"Yes" he said', "1"], ['5" disk', "0"]]
+
+
+def test_a_unicode_line_break_does_not_end_a_json_line():
+    assert cells("a.jsonl", '{"text": "a\u2028b\x85c", "label": 1}\n') == [["a\u2028b\x85c", "1"]]
+
+
+def test_without_a_header_columns_are_numbered():
+    assert parse_table(b"a,b\nc,d\n", source="a.csv", header=False).rows == [{"1": "a", "2": "b"}, {"1": "c", "2": "d"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "a.csv is empty"),
+        ("a.csv", "text,label\n", "a.csv is empty"),
+        ("a.json", " \n", "a.json is empty"),
+        ("a.csv", "text,label\nSECRET,1\nSECRET,more,0\n", "line 3: expected 2 fields as on line 1, and found 3"),
+        ("a.csv", "text,label\nSECRET,1\nSECRET\n", "line 3: expected 2 fields"),
+        ("a.csv", 'text,label\na,1\n"SECRET,0\nb,1\n', "line 3: a quoted field is not closed"),
+        ("a.csv", "text,text,label\na,b,1\n", "line 1: columns 1 and 2 have the same name"),
+        ("a.csv", "Text,TEXT,label\na,b,1\n", "could be the column 'Text' or 'TEXT'"),
+        ("a.csv", "words,label\na,1\n", "no column 'text'. Its columns are 'words', 'label'"),
+        ("a.tsv", 'text\tlabel\n"SECRET\t1\nb"\t0\n', "line 2: a quotation mark may open a text of several lines"),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": "SECRET\n', "line 3, column 10: not JSON"),
+        ("a.jsonl", '{"text": "a"}\n["SECRET"]\n', "line 2: expected an object"),
+        ("a.jsonl", '{"text": "SECRET", "text": "b"}', "line 1: one object has the same key twice"),
+        ("a.jsonl", '{"text": "SECRET\\ud800"}', "line 1: a text holds a lone surrogate"),
+        ("a.json", '[{"text": "a"}, {"text": 1e999}]', "item 2: a number is infinite"),
+        pytest.param("a.jsonl", '{"text": ' + "9" * 5000 + "}", "line 1: a number has more than 4,300", id="digits"),
+        ("a.json", '{"questions": []}', "an object with one under items, battery"),
+        ("a.xlsx", "PK", "expected a name that ends in .csv"),
+    ],
+)
+def test_a_fault_is_named_with_its_place_and_no_text_is_quoted(name, content, message):
+    with pytest.raises(BadInput) as refusal:
+        cells(name, content)
+    assert message in str(refusal.value)
+    assert "SECRET" not in str(refusal.value)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text(",;|\t\"'\n ab1\u2028é", max_size=8), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_what_pythons_csv_writes_is_read_back_or_refused_but_never_misread(texts, delimiter):
+    rows, name = [[text, "1"] for text in texts], "a.tsv" if delimiter == "\t" else "a.csv"
+    try:
+        assert cells(name, saved(delimiter, rows=rows)) == rows
+    except BadInput as refusal:
+        if delimiter != "\t" or "quotation mark" not in str(refusal):
+            raise
