@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import tracemalloc
@@ -5,7 +6,7 @@ import tracemalloc
 import pytest
 
 from custody import BadInput, CheckFailed, read_pinned, sha256_file
-from custody.pins import MIB, parse_digest, read_regular
+from custody.pins import MIB, parse_digest, read_regular, sha256_stream
 
 from .support import ZEROS, python, sha256, write
 
@@ -26,7 +27,7 @@ def test_published_vectors(tmp_path, data, digest):
 @pytest.mark.parametrize("size", [MIB // 4 - 1, MIB // 4, MIB // 4 + 1, MIB, 9 * MIB + 7])
 def test_streaming_equals_hashing_at_once(tmp_path, size):
     data = random.Random(size).randbytes(size)
-    assert sha256_file(write(tmp_path / "f", data)) == sha256(data)
+    assert sha256_file(write(tmp_path / "f", data)) == sha256(data) == sha256_stream(io.BytesIO(data))
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):

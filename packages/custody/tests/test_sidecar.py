@@ -49,6 +49,8 @@ def test_so_does_a_bare_digest(document, text):
         (D[:-1], "line 1"),
         (f"{D}  OTHER.md\n", "renamed or swapped"),
         (f"{D}  PREREG.md\n{D}  ../PREREG.md\n", "line 2"),
+        (f"{D}  PREREG.md \n", "stray spaces"),
+        (f"{D}  PREREG.md\r{D}  a\r", "CR alone"),
         (f"{D}  PREREG.md/\n", "line 1"),
         (f"{D}  PREREG.md\n".encode("utf-16"), "byte order mark"),
     ],

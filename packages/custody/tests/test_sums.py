@@ -65,6 +65,12 @@ def test_a_file_converted_to_crlf_is_changed_with_that_hint(tmp_path):
     assert problem.startswith("changed: a (Its line endings were converted to CRLF")
 
 
+@pytest.mark.parametrize(("ending", "cause"), [(" \n", "ends with a space"), ("\r", "CR alone")])
+def test_a_list_that_an_editor_spoiled_fails_with_that_hint(tmp_path, ending, cause):
+    lines = [f"{sha256(b'x')}  {write(tmp_path / name, 'x').name}{ending}" for name in "ab"]
+    assert cause in compare_sums(write(tmp_path / "SHA256SUMS", "".join(lines))).problems()[0]
+
+
 @pytest.mark.parametrize(("listed", "copied"), [("NFC", "NFD"), ("NFD", "NFC")])
 def test_a_name_in_another_normalisation_is_a_mismatch_with_that_hint(tmp_path, needs, listed, copied):
     listed, copied = (unicodedata.normalize(form, "café") for form in (listed, copied))

@@ -1,10 +1,12 @@
 """SHA-256 of regular files, and reads that hold a file to its pin."""
 
 import errno
+import functools
 import hashlib
 import os
 import re
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,16 +25,23 @@ def sha256_bytes(data: bytes) -> str:
 
 def sha256_stream(stream: BinaryIO) -> str:
     """Hash from the current position to the end, in constant memory."""
-    digest = hashlib.sha256()
-    while block := stream.read(MIB // 4):
-        digest.update(block)
-    return digest.hexdigest()
+    return _sha256_blocks(stream.read)
 
 
 def sha256_file(path: StrPath, *, no_symlink: bool = False) -> str:
     """Hash a regular file. Nothing is cached: every call reads every byte."""
-    with open_regular(path, no_symlink=no_symlink) as stream:
-        return sha256_stream(stream)
+    descriptor = _open(path, no_symlink=no_symlink, read_only=False)  # a file object costs as much as a small file
+    try:
+        return _sha256_blocks(functools.partial(os.read, descriptor))
+    finally:
+        os.close(descriptor)
+
+
+def _sha256_blocks(read: Callable[[int], bytes]) -> str:
+    digest = hashlib.sha256()
+    while block := read(MIB // 4):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def parse_digest(text: str) -> str:
@@ -44,6 +53,10 @@ def parse_digest(text: str) -> str:
 
 def open_regular(path: StrPath, *, no_symlink: bool = False, read_only: bool = False) -> BinaryIO:
     """Open a regular file. The checks are made on the descriptor, and a FIFO is refused without blocking."""
+    return os.fdopen(_open(path, no_symlink=no_symlink, read_only=read_only), "rb")
+
+
+def _open(path: StrPath, *, no_symlink: bool, read_only: bool) -> int:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if no_symlink else 0))
     except OSError as error:
@@ -60,7 +73,7 @@ def open_regular(path: StrPath, *, no_symlink: bool = False, read_only: bool = F
     if read_only and mode & 0o222:
         os.close(descriptor)
         raise CheckFailed(f"{path} must have no write bits, and has mode {mode & 0o777:04o}: clear them (chmod a-w)")
-    return os.fdopen(descriptor, "rb")
+    return descriptor
 
 
 def read_regular(path: StrPath, *, limit: int, no_symlink: bool = False, read_only: bool = False) -> bytes:

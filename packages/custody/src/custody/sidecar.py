@@ -53,7 +53,10 @@ def read_sidecar(path: Path) -> tuple[dict[str, str], str]:
             return {document: listed[0].sha256}, sha256_bytes(data)
         own = [entry.name for entry in listed if PurePosixPath(entry.name).name == document]
         if not own:
-            raise CheckFailed(f"{path} does not list {document}, but {listed[0].name!r}: it was renamed or swapped")
+            first = listed[0].name
+            stray = first.strip().split("\r")[0].endswith(document) and (first != first.strip() or "\r" in first)
+            cause = "it has stray spaces, or lines that end in CR alone" if stray else "it was renamed or swapped"
+            raise CheckFailed(f"{path} does not list {document}, but {first[:200]!r}: {cause}")
         folder = min(own, key=len).removesuffix(document)
         moved = [dataclasses.replace(entry, name=entry.name.removeprefix(folder)) for entry in listed]
         return by_name(moved, source=str(path)), sha256_bytes(data)

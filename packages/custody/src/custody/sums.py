@@ -87,9 +87,7 @@ def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] =
     extra = [name for name in present if name not in hashes]
     hints = {name: hint for name, hint in changed.items() if hint}
     hints |= dict.fromkeys(_unfinished(extra), "an unfinished write, which may be deleted once its writer has ended")
-    for name in missing:
-        if any(os.path.lexists(folder / unicodedata.normalize(form, name)) for form in ("NFC", "NFD")):
-            hints[name] = "a file's name differs from this only in Unicode normalisation, as after a copy from macOS"
+    hints |= {name: hint for name in missing if (hint := _why_missing(folder, name))}
     return Comparison(len(hashes), tuple(changed), tuple(missing), tuple(extra), hints)
 
 
@@ -121,6 +119,16 @@ def _fault(path: str, expected: str) -> str | None:
         return None if sha256_file(path, no_symlink=True) == expected else line_ending_hint(path, expected)
     except CustodyError as error:
         return str(error)
+
+
+def _why_missing(folder: Path, name: str) -> str:
+    if any(os.path.lexists(f"{folder}/{unicodedata.normalize(form, name)}") for form in ("NFC", "NFD")):
+        return "a file's name differs from this only in Unicode normalisation, as after a copy from macOS"
+    if "\r" in name:
+        return "the list's lines may end in CR alone: save it with LF"
+    if name != name.strip():
+        return "the listed name begins or ends with a space, which is part of it"
+    return ""
 
 
 def _unfinished(names: Iterable[str]) -> list[str]:
