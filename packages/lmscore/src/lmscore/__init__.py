@@ -1,0 +1,24 @@
+"""Exact likelihoods and greedy decoding, under pinned studies. torch is imported only when weights load."""
+
+from lmscore.api import freeze, merge, plan, report, run, verify
+from lmscore.engine.calls import Score
+from lmscore.model import Model, Response, load
+from lmscore.runner.planning import Frozen
+from lmscore.runner.provenance import Sealed
+from lmscore.runner.results import Verified
+
+__all__ = [
+    "Frozen",
+    "Model",
+    "Response",
+    "Score",
+    "Sealed",
+    "Verified",
+    "freeze",
+    "load",
+    "merge",
+    "plan",
+    "report",
+    "run",
+    "verify",
+]

@@ -1,0 +1,25 @@
+"""The `lmscore` command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import lmscore
+from custody.terminal import new_app, run_app
+from lmscore.likelihood.display import show
+from lmscore.likelihood.protocol import LIKELIHOOD
+from lmscore.likelihood.records import Metric
+from lmscore.runner.commands import add_result_commands, add_study_commands
+from lmscore.runner.flags import flag
+
+_FLAGS = {
+    "cases": flag(Path, "Your own cases, as JSON Lines. [default: the contract's six]", metavar="FILE"),
+    "encoding": flag(str, "The encoding of the cases, if it is not UTF-8."),
+    "primary_metric": flag(Metric, "The score that the headline count goes by. [default: normalized]"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = new_app("Teacher-forced likelihoods of fixed candidates, as a sealed result that anyone can check.")
+    add_study_commands(app, LIKELIHOOD, _FLAGS, show)
+    add_result_commands(app, LIKELIHOOD, lmscore.report)
+    run_app(app, "lmscore", arguments)

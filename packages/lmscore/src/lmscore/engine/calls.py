@@ -1,0 +1,116 @@
+"""What goes into the engine and what comes out, and the meter that counts the work as it happens."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Execution = Literal["independent", "shared"]
+Dtype = Literal["float32", "bfloat16", "float16"]
+Device = Literal["cuda", "mps", "cpu"]
+StopReason = Literal["eos", "max_new", "context_limit"]
+Tokens = Sequence[int]
+
+# How far `shared` may lie from `independent`, in log-likelihood a token, in float32.
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    prompt: Tokens
+    candidate: Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class EosScore:
+    """The position after a candidate. `rank` is 1 + the number of tokens that are strictly likelier than EOS."""
+
+    log_likelihood: float
+    rank: int
+    top_id: int
+    top_log_likelihood: float
+    runner_up_log_likelihood: float
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """A teacher-forced candidate: float32 log-likelihoods, one for each of its tokens."""
+
+    token_ids: tuple[int, ...]
+    token_log_likelihoods: tuple[float, ...]
+    eos: EosScore
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self.token_log_likelihoods)
+
+    @property
+    def normalized(self) -> float:
+        return self.total / len(self.token_ids)
+
+
+@dataclass(frozen=True, slots=True)
+class Sampled:
+    """Greedy tokens, with a final EOS if there was one, and by how much each one's logit beat the next best."""
+
+    token_ids: tuple[int, ...]
+    margins: tuple[float, ...]
+    stop_reason: StopReason
+
+    @property
+    def decoded(self) -> tuple[int, ...]:
+        """EOS counts as sampled, not as decoded."""
+        return self.token_ids[:-1] if self.stop_reason == "eos" else self.token_ids
+
+
+@dataclass(frozen=True)
+class Stops:
+    eos_ids: tuple[int, ...]
+    max_new: int
+    context_length: int
+
+    def reason(self, prompt_length: int, sampled: int, last: int) -> StopReason | None:
+        """Why decoding ends with `last` as token number `sampled`, counted from 1; None if it goes on."""
+        if last in self.eos_ids:
+            return "eos"
+        if prompt_length + sampled > self.context_length:  # no position is left to feed it back
+            return "context_limit"
+        return "max_new" if sampled >= self.max_new else None
+
+
+@dataclass
+class Meter:
+    """The first three are the calls as they were asked; the next three are what was really computed."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    forward_calls: int = 0
+    forward_positions: int = 0
+    projected_positions: int = 0
+    advance: Callable[[float], None] = lambda calls: None  # drives a progress bar
+
+    def answered(self, prompt_tokens: int, output_tokens: int, *, calls: int = 1) -> None:
+        self.calls += calls
+        self.prompt_tokens += calls * prompt_tokens
+        self.output_tokens += calls * output_tokens
+
+    def forwarded(self, positions: int) -> None:
+        self.forward_calls += 1
+        self.forward_positions += positions
+
+
+class Engine(Protocol):
+    """Loaded weights on one device, in one execution. It sees token ids, never text."""
+
+    @property
+    def device(self) -> Device: ...
+
+    @property
+    def device_name(self) -> str: ...
+
+    def score(self, pairs: Sequence[Pair], meter: Meter) -> list[Score]: ...
+
+    def decode(
+        self, prompts: Sequence[Tokens], max_new: int, schema: Mapping[str, object] | None, meter: Meter
+    ) -> list[Sampled]: ...

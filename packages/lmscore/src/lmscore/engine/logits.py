@@ -1,0 +1,52 @@
+"""What is read from float32 logits. Every path, ours or transformers', decides here."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from custody import RunFailed
+from lmscore.engine.calls import EosScore
+
+_SPAN = 128
+
+
+def require_usable(logits: Tensor) -> None:
+    """NaN and +inf both reach the maximum, wherever they are."""
+    if not logits.amax(-1).isfinite().all():
+        raise RunFailed("the model gave a NaN or infinite logit, so there is no result. Its weights may be damaged.")
+
+
+def log_probabilities(logits: Tensor) -> Tensor:
+    require_usable(logits)
+    return logits.log_softmax(-1)
+
+
+def finite(values: Tensor) -> list[float]:
+    if not values.isfinite().all():
+        raise RunFailed("the model gave a scored token a probability of zero, and a result holds only finite numbers")
+    return values.tolist()
+
+
+def top_two(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """By row: the best id (the lowest, of a tie), its score and the next best score. Overwrites the best with -inf."""
+    best = _argmax(scores)[:, None]
+    top = scores.gather(1, best)[:, 0]
+    return best[:, 0], top, scores.scatter_(1, best, -math.inf).amax(-1)
+
+
+def eos_scores(log_probs: Tensor, eos_id: int) -> list[EosScore]:
+    """One for each row of [rows, vocab], which this overwrites."""
+    eos = log_probs[:, eos_id].clone()
+    ranks = (log_probs > eos[:, None]).sum(-1, dtype=torch.int32) + 1
+    best, top, second = top_two(log_probs)
+    return list(map(EosScore, finite(eos), ranks.tolist(), best.tolist(), finite(top), finite(second)))
+
+
+def _argmax(scores: Tensor) -> Tensor:
+    """On a CPU torch vectorises `amax` and not `argmax`, so find the best span first."""
+    if scores.shape[1] % _SPAN:
+        return scores.argmax(-1)
+    spans = scores.reshape(len(scores), scores.shape[1] // _SPAN, _SPAN)
+    span = spans.amax(-1).argmax(-1)
+    return span * _SPAN + spans[torch.arange(len(scores), device=scores.device), span].argmax(-1)

@@ -1,0 +1,55 @@
+"""Sequences as a prefix tree, in which a token that several of them share is one node."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmscore.engine.calls import Tokens
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Nodes in depth-first order, so node `a` is `b` or one of its ancestors exactly when `a <= b < ends[a]`."""
+
+    tokens: Indices
+    positions: Indices
+    ends: Indices
+    order: list[int]  # the sequences, as the walk meets them
+    common: list[int]  # how many tokens each of those shares with the one before
+    tails: list[Indices]  # by sequence, the nodes of its last tokens
+
+
+def build_tree(parts: Sequence[tuple[Tokens, Tokens]]) -> Tree:
+    """Each sequence is a head and a rest. Its tail is the head's last token and the rest: the states to be read."""
+    packed = [array("i", head).tobytes() + array("i", rest).tobytes() for head, rest in parts]
+    order = sorted(range(len(parts)), key=packed.__getitem__)
+    tokens, positions, ends = array("q"), array("q"), array("q")
+    path: list[int] = []
+    common, tails = [], [np.empty(0, np.int64)] * len(parts)
+    previous = np.empty(0, np.intc)
+    for index in order:
+        sequence = np.frombuffer(packed[index], np.intc)
+        shared, count = _common_length(previous, sequence), len(tokens)
+        for node in path[shared:]:
+            ends[node] = count
+        path[shared:] = range(count, count + len(sequence) - shared)
+        tokens.extend(sequence[shared:].tolist())
+        positions.extend(range(shared, len(sequence)))
+        ends.extend([0] * (len(sequence) - shared))
+        common.append(shared)
+        tails[index] = np.array(path[len(parts[index][0]) - 1 :])
+        previous = sequence
+    for node in path:
+        ends[node] = len(tokens)
+    return Tree(np.array(tokens), np.array(positions), np.array(ends), order, common, tails)
+
+
+def _common_length(first: NDArray[np.intc], second: NDArray[np.intc]) -> int:
+    length = min(len(first), len(second))
+    different = np.flatnonzero(first[:length] != second[:length])
+    return int(different[0]) if len(different) else length

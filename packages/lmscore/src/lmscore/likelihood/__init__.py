@@ -1,0 +1,1 @@
+"""The candidate-likelihood protocol, on the six cases of its contract or on anyone's own."""

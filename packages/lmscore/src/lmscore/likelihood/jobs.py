@@ -1,0 +1,84 @@
+"""A case as tokens: making it, scoring it, and finding it again in a record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from custody import BadInput
+from lmscore.engine.calls import Engine, Meter, Pair, Score
+from lmscore.likelihood.cases import Case
+from lmscore.likelihood.records import CandidateRecord, CaseRecord, EosRecord
+from lmscore.models.tokenizer import Candidate, Tokenizer
+
+MAX_TOKENS = 30_000_000  # that a result stores: beyond this, it would be too large to read back
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    case: Case
+    prompt_token_ids: list[int]
+    candidates: list[Candidate]
+
+
+def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+    """Every refusal of the first case that has any is named, since its candidates often share one cause."""
+    jobs, stored = [], 0
+    for case in cases:
+        prompt = tokenizer.prompt(case.prompt, where=f"case {case.id!r}")
+        candidates, refusals = [], []
+        for name, text in case.candidates.items():
+            try:
+                candidates.append(tokenizer.candidate(prompt, text, where=f"case {case.id!r}, candidate {name!r}"))
+            except BadInput as error:
+                refusals.append(str(error))
+        if refusals:
+            raise BadInput("\n  ".join(refusals[:10]))
+        stored += len(prompt.token_ids) + sum(len(candidate.token_ids) for candidate in candidates)
+        if stored > MAX_TOKENS:
+            raise BadInput(f"the cases have more than {MAX_TOKENS:,} tokens in all, the limit: split them")
+        jobs.append(Job(case, prompt.token_ids, candidates))
+    return jobs
+
+
+def score(jobs: Sequence[Job], engine: Engine, meter: Meter) -> list[CaseRecord]:
+    pairs = [Pair(job.prompt_token_ids, candidate.token_ids) for job in jobs for candidate in job.candidates]
+    scores = iter(engine.score(pairs, meter))
+    return [
+        CaseRecord(
+            id=job.case.id,
+            kind=job.case.kind,
+            prompt=job.case.prompt,
+            prompt_token_ids=job.prompt_token_ids,
+            correct_class=job.case.correct,
+            candidates=[
+                _candidate_record(name, text, candidate, next(scores))
+                for (name, text), candidate in zip(job.case.candidates.items(), job.candidates, strict=True)
+            ],
+        )
+        for job in jobs
+    ]
+
+
+def recorded_job(record: CaseRecord) -> Job:
+    texts = {candidate["candidate_class"]: candidate["text"] for candidate in record["candidates"]}
+    case = Case(record["id"], record["kind"], record["prompt"], texts, record["correct_class"])
+    candidates = [
+        Candidate(each["candidate_token_ids"], each["candidate_token_texts"]) for each in record["candidates"]
+    ]
+    return Job(case, record["prompt_token_ids"], candidates)
+
+
+def _candidate_record(name: str, text: str, candidate: Candidate, scored: Score) -> CandidateRecord:
+    return CandidateRecord(
+        candidate_class=name,
+        text=text,
+        candidate_token_ids=candidate.token_ids,
+        candidate_token_texts=candidate.pieces,
+        candidate_token_log_likelihoods=list(scored.token_log_likelihoods),
+        eos=EosRecord(
+            log_likelihood=scored.eos.log_likelihood,
+            rank=scored.eos.rank,
+            next_token_top_id=scored.eos.top_id,
+            next_token_top_log_likelihood=scored.eos.top_log_likelihood,
+            next_token_runner_up_log_likelihood=scored.eos.runner_up_log_likelihood,
+        ),
+    )

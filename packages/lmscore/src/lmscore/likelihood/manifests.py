@@ -1,0 +1,63 @@
+"""The two digests that fix what is scored: the candidates as text, and as tokens."""
+
+from collections.abc import Sequence
+
+from custody.strictjson import sha256_json
+from lmscore.likelihood import contract
+from lmscore.likelihood.cases import Case
+from lmscore.likelihood.jobs import Job
+from lmscore.models.files import tokenizer_name
+from lmscore.models.opened import ModelRecord
+
+
+def candidate_manifest_sha256(cases: Sequence[Case], *, of_contract: bool) -> str:
+    """The contract's manifest is a literal, the same whichever model scores it. Other cases name no model at all."""
+    listed = [
+        {
+            "id": case.id,
+            "kind": case.kind,
+            "prompt": case.prompt,
+            "candidates": [{"candidate_class": name, "text": text} for name, text in case.candidates.items()],
+            **({} if of_contract else {"correct_class": case.correct}),
+        }
+        for case in cases
+    ]
+    if not of_contract:
+        return sha256_json({"schema": "candidate_manifest_v1", "cases": listed})
+    return sha256_json(
+        {
+            "schema": "raw260k_updater_candidate_manifest_v1",
+            "source_artifact_sha256": contract.SOURCE_SHA256,
+            "checkpoint_sha256": contract.CHECKPOINT_SHA256,
+            "tokenizer_sha256": contract.TOKENIZER_SHA256,
+            "checkpoint_step": contract.CHECKPOINT_STEP,
+            "eos_token": contract.EOS_TOKEN,
+            "candidate_class_order": contract.CANDIDATE_CLASSES,
+            "cases": listed,
+        }
+    )
+
+
+def tokenized_manifest_sha256(jobs: Sequence[Job], model: ModelRecord, manifest: object, *, of_contract: bool) -> str:
+    listed = [
+        {
+            "id": job.case.id,
+            "kind": job.case.kind,
+            "prompt_token_ids": job.prompt_token_ids,
+            "candidates": [
+                {"candidate_class": name, "candidate_token_ids": candidate.token_ids}
+                for name, candidate in zip(job.case.candidates, job.candidates, strict=True)
+            ],
+        }
+        for job in jobs
+    ]
+    return sha256_json(
+        {
+            "schema": "raw260k_updater_" * of_contract + "tokenized_candidate_manifest_v1",
+            "candidate_manifest_sha256": manifest,
+            "tokenizer_sha256": model["sha256"][tokenizer_name(model["sha256"])],
+            "eos_token": model["eos_tokens"][0],
+            "eos_token_id": model["eos_token_ids"][0],
+            "cases": listed,
+        }
+    )

@@ -1,0 +1,159 @@
+"""The candidate-likelihood protocol, as the runner calls it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from custody import BadInput
+from custody.pins import StrPath
+from custody.result import require_same
+from custody.text import decode_text
+from lmscore.engine.calls import Engine, Meter
+from lmscore.likelihood import audit, contract
+from lmscore.likelihood import jobs as scoring
+from lmscore.likelihood.cases import MAX_CASES_BYTES, Case, contract_cases, parse_cases
+from lmscore.likelihood.diagnose import HIERARCHY, SCORES, diagnose, summarize
+from lmscore.likelihood.jobs import Job
+from lmscore.likelihood.ledger import counted_ledger, logical_ledger
+from lmscore.likelihood.manifests import candidate_manifest_sha256, tokenized_manifest_sha256
+from lmscore.likelihood.records import Bindings, CaseRecord, Derived, Metric
+from lmscore.likelihood.source import check_source
+from lmscore.models.files import checkpoint_sha256, tokenizer_name
+from lmscore.models.opened import ModelRecord
+from lmscore.models.spec import changed
+from lmscore.models.tokenizer import Tokenizer
+from lmscore.runner.inputs import Inputs
+from lmscore.runner.options import ModelOptions
+from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.provenance import Provenance, is_partial
+from lmscore.runner.study import Pin
+
+_MANIFEST, _TOKENIZED = "candidate_manifest_sha256", "tokenized_candidate_manifest_sha256"
+
+
+class Options(ModelOptions, total=False):
+    cases: StrPath | None
+    encoding: str | None
+    primary_metric: Metric | None
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="name", tag="candidate_likelihood"):
+    cases: Literal["contract", "file"] = "file"
+    encoding: str = "utf-8"
+    primary_metric: Metric = "normalized"
+
+
+class Likelihood(Protocol[Settings]):
+    package = "lmscore"
+    settings = Settings
+    options = Options
+    input_paths = ("source", "cases")
+    record = CaseRecord
+    cases_pin = _MANIFEST
+    hashes_again = False  # the contract allows one hash pass a file
+    contract_sha256 = "8045f0d7a7834e27258db418098f2274f1f5d30583f2f7ce8b39227310a524ed"
+    contract_schema = "raw260k_updater_candidate_likelihood_v1"
+
+    def adjusted(self, settings: Settings, options: Mapping[str, Any]) -> Settings:
+        cases = "file" if "cases" in options else None
+        return changed(
+            settings, cases=cases, encoding=options.get("encoding"), primary_metric=options.get("primary_metric")
+        )
+
+    def read_cases(self, settings: Settings, inputs: Inputs) -> list[Case]:
+        of_contract = settings.cases == "contract"
+        if ("cases" if of_contract else "source") in inputs.paths:
+            raise BadInput(
+                "--source is the evidence for the contract's six cases, and does not go with a file of cases"
+            )
+        if of_contract:
+            if "source" in inputs.paths or "source_sha256" in inputs.pins:
+                check_source(inputs)
+            cases = contract_cases()
+        else:
+            data, source = inputs.read("cases", limit=MAX_CASES_BYTES), str(inputs.paths["cases"])
+            remedy = "Save it as UTF-8, or name its encoding with --encoding"
+            text = decode_text(data, source=source, encoding=settings.encoding, remedy=remedy)
+            cases, warnings = parse_cases(text, source=source)
+            inputs.warnings += warnings
+            inputs.rows_read += len(cases)
+        inputs.bind(_MANIFEST, candidate_manifest_sha256(cases, of_contract=of_contract))
+        return cases
+
+    def tokenize(self, settings: Settings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+        return scoring.tokenize(cases, tokenizer)
+
+    def bind_tokens(self, settings: Settings, jobs: Sequence[Job], model: ModelRecord, inputs: Inputs) -> None:
+        for name, value in _token_pins(settings, jobs, model, inputs.found[_MANIFEST]).items():
+            inputs.bind(name, value)
+
+    def calls(self, jobs: Sequence[Job]) -> int:
+        return sum(len(job.candidates) for job in jobs)
+
+    def planned_ledger(self, jobs: Sequence[Job], inputs: Inputs) -> Mapping[str, object]:
+        return logical_ledger(jobs, inputs.rows_read)
+
+    def execute(self, jobs: Sequence[Job], tokenizer: Tokenizer, engine: Engine, meter: Meter) -> list[CaseRecord]:
+        return scoring.score(jobs, engine, meter)
+
+    def derive(self, settings: Settings, provenance: Provenance, records: Sequence[CaseRecord]) -> Derived:
+        model, inputs, partial = provenance["model"], provenance["inputs"], is_partial(provenance)
+        audit.require_coherent(records, model)
+        jobs = [scoring.recorded_job(record) for record in records]
+        if not partial:  # the manifests cover all cases, so a shard's are checked when it is merged
+            cases, of_contract = [job.case for job in jobs], settings.cases == "contract"
+            if of_contract:
+                require_same(
+                    [contract.CORRECT_CLASS] * len(cases), [case.correct for case in cases], at="correct_class"
+                )
+            manifest = candidate_manifest_sha256(cases, of_contract=of_contract)
+            pins = {_MANIFEST: manifest, **_token_pins(settings, jobs, model, manifest)}
+            require_same({**inputs, **pins}, inputs, at="going by the rows, inputs")
+        eos_token, eos_token_id = model["eos_tokens"][0], model["eos_token_ids"][0]
+        rows = [diagnose(record, eos_token=eos_token, eos_token_id=eos_token_id) for record in records]
+        independent = provenance["study"].get("run", {}).get("execution") == "independent"
+        source = inputs.get("source_sha256", inputs.get("cases_sha256"))
+        return Derived(
+            rows=rows,
+            summary=None if partial else summarize(rows, settings.primary_metric),
+            resource_ledger=counted_ledger(jobs, provenance["counted"], independent=independent),
+            bindings=Bindings(
+                source_artifact_sha256=None if source is None else str(source),
+                candidate_manifest_sha256=str(inputs.get(_MANIFEST)),
+                tokenized_candidate_manifest_sha256=str(inputs.get(_TOKENIZED)),
+                checkpoint_sha256=checkpoint_sha256(model["sha256"]),
+                checkpoint_step=model["step"],
+                tokenizer_sha256=model["sha256"][tokenizer_name(model["sha256"])],
+                eos_token=eos_token,
+                eos_token_id=eos_token_id,
+            ),
+            claim_status="development_diagnostic_only" if settings.cases == "contract" else "fixed_candidates_only",
+            decision_rule={
+                "primary_metric": SCORES[settings.primary_metric],
+                "hierarchy": [f"{name}: {condition}" for name, condition in HIERARCHY.items()],
+                "ties": "a tie is not a unique win",
+            },
+        )
+
+    def recorded_cases(self, records: Sequence[CaseRecord]) -> list[Case]:
+        return [scoring.recorded_job(record).case for record in records]
+
+    def replay(
+        self,
+        stored: Sequence[CaseRecord],
+        jobs: Sequence[Job],
+        tokenizer: Tokenizer,
+        engine: Engine,
+        meter: Meter,
+        tolerance: float,
+    ) -> Replay:
+        return audit.compare(stored, scoring.score(jobs, engine, meter), tolerance)
+
+
+def _token_pins(settings: Settings, jobs: Sequence[Job], model: ModelRecord, manifest: Pin) -> dict[str, Pin]:
+    tokenized = tokenized_manifest_sha256(jobs, model, manifest, of_contract=settings.cases == "contract")
+    return {"eos_token_id": model["eos_token_ids"][0], _TOKENIZED: tokenized}
+
+
+LIKELIHOOD = Likelihood()

@@ -1,0 +1,71 @@
+"""The last step before the work: preflight the device, then and only then load the weights. This imports torch."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from custody import CheckFailed
+from lmscore.engine import constrain
+from lmscore.engine.calls import Device, Execution, Meter, Pair, Sampled, Score, Stops, Tokens
+from lmscore.engine.device import choose_device, exact_arithmetic, preflight
+from lmscore.engine.network import DecoderNetwork, Network, decode
+from lmscore.engine.walk import Budget
+from lmscore.engine.weights import load_raw, load_safetensors
+from lmscore.models.files import RAW_CHECKPOINT
+from lmscore.models.hub import CONFIG
+from lmscore.models.opened import OpenModel
+from lmscore.models.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class TorchEngine:
+    network: Network
+    tokenizer: Tokenizer
+    execution: Execution
+    device: Device
+    device_name: str
+
+    def score(self, pairs: Sequence[Pair], meter: Meter) -> list[Score]:
+        with exact_arithmetic(self.device):
+            return self.network.score(pairs, self.tokenizer.eos_ids[0], self.execution, meter) if pairs else []
+
+    def decode(
+        self, prompts: Sequence[Tokens], max_new: int, schema: Mapping[str, object] | None, meter: Meter
+    ) -> list[Sampled]:
+        matcher = None if schema is None else constrain.compile_schema(schema, self._vocabulary)
+        stops = Stops(self.tokenizer.eos_ids, max_new, self.tokenizer.context_length)
+        with exact_arithmetic(self.device):
+            return decode(self.network, prompts, matcher, stops, self.execution, meter) if prompts else []
+
+    @functools.cached_property
+    def _vocabulary(self) -> constrain.Vocabulary:
+        text, eos_ids = self.tokenizer.vocabulary.to_str(), self.tokenizer.eos_ids
+        return constrain.read_vocabulary(text, vocab_size=self.network.vocab_size, eos_ids=eos_ids)
+
+
+def load_engine(model: OpenModel, devices: Sequence[Device]) -> TorchEngine:
+    device = choose_device(devices)
+    device_name = preflight(device)
+    model.events["preflight_allocations"] += 1
+    with exact_arithmetic(device):
+        network = _network(model, device)
+    model.events["model_loads"] += 1
+    model.files.require_untouched()
+    return TorchEngine(network, model.tokenizer, model.run.execution, device, device_name)
+
+
+def _network(model: OpenModel, device: Device) -> Network:
+    files, shape, dtype = model.files, model.card.shape, model.run.dtype
+    if shape is None:
+        from lmscore.engine.hf import load_hf
+
+        return load_hf(files.paths[CONFIG].parent, device=device, dtype=dtype)
+    if RAW_CHECKPOINT in files.weights:
+        source = str(files.paths[RAW_CHECKPOINT])
+        decoder, step = load_raw(files.weights[RAW_CHECKPOINT], source=source, device=device, dtype=dtype)
+        if (step, decoder.shape) != (model.card.step, shape):
+            raise CheckFailed(f"once loaded, {source} reports another step or cfg than was read from it before")
+    else:
+        source = str(files.paths[CONFIG].parent)
+        decoder = load_safetensors(files.weights, shape, source=source, device=device, dtype=dtype)
+    return DecoderNetwork(decoder, Budget.of(decoder.device))

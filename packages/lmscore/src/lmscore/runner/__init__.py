@@ -1,0 +1,1 @@
+"""Running a model study, written once for every protocol: load, pin, plan, freeze, run, seal, verify."""

@@ -1,0 +1,65 @@
+"""The flags of the model commands, stated once for all subcommands of both."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from custody.terminal import JsonFlag
+from lmscore.engine.calls import Dtype, Execution
+
+
+def flag(kind: Any, help: str, *names: str, metavar: str | None = None) -> Any:
+    """A flag that is None when it is left out, so that a study can tell it from a choice."""
+    return Annotated[kind | None, typer.Option(*names, help=help, metavar=metavar, show_default=False)]
+
+
+def with_flags(flags: Mapping[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Show typer these flags, and `--json`, in the place of a command's `**options`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [
+            each for each in inspect.signature(command).parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD
+        ]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in flags.items()]
+        added.append(inspect.Parameter("json", keyword, default=False, annotation=JsonFlag))
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        return command
+
+    return decorate
+
+
+_DEVICE = Literal["auto", "cuda", "mps", "cpu"]
+_RAW = {
+    "ckpt": flag(Path, "A raw checkpoint.", metavar="FILE"),
+    "tokenizer": flag(Path, "The raw checkpoint's tokenizer.", metavar="FILE"),
+}
+OUT = {"out": flag(Path, "A new file. [default: a fresh name under artifacts/]", metavar="FILE")}
+STUDY = {
+    "study": flag(str, "smollm2, raw260k or a study file. Without it, flags adjust smollm2.", metavar="NAME|FILE"),
+    "model": flag(str, "A model on the Hugging Face hub, or its folder.", metavar="ID|DIR"),
+    "revision": flag(str, "The model's branch, tag or commit on the hub."),
+    **_RAW,
+    "source": flag(Path, "The contract's pinned source file.", metavar="FILE"),
+    **OUT,
+    "device": flag(_DEVICE, "auto takes CUDA, then MPS, then the CPU if the study allows it."),
+    "execution": flag(Execution, "shared is the tuned path; independent shares nothing between calls."),
+    "dtype": flag(Dtype, "Of the weights and activations. Log-softmax is float32 always."),
+    "add_bos": flag(bool, "Put the model's BOS token before each prompt.", "--add-bos/--no-add-bos"),
+    "chat": flag(bool, "Wrap each prompt in the model's chat template.", "--chat/--no-chat"),
+    "eos": flag(list[str], "An EOS token or its id. Repeatable; the first is the one scored.", metavar="TOKEN"),
+}
+SHARD = {"shard": flag(str, "Run part I of N, from 0. --out is then a folder, unless it ends in .json.", metavar="I/N")}
+VERIFY = {
+    "sha256": flag(str, "The digest that the run printed.", metavar="DIGEST"),
+    "lock": flag(Path, "Where the result's lock is now, to look for late deviations.", metavar="DIR"),
+    "replay": flag(bool, "Run the model again, and report the largest difference.", "--replay"),
+    "tolerance": flag(float, "What a replay allows, a token. [default: 0.0001]"),
+    "model": flag(Path, "Where the model's folder is now, for a replay.", metavar="DIR"),
+    **_RAW,
+    "device": flag(_DEVICE, "For a replay. [default: the result's]"),
+}

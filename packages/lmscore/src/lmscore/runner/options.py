@@ -1,0 +1,129 @@
+"""From options to the study that runs. A named study refuses a flag that would change it; the default adjusts."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypedDict
+
+from msgspec.structs import replace
+
+from custody import BadInput, Lock, find_lock
+from custody.pins import StrPath
+from custody.result import first_difference
+from lmscore.engine.calls import Device, Dtype, Execution
+from lmscore.models.opened import MODEL_PATHS, is_raw
+from lmscore.models.spec import ModelSpec, changed, is_folder, wanted_devices
+from lmscore.runner.protocol import Protocol
+from lmscore.runner.study import SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
+
+
+class ModelOptions(TypedDict, total=False):
+    """The flags of both model commands. None is the same as left out."""
+
+    study: StrPath | None
+    model: StrPath | None
+    revision: str | None
+    ckpt: StrPath | None
+    tokenizer: StrPath | None
+    source: StrPath | None
+    out: StrPath | None
+    device: Device | Literal["auto"] | None
+    execution: Execution | None
+    dtype: Dtype | None
+    add_bos: bool | None
+    chat: bool | None
+    eos: str | Sequence[str | int] | None
+    shard: str | None
+
+
+@dataclass(frozen=True)
+class Choice(Generic[S]):
+    """`located` is None once flags have changed the default study."""
+
+    study: Study[S]
+    located: Located | None
+    lock: Lock | None
+    paths: dict[str, Path]
+    devices: tuple[Device, ...]
+    chat_if_any: bool
+
+
+def given_options(protocol: Protocol[S], options: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := sorted(options.keys() - protocol.options.__annotations__.keys()):
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+    if empty := [name for name, value in options.items() if value == ""]:  # as from a shell variable that is not set
+        raise BadInput(f"{_flag(empty[0])} is empty")
+    return {name: value for name, value in options.items() if value is not None and value != []}
+
+
+def choose(protocol: Protocol[S], options: Mapping[str, Any]) -> Choice[S]:
+    named = "study" in options
+    located = read_study_file(options.get("study", SHIPPED[0]), protocol.package)
+    lock = find_lock(located.path, sha256=located.file["sha256"])
+    base = parse_study(located.file, protocol.settings)
+    paths = _paths(protocol, base, located, options)
+    if named:
+        _refuse_conflicts(protocol, base, options)
+    study = _adjusted(protocol, base, options, named=named)
+    devices = wanted_devices(options.get("device"), study.run.devices)
+    if study == base:
+        return Choice(study, located, lock, paths, devices, chat_if_any=False)
+    # The model's own pins still hold, if it is the same model. Those of the inputs followed from the old settings.
+    study = replace(study, name="exploratory", pins={})
+    return Choice(study, None, None, paths, devices, chat_if_any="chat" not in options)
+
+
+def relocated(paths: Mapping[str, Path], options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Path]:
+    return {**paths, **{name: Path(options[name]) for name in names if options.get(name) is not None}}
+
+
+def _paths(protocol: Protocol[S], base: Study[S], located: Located, options: Mapping[str, Any]) -> dict[str, Path]:
+    known = (*MODEL_PATHS, *protocol.input_paths)
+    if unknown := sorted(base.paths.keys() - set(known)):
+        raise BadInput(f"{located.path}: [paths] has the key {unknown[0]!r}, and knows only {', '.join(known)}")
+    if "model" in options and options.keys() & {"ckpt", "tokenizer"}:
+        raise BadInput("name the model either by --model, or by --ckpt and --tokenizer")
+    on_hub = "model" in options and not is_folder(options["model"])
+    if "revision" in options and not on_hub and options.keys() & set(MODEL_PATHS):
+        raise BadInput("--revision goes with the id of a model on the hub, not with a folder or a checkpoint")
+    stated = {name: located.folder / place for name, place in base.paths.items()}
+    return relocated(stated, options, [name for name in known if name != "model" or not on_hub])
+
+
+def _refuse_conflicts(protocol: Protocol[S], base: Study[S], options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        alone = _adjusted(protocol, base, {name: value}, named=True)
+        if alone != base:
+            reason = first_difference(fixed_part(base), fixed_part(alone))
+            if name in MODEL_PATHS:
+                reason = "it fixes " + (base.model.id or "a model of another kind, or in a folder")
+            raise BadInput(
+                f"{_flag(name)} conflicts with the study {options['study']}: {reason}. "
+                "Leave out the flag, or leave out --study for an exploratory run."
+            )
+
+
+def _adjusted(protocol: Protocol[S], base: Study[S], options: Mapping[str, Any], *, named: bool) -> Study[S]:
+    model = _model(base, options, named=named)
+    run = base.run if model == base.model else replace(base.run, eos=())
+    flags = {name: options.get(name) for name in ("execution", "dtype", "add_bos", "chat", "eos")}
+    if isinstance(flags["eos"], str):
+        flags["eos"] = [flags["eos"]]
+    return replace(base, model=model, run=changed(run, **flags), protocol=protocol.adjusted(base.protocol, options))
+
+
+def _model(base: Study[S], options: Mapping[str, Any], *, named: bool) -> ModelSpec:
+    """Under a named study, a path only says where the pinned model lies."""
+    spec, raw = base.model, is_raw(base.model, base.paths)
+    if options.keys() & {"ckpt", "tokenizer"}:
+        return spec if named and raw else ModelSpec()
+    if "model" in options and is_folder(options["model"]):
+        return spec if named and not raw else ModelSpec()
+    model = os.fspath(options["model"]) if "model" in options else spec.id
+    revision = options.get("revision", spec.revision if model == spec.id else None)
+    return spec if (model, revision) == (spec.id, spec.revision) else ModelSpec(model, revision)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,75 @@
+"""`report`: one self-contained page, made only from results that verify, side by side where there are several."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from custody import BadInput, check_output, seal_bytes
+from custody.page import stylesheet
+from custody.pins import StrPath
+from custody.result import first_difference, fresh_name
+from custody.terminal import printable
+from lmscore.runner.protocol import Protocol
+from lmscore.runner.results import Verified, listed, verify
+from lmscore.runner.study import S
+
+MAX_RESULTS = 200
+
+
+def report(
+    protocol: Protocol[S],
+    paths: StrPath | Sequence[StrPath],
+    context: Callable[[Sequence[Verified]], Mapping[str, Any]],
+    *,
+    out: StrPath | None,
+) -> Path:
+    """Fills the package's `templates/NAME.html.jinja` with `runs`, `labels` and what `context` makes of the runs."""
+    target = Path(fresh_name(f"{protocol.name}_report", ".html") if out is None else out)
+    check_output(target)
+    runs = _side_by_side(protocol, listed(paths))
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in (protocol.package, "lmscore")])
+    pages = jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    template = pages.get_template(f"{protocol.name}.html.jinja")
+    page = template.render(runs=runs, labels=_labels(runs), stylesheet=stylesheet(), **context(runs))
+    seal_bytes(target, page.encode())
+    return target
+
+
+def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath]) -> list[Verified]:
+    if not 1 <= len(paths) <= MAX_RESULTS:
+        raise BadInput(f"a report takes 1 to {MAX_RESULTS} results, and was given {len(paths)}")
+    runs = list({run.sha256: run for run in (verify(protocol, path) for path in paths)}.values())
+
+    def study_of(run: Verified) -> dict[str, object]:
+        return {**run.result["study"]["protocol"], protocol.cases_pin: run.result["inputs"][protocol.cases_pin]}
+
+    for run in runs:
+        if run.result["summary"] is None:
+            raise BadInput(f"{run.path} is one shard of several: `merge` them first")
+        if difference := first_difference(study_of(runs[0]), study_of(run)):
+            raise BadInput(f"{run.path} is of another study than {runs[0].path}, as {difference}: report them apart")
+    return sorted(runs, key=lambda run: (run.result["model"]["step"] or 0, run.result["model"]["name"]))
+
+
+def _labels(runs: Sequence[Verified]) -> list[str]:
+    """By model and step, and by file where those do not tell two runs apart."""
+    models = [run.result["model"] for run in runs]
+    labels = [model["name"] + ("" if model["step"] is None else f", step {model['step']:,}") for model in models]
+    return [
+        label if labels.count(label) == 1 else f"{label} ({run.path.name}, {run.sha256[:8]})"
+        for label, run in zip(labels, runs, strict=True)
+    ]
+
+
+def _visible(value: object) -> object:
+    """A control or direction character shows as its escape, so that it can neither hide nor reorder text."""
+    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value

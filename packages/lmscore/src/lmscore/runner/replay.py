@@ -1,0 +1,71 @@
+"""`verify`, and its `--replay`: run the recorded model again, on the recorded cases."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+from custody import BadInput, CheckFailed
+from custody.pins import StrPath
+from custody.result import require_same
+from lmscore.engine.calls import TOLERANCE, Device, Meter
+from lmscore.models.opened import MODEL_PATHS, open_model
+from lmscore.models.spec import DEVICES, ModelSpec, wanted_devices
+from lmscore.runner import results
+from lmscore.runner.options import relocated
+from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.running import UNWATCHED, Watcher, load_with_torch
+from lmscore.runner.study import S, to_study
+
+
+class VerifyOptions(TypedDict, total=False):
+    """All after `replay` serve it: where the model's files are now, and the device, by default the result's."""
+
+    sha256: str | None
+    lock: StrPath | None
+    replay: bool
+    tolerance: float | None
+    model: StrPath | None
+    ckpt: StrPath | None
+    tokenizer: StrPath | None
+    device: Device | Literal["auto"] | None
+
+
+def verify(
+    protocol: Protocol[S], path: StrPath, options: Mapping[str, Any], *, watcher: Watcher = UNWATCHED
+) -> results.Verified:
+    if unknown := sorted(options.keys() - VerifyOptions.__annotations__.keys()):
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+    idle = [name for name in ("tolerance", *MODEL_PATHS, "device") if options.get(name) is not None]
+    if idle and not options.get("replay"):
+        raise BadInput(f"--{idle[0]} serves only --replay: add that, or leave it out")
+    verified = results.verify(protocol, path, sha256=options.get("sha256"), lock=options.get("lock"))
+    if not options.get("replay"):
+        return verified
+    replay = _replay(protocol, verified, options, watcher)
+    if replay.failure:
+        raise CheckFailed(
+            f"{path} does not replay: {replay.failure}\n  {replay.differing_calls} of {replay.calls} calls differ, "
+            f"and the largest difference is {replay.largest_difference:.3g}."
+        )
+    return dataclasses.replace(verified, replay=replay)
+
+
+def _replay(protocol: Protocol[S], verified: results.Verified, options: Mapping[str, Any], watcher: Watcher) -> Replay:
+    tolerance = TOLERANCE if options.get("tolerance") is None else options["tolerance"]
+    if not 0 <= tolerance < float("inf"):
+        raise BadInput(f"--tolerance must be a finite number, 0 or more, and is {tolerance}")
+    provenance, records = results.taken_apart(protocol, verified.result)
+    study, recorded = to_study(provenance["study"], protocol.settings, "study"), provenance["model"]
+    spec = ModelSpec(recorded["id"], recorded["revision"], sha256=recorded["sha256"])
+    places = {name: verified.path.parent / place for name, place in provenance["paths"].items()}
+    devices = wanted_devices(options.get("device") or provenance["device"], DEVICES)
+    with contextlib.ExitStack() as stack:
+        model = open_model(spec, study.run, relocated(places, options, MODEL_PATHS), stack)
+        if not model.files.weights:
+            raise BadInput("the replay needs the raw checkpoint: pass --ckpt FILE")
+        require_same({**model.record, "name": recorded["name"]}, recorded, at="model")
+        jobs = protocol.tokenize(study.protocol, protocol.recorded_cases(records), model.tokenizer)
+        with watcher.progress(f"Replaying {recorded['name']}", protocol.calls(jobs)) as advance:
+            engine = load_with_torch(model, devices)
+            return protocol.replay(records, jobs, model.tokenizer, engine, Meter(advance=advance), tolerance)

@@ -1,0 +1,113 @@
+"""A result is a function of its provenance and its raw records. `run`, `merge` and `verify` all call that function."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from custody import BadInput, CheckFailed
+from custody.pins import StrPath, sha256_bytes
+from custody.result import Code, code_notes, lock_notes, read_result, require_same, standing
+from custody.strictjson import sha256_json
+from lmscore.models.files import tokenizer_name
+from lmscore.models.opened import require_pins
+from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.provenance import Provenance, cases_of, is_partial, shard_digest
+from lmscore.runner.study import S, Study, StudyFile, fixed_part, parse_study, to_study
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A result that holds. `notes` are facts that a reader should know, such as a late deviation."""
+
+    path: Path
+    sha256: str
+    result: dict[str, Any]
+    notes: tuple[str, ...]
+    replay: Replay | None = None
+
+
+def listed(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+
+
+def is_contract(protocol: Protocol[S], file: StudyFile | None) -> bool:
+    return file is not None and file["sha256"] == protocol.contract_sha256
+
+
+def schema_of(protocol: Protocol[S], file: StudyFile | None, *, partial: bool) -> str:
+    if partial:
+        return f"{protocol.name}_shard_v1"
+    return protocol.contract_schema if is_contract(protocol, file) else f"{protocol.name}_v1"
+
+
+def assemble(protocol: Protocol[S], provenance: Provenance, records: Sequence[Any]) -> dict[str, Any]:
+    study = _checked_study(protocol, provenance)
+    case_count = provenance["inputs"].get("case_count")
+    if not isinstance(case_count, int) or not 0 < case_count < 1 << 31:
+        raise CheckFailed("the result does not verify: inputs.case_count is no count of cases")
+    require_same(
+        len(range(case_count)[cases_of(provenance["shard"], case_count)]), len(records), at="the count of rows"
+    )
+    # The two digests come last, so that `verify` names a field rather than a digest where it can.
+    return {
+        "schema": schema_of(protocol, provenance["study_file"], partial=is_partial(provenance)),
+        "execution": study.run.execution,
+        "dtype": study.run.dtype,
+        **provenance,
+        **protocol.derive(study.protocol, provenance, records),
+        "records_sha256": sha256_json(records),
+        "provenance_sha256": sha256_json(provenance),
+    }
+
+
+def taken_apart(protocol: Protocol[S], result: dict[str, Any]) -> tuple[Provenance, list[Any]]:
+    try:
+        rows = msgspec.defstruct("Rows", [("rows", list[protocol.record])])  # type: ignore[name-defined]
+        return msgspec.convert(result, Provenance), msgspec.convert(result, rows).rows  # type: ignore[attr-defined]
+    except msgspec.ValidationError as error:
+        raise CheckFailed(f"the result does not verify: {str(error).replace('`$.', '`')}") from error
+
+
+def verify(protocol: Protocol[S], path: StrPath, *, sha256: str | None = None, lock: StrPath | None = None) -> Verified:
+    schemas = (protocol.contract_schema, *(schema_of(protocol, None, partial=partial) for partial in (False, True)))
+    result, digest = read_result(path, schemas=schemas, sha256=sha256)
+    try:
+        provenance, records = taken_apart(protocol, result)
+        require_same(assemble(protocol, provenance, records), result)
+        frozen, installed = provenance["study"].get("code_sha256"), Code.take(*protocol.packages).sha256
+        notes = code_notes(provenance["code"], frozen=frozen, now_installed=installed)
+    except (BadInput, CheckFailed) as error:
+        raise CheckFailed(f"{path}: {error}") from error
+    if provenance["lock"]:
+        notes += lock_notes(provenance["lock"], beside=Path(path).parent, lock=lock)
+    elif lock is not None:
+        raise CheckFailed(f"{path} was not run under a lock: its standing is {provenance['standing']}")
+    return Verified(Path(path), digest, result, tuple(notes))
+
+
+def _checked_study(protocol: Protocol[S], provenance: Provenance) -> Study[S]:
+    """The study that a result embeds, once all that the result says it found is held to it."""
+    study, file = to_study(provenance["study"], protocol.settings, "study"), provenance["study_file"]
+    if file:
+        require_same(sha256_bytes(file["text"].encode()), file["sha256"], at="study_file.sha256")
+        require_same(fixed_part(parse_study(file, protocol.settings)), fixed_part(study), at="study")
+    locked = provenance["lock"] is not None
+    require_same(standing(pinned=file is not None, locked=locked), provenance["standing"], at="standing")
+    model = provenance["model"]
+    if tokenizer_name(model["sha256"]) not in model["sha256"] or not (model["eos_tokens"] and model["eos_token_ids"]):
+        raise CheckFailed("the result does not verify: model names no tokenizer, or no EOS")
+    require_pins(study.model, model)
+    require_same({**provenance["inputs"], **study.pins}, provenance["inputs"], at="inputs")
+    require_same(study.run.chat, model["chat"] is not None, at="whether model.chat is set")
+    require_same(study.run.add_bos, model["bos_token_id"] is not None, at="whether model.bos_token_id is set")
+    if provenance["device"] not in study.run.devices:
+        raise CheckFailed(f"the result does not verify: device is {provenance['device']}, which its study forbids")
+    if shard := provenance["shard"]:
+        require_same(shard_digest(provenance, shard["count"]), shard["digest"], at="shard.digest")
+        if shard["index"] >= shard["count"] or is_contract(protocol, file):
+            raise CheckFailed("the result does not verify: its study has no such shard")
+    return study
