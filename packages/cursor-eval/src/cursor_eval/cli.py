@@ -1,0 +1,40 @@
+"""The `cursor-eval` command."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import cursor_eval
+from cursor_eval.display import show
+from cursor_eval.protocol import OPERATION_CURSOR
+from cursor_eval.records import Decode
+from custody.terminal import new_app, print_json, run_app, say
+from lmscore.runner.commands import add_result_commands, add_study_commands
+from lmscore.runner.flags import OUT, flag, with_flags
+
+_FLAGS = {
+    "arms": flag(str, "a: source and step; b: suffix; c: suffix and state. [default: all]", metavar="all|a,b,c"),
+    "decode": flag(Decode, "constrained decodes under each arm's JSON Schema. [default: strict]"),
+}
+
+
+@with_flags(OUT)
+def board(*, json: bool, out: Path | None) -> None:
+    """Generate the seeded board, hold it to its hashes, and seal it."""
+    written = cursor_eval.write_board(out=out)
+    if json:
+        print_json(written)
+    else:
+        say(*(f"{name:<24}{value}" for name, value in written.items()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = new_app("The operation-cursor diagnostic. Without a subcommand, this is `run`: see `cursor-eval run --help`.")
+    add_study_commands(app, OPERATION_CURSOR, _FLAGS, show)
+    add_result_commands(app, OPERATION_CURSOR, cursor_eval.report)
+    app.command()(board)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # Not a typer callback, which would let `--study X freeze` freeze the wrong study.
+    if not words or (words[0].startswith("-") and words[0] != "--help"):
+        words.insert(0, "run")
+    run_app(app, "cursor-eval", words)

@@ -1,0 +1,118 @@
+"""The operation-cursor protocol, as lmscore's runner calls it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cursor_eval import audit, board, evaluate
+from cursor_eval.arms import MAX_NEW, parse_arms
+from cursor_eval.board import Case
+from cursor_eval.evaluate import Job
+from cursor_eval.ledger import ledger
+from cursor_eval.records import CaseRecord, Derived
+from cursor_eval.settings import Options, Settings
+from cursor_eval.summary import Step, best_constants, summarize
+from custody import strict_json
+from custody.pins import MIB, sha256_bytes
+from custody.result import require_same
+from custody.strictjson import file_json
+from lmscore.engine.calls import Engine, Meter
+from lmscore.models.opened import ModelRecord
+from lmscore.models.spec import changed
+from lmscore.models.tokenizer import Tokenizer
+from lmscore.runner.inputs import Inputs
+from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.provenance import Provenance, cases_of, is_partial
+
+_BOARD = {"source_sha256": board.SOURCE_SHA256, "rows_sha256": board.ROWS_SHA256, "subset_sha256": board.SUBSET_SHA256}
+
+
+class OperationCursor(Protocol[Settings]):
+    package = "cursor_eval"
+    settings = Settings
+    options = Options
+    input_paths = ("source",)
+    record = CaseRecord
+    cases_pin = "subset_sha256"
+    hashes_again = True
+    contract_sha256 = "b331786e50d3ad8fb7e82cc3cdd771f198920869f3786684e0a48c1c4b83db4e"
+    contract_schema = "raw260k_operation_cursor_v1"
+
+    def adjusted(self, settings: Settings, options: Mapping[str, Any]) -> Settings:
+        arms = parse_arms(options["arms"]) if "arms" in options else None
+        return changed(settings, arms=arms, decode=options.get("decode"))
+
+    def read_cases(self, settings: Settings, inputs: Inputs) -> list[Case]:
+        """The board is seeded, so it is generated where no file is given. Either way it is held to its hashes."""
+        if "source" in inputs.paths:
+            data = inputs.read("source", limit=16 * MIB, sha256=board.SOURCE_SHA256)
+        else:
+            data = file_json(board.generate())
+        board.require_source(sha256_bytes(data))
+        rows = strict_json(data)["rows"]
+        cases = board.subset(rows)
+        inputs.rows_read += len(rows)
+        for name, digest in _BOARD.items():
+            inputs.bind(name, digest)
+        return cases
+
+    def tokenize(self, settings: Settings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+        return [evaluate.tokenize(settings, case, tokenizer) for case in cases]
+
+    def bind_tokens(self, settings: Settings, jobs: Sequence[Job], model: ModelRecord, inputs: Inputs) -> None:
+        """The templates and the tokenizer's hash already fix every token."""
+
+    def calls(self, jobs: Sequence[Job]) -> int:
+        return sum(map(len, jobs))
+
+    def planned_ledger(self, jobs: Sequence[Job], inputs: Inputs) -> Mapping[str, object]:
+        return {
+            "model_calls": self.calls(jobs),
+            "prompt_token_count": sum(len(request.prompt.token_ids) for job in jobs for request in job),
+            "max_new": MAX_NEW,
+            "sampled_token_cap": MAX_NEW * self.calls(jobs),
+        }
+
+    def execute(self, jobs: Sequence[Job], tokenizer: Tokenizer, engine: Engine, meter: Meter) -> list[CaseRecord]:
+        return evaluate.case_records(evaluate.sample(jobs, engine, meter), tokenizer)
+
+    def derive(self, settings: Settings, provenance: Provenance, records: Sequence[CaseRecord]) -> Derived:
+        subset, partial = board.subset(board.generate()["rows"]), is_partial(provenance)
+        require_same({**_BOARD, "case_count": len(subset)}, provenance["inputs"], at="inputs")
+        cases = subset[cases_of(provenance["shard"], len(subset))]
+        rows = [
+            audit.audited_row(case, record, settings, provenance["model"], at=f"rows[{index}]")
+            for index, (case, record) in enumerate(zip(cases, records, strict=True))
+        ]
+        steps = [
+            Step(row["id"], row["family"], gold, {arm: step[arm] for arm in settings.arms})
+            for row in rows
+            for gold, step in zip(board.transitions(row), row["steps"], strict=True)
+        ]
+        schemas: dict[str, dict[str, object]] = {arm.name: arm.json_schema for arm in settings.running}
+        return Derived(
+            rows=rows,
+            summary=None if partial else summarize(steps),
+            resource_ledger=ledger(steps, provenance["counted"]),
+            baselines=None if partial else best_constants([step.gold for step in steps]),
+            decode=settings.decode,
+            decoding_schemas=schemas if settings.decode == "constrained" else None,
+            claim_status="descriptive_counts_only",
+        )
+
+    def recorded_cases(self, records: Sequence[CaseRecord]) -> list[Case]:
+        cases = {case["id"]: case for case in board.generate()["rows"]}
+        return [cases[record["id"]] for record in records]
+
+    def replay(
+        self,
+        stored: Sequence[CaseRecord],
+        jobs: Sequence[Job],
+        tokenizer: Tokenizer,
+        engine: Engine,
+        meter: Meter,
+        tolerance: float,
+    ) -> Replay:
+        return audit.compare(stored, evaluate.sample(jobs, engine, meter), tokenizer, tolerance)
+
+
+OPERATION_CURSOR = OperationCursor()

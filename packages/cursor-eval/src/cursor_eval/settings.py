@@ -1,0 +1,35 @@
+"""The `[protocol]` table of an operation-cursor study, and the options that adjust it."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from cursor_eval.arms import ARMS, Arm, ArmName, check_template
+from cursor_eval.records import Decode
+from custody import BadInput
+from lmscore.runner.options import ModelOptions
+
+
+class Options(ModelOptions, total=False):
+    arms: str | Sequence[str] | None
+    decode: Decode | None
+
+
+class Settings(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="name", tag="operation_cursor"
+):
+    arms: tuple[ArmName, ...] = tuple(ARMS)
+    decode: Decode = "strict"
+    templates: dict[ArmName, str]
+
+    def __post_init__(self) -> None:
+        if not self.arms or list(self.arms) != [name for name in ARMS if name in self.arms]:
+            raise BadInput(f"the study's arms must be one or more of these, in this order: {', '.join(ARMS)}")
+        for arm in self.running:
+            if arm.name not in self.templates:
+                raise BadInput(f"the study has no template for {arm.name}, under [protocol.templates]")
+            check_template(arm, self.templates[arm.name])
+
+    @property
+    def running(self) -> list[Arm]:
+        return [ARMS[name] for name in self.arms]
