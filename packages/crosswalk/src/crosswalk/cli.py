@@ -1,6 +1,7 @@
 """The `crosswalk` command."""
 
 import dataclasses
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -203,4 +204,6 @@ def _exit(done: crosswalk.Run) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Arrow's own allocator keeps a freed page of GraphWalks' prompts, a quarter of a gigabyte, beside the next.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     run_app(app, "crosswalk", arguments)
