@@ -8,8 +8,11 @@ from typing import Any
 from crosswalk import wording
 from crosswalk.batch import load_batch
 from crosswalk.boxes import Grid, place
+from crosswalk.figure import draw
+from crosswalk.publish import RUN
 from crosswalk.records import plain, record_bytes
 from crosswalk.verification import read_published
+from crosswalk.workspace import INTERNAL
 from custody import BadInput, check_output, seal_bytes
 from custody.page import stylesheet
 from custody.pins import StrPath
@@ -30,14 +33,13 @@ class Drawn:
 
 def grid(run: StrPath, *, out: StrPath | None = None, batch: StrPath | None = None) -> Drawn:
     """Draw a run, from its folder or its `public/`. `batch` is its batch file with `later_reviews` added."""
-    from crosswalk.figure import draw
-
     folder = fresh_name("grid", "") if out is None else Path(out)
     paths = [folder / f"grid.{suffix}" for suffix in ("json", "svg", "html")]
     for path in paths:
         check_output(path)
-    if folder.resolve().is_relative_to(Path(run).resolve()) and Path(run, SUMS_NAME).exists():
-        raise BadInput(f"{run} is sealed, and would not verify with the grid inside it: choose an --out beside it")
+    for above in (folder.resolve(), *folder.resolve().parents):
+        if (above / SUMS_NAME).exists() and any((above / name).exists() for name in (RUN, INTERNAL)):
+            raise BadInput(f"{above} is sealed, and would not verify with the grid in it: choose another --out")
     placed = place(read_published(Path(run)), None if batch is None else load_batch(batch).batch)
     for path, data in zip(paths, (record_bytes(placed), draw(placed).encode(), render(placed).encode()), strict=True):
         seal_bytes(path, data)

@@ -51,16 +51,21 @@ class Parquet:
         size = sum(
             metadata.row_group(group).column(leaf).total_uncompressed_size for group in groups for leaf in leaves
         )
-        if size > MAX_COLUMN_BYTES:
-            raise BadInput(f"{self.name} unpacks to {size:,} bytes, and the limit is {MAX_COLUMN_BYTES // MIB:,} MiB")
+        self._require_size(size)
+        unpacked = 0  # a value that repeats is stored once, so the true size is known only as it unpacks
         with self._reading(), bar(f"Reading {self.name}", metadata.num_rows, shown=self._progress) as advance:
             for batch in self._file.iter_batches(_ROWS_AT_ONCE, columns=list(dict.fromkeys(names)), use_threads=False):
                 batch.validate(full=True)
+                self._require_size(unpacked := unpacked + batch.nbytes)
                 if batch.nbytes > MAX_CELL_BYTES:
                     self._require_small_cells(batch)
                 columns = (batch[name].cast(pa.large_binary()) if name == raw else batch[name] for name in names)
                 yield from zip(*(column.to_pylist() for column in columns), strict=True)
                 advance(len(batch))
+
+    def _require_size(self, size: int) -> None:
+        if size > MAX_COLUMN_BYTES:
+            raise BadInput(f"{self.name} unpacks to more than {MAX_COLUMN_BYTES // MIB:,} MiB, which is the limit")
 
     def _require_small_cells(self, batch: Any) -> None:
         for name in batch.schema.names:
