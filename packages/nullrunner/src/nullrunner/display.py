@@ -22,7 +22,7 @@ def show_test(result: Record, explanation: Iterable[Record], *, everything: bool
     """`everything` explains each cell that separates, and the worst one even after a PASS."""
     counts = [f"{result[field]:,} {unit}" for field, unit in _UNITS.items() if result.get(field) is not None]
     _show_setting(result, ", ".join(counts))
-    _show_verdict(result["verdict"], bool(result.get("borderline")), result["power_caveat"])
+    _show_verdict(result["verdict"], bool(result.get("borderline")), result["power_caveat"], result["test"])
     _show_evidence(result, result, explanation, everything=everything)
 
 
@@ -35,7 +35,7 @@ def show_run(result: Record, primary: fields.Report, explanation: Iterable[Recor
         + phrases.planted(found, result["planted_fraction"]),
         f"Shuffled labels  {'holds' if found.shuffled_holds else 'FAILS'}: {phrases.shuffled(found)}",
     )
-    _show_verdict(found.status, found.borderline, found.power_caveat)
+    _show_verdict(found.status, found.borderline, found.power_caveat, result["test"])
     if found.status == outcome.CONTROL_FAILED and found.shuffled_runs == 1:
         say(phrases.VOID_BY_CHANCE)
     if found.has_verdict:
@@ -49,7 +49,7 @@ def summary(result: Record) -> list[str]:
     if found["status"]:
         wording = outcome.headline(found["status"], borderline=bool(found.get("borderline")))
         lines += [f"Outcome   {wording}, in the {phrases.TESTS[result['test']]}"]
-        lines += [f"          {outcome.POWER_CAVEAT}"] * found["power_caveat"]
+        lines += [f"          {phrases.power_caveat(result['test'])}"] * found["power_caveat"]
     return lines
 
 
@@ -61,10 +61,10 @@ def _show_setting(result: Record, counts: str) -> None:
     )
 
 
-def _show_verdict(status: str, borderline: bool, power_caveat: bool) -> None:
+def _show_verdict(status: str, borderline: bool, power_caveat: bool, test: str) -> None:
     say("", outcome.headline(status, borderline=borderline), outcome.MEANING[status])
     if power_caveat:
-        say(outcome.POWER_CAVEAT)
+        say(phrases.power_caveat(test))
 
 
 def _show_evidence(result: Record, report: fields.Report, explanation: Iterable[Record], *, everything: bool) -> None:

@@ -4,17 +4,25 @@ import string
 from collections.abc import Mapping
 from typing import Any
 
-from nullrunner.outcome import PAIRED_LABEL, PLANTED_NEEDED, Outcome, void_at
+from nullrunner.outcome import PAIRED_LABEL, PLANTED_NEEDED, POWER_CAVEAT, Outcome, void_at
 
 Record = Mapping[str, Any]
 
 TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
 EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
-VOID_BY_CHANCE = "Chance alone does this to about 1 audit in 20, and the contract accepts that rather than a rerun."
+VOID_BY_CHANCE = (
+    "At alpha 0.05, chance alone does this to about 1 audit in 20. "
+    "The pooled test does it far more often when items come in groups."
+)
 NO_CHOICE_RULES = (
     "No choice rules: they need exactly one label-0 item, the keyed one, in every group. "
     "If the keyed items are label 1 here, give the other value to --positive-label."
 )
+
+
+def power_caveat(test: str) -> str:
+    units = {"grouped": " Here n counts questions, not options.", "paired": " Here n counts pairs."}
+    return POWER_CAVEAT + units.get(test, "")
 
 
 def engine(record: Record) -> str:
