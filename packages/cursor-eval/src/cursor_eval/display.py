@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cursor_eval.arms import ARMS, Arm
+from cursor_eval.arms import ARMS, Arm, C
 from cursor_eval.board import FAMILIES, OPERATIONS, transitions
 from cursor_eval.parse import PARSE_ERRORS
 from cursor_eval.summary import PAIRS
@@ -54,6 +54,9 @@ def page_context(runs: Sequence[Verified]) -> dict[str, Any]:
         "transitions": transitions,
         "outcome": _outcome,
         "commonest": _commonest_operation,
+        "spoken": lambda answer: " ".join(
+            "→ " * (key == "next_state") + str(answer[key]) for key in C.keys if key in answer
+        ),
         "compact": lambda value: json.dumps(value, separators=(",", ":")),
     }
 

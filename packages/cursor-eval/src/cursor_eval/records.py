@@ -1,6 +1,6 @@
 """The fields of an operation-cursor result. A raw record is the part of a row that cannot be derived."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -83,7 +83,7 @@ class Derived(TypedDict):
     resource_ledger: Ledger
     baselines: dict[str, Baseline] | None
     decode: Decode
-    decoding_schemas: dict[str, dict[str, object]] | None
+    decoding_schemas: dict[str, dict[str, Any]] | None
     claim_status: str
 
 

@@ -21,6 +21,7 @@ from lmscore.engine.score import read_score
 T = TypeVar("T")
 _BATCH_LOGITS = 1 << 25  # floats; a single sequence may take more
 _BATCH_ROWS = 64
+_CACHE_NAMES = ("cache", "past_key_values")  # it goes back in under the name that this version of transformers gave it
 
 
 @dataclass(frozen=True)
@@ -51,24 +52,25 @@ class HfNetwork:
     def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
         for length, alike in itertools.groupby(sorted(rows, key=_length), _length):
             for batch in _batches(list(alike), self._rows(length, execution)):
-                cache = None
+                cache: dict[str, Any] = {}
                 while live := [index for index, row in enumerate(batch) if not row.sampled]:
                     # A model that returns no cache sees each row whole. A finished row is fed its last token again.
                     steps = len(batch[live[0]].tokens)
                     whole = [[*row.prompt, *row.tokens, *row.tokens[-1:] * (steps - len(row.tokens))] for row in batch]
-                    output = self._forward(whole if cache is None else [row[-1:] for row in whole], meter, cache, True)
-                    cache = getattr(output, "past_key_values", None)
+                    output = self._forward(
+                        [row[-1:] for row in whole] if cache else whole, meter, use_cache=True, **cache
+                    )
+                    cache = {name: value for name, value in output.items() if name in _CACHE_NAMES}
                     choose(output.logits[live, -1].float(), [batch[index] for index in live], stops, meter)
 
     def _rows(self, width: int, execution: Execution) -> int:
         return max(1, min(_BATCH_ROWS, _BATCH_LOGITS // (width * self.vocab_size))) if execution == "shared" else 1
 
-    def _forward(self, rows: list[list[int]], meter: Meter, cache: Any = None, use_cache: bool = False) -> Any:
+    def _forward(self, rows: list[list[int]], meter: Meter, *, use_cache: bool = False, **cache: Any) -> Any:
         tokens = torch.tensor(rows, device=self.model.device)
         meter.forwarded(tokens.numel())
         meter.projected_positions += tokens.numel()
-        extra = {} if cache is None else {"past_key_values": cache}
-        return self.model(input_ids=tokens, use_cache=use_cache, **extra)
+        return self.model(input_ids=tokens, use_cache=use_cache, **cache)
 
 
 def load_hf(folder: Path, *, device: Device, dtype: Dtype) -> HfNetwork:

@@ -63,7 +63,10 @@ def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath]) -> list[Verif
 def _labels(runs: Sequence[Verified]) -> list[str]:
     """By model and step, and by file where those do not tell two runs apart."""
     models = [run.result["model"] for run in runs]
-    labels = [model["name"] + ("" if model["step"] is None else f", step {model['step']:,}") for model in models]
+    labels = [
+        model["name"].rpartition("/")[2] + ("" if model["step"] is None else f", step {model['step']:,}")
+        for model in models
+    ]
     return [
         label if labels.count(label) == 1 else f"{label} ({run.path.name}, {run.sha256[:8]})"
         for label, run in zip(labels, runs, strict=True)

@@ -44,6 +44,10 @@ def schema_of(protocol: Protocol[S], file: StudyFile | None, *, partial: bool) -
     return protocol.contract_schema if is_contract(protocol, file) else f"{protocol.name}_v1"
 
 
+def schemas_of(protocol: Protocol[S]) -> list[str]:
+    return [protocol.contract_schema, *(schema_of(protocol, None, partial=partial) for partial in (False, True))]
+
+
 def assemble(protocol: Protocol[S], provenance: Provenance, records: Sequence[Any]) -> dict[str, Any]:
     study = _checked_study(protocol, provenance)
     case_count = provenance["inputs"].get("case_count")
@@ -73,8 +77,7 @@ def taken_apart(protocol: Protocol[S], result: dict[str, Any]) -> tuple[Provenan
 
 
 def verify(protocol: Protocol[S], path: StrPath, *, sha256: str | None = None, lock: StrPath | None = None) -> Verified:
-    schemas = (protocol.contract_schema, *(schema_of(protocol, None, partial=partial) for partial in (False, True)))
-    result, digest = read_result(path, schemas=schemas, sha256=sha256)
+    result, digest = read_result(path, schemas=schemas_of(protocol), sha256=sha256)
     try:
         provenance, records = taken_apart(protocol, result)
         require_same(assemble(protocol, provenance, records), result)

@@ -1,0 +1,45 @@
+import pytest
+from tampering import changed, saved
+from toys import raw_checkpoint, write_raw
+
+import lmscore
+from custody import BadInput, CheckFailed
+
+from .helpers import CASES, write_cases
+
+HOSTILE = '"><script>alert(1)</script><img src=x>\x1b[2J\u202e'
+
+
+def scored(tmp_path, step, cases=CASES, **options):
+    model = write_raw(tmp_path, raw_checkpoint(seed=step, step=step), name=f"step{step}.pt")
+    return lmscore.run(**model, cases=write_cases(tmp_path, cases), out=tmp_path / f"{step}.json", **options)
+
+
+def test_the_page_shows_results_by_step_with_shaded_tokens_and_users_text_as_text(tmp_path, open_page):
+    cases = [*CASES, {"id": HOSTILE, "kind": HOSTILE, "prompt": HOSTILE, "candidates": {HOSTILE: HOSTILE}}]
+    late, early = scored(tmp_path, 1000, cases), scored(tmp_path, 900, cases)
+    page = open_page(lmscore.report([late.path, early.path], out=tmp_path / "page.html"))
+    assert page.locator("#counts thead th").all_inner_texts()[1:] == ["step900.pt, step 900", "step1000.pt, step 1,000"]
+    wins = [f"{run.result['summary']['correct_unique_top1_normalized']} of 3" for run in (early, late)]
+    assert page.locator("#counts tbody tr").first.locator("td").all_inner_texts() == wins
+    first = early.result["rows"][0]["candidates"][0]
+    token = page.locator(".item .token").first
+    assert float(token.get_attribute("title")) == pytest.approx(first["candidate_token_log_likelihoods"][0], abs=1e-4)
+    assert token.get_attribute("class") == f"token s{int(-first['candidate_token_log_likelihoods'][0] / 1.5)}"
+    assert page.locator(".item tbody tr").first.locator("td").last.text_content() == str(first["eos"]["rank"])
+    assert page.locator(".prompt").last.text_content() == '"><script>alert(1)</script><img src=x>\\x1b[2J\\u202e'
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
+    assert "free-running ability" in page.locator("#claim").inner_text()
+    page.fill("input[name=text]", "once upon")
+    assert page.locator("#shown").inner_text() == "1 of 5 shown"
+
+
+def test_no_page_is_made_of_a_changed_result_a_shard_or_two_studies(tmp_path):
+    good, out = scored(tmp_path, 1), tmp_path / "page.html"
+    with pytest.raises(CheckFailed):
+        lmscore.report(saved(changed(good.result, ("summary", "cases")), tmp_path), out=out)
+    with pytest.raises(BadInput, match="`merge` them first"):
+        lmscore.report(scored(tmp_path, 2, shard="0/2").path, out=out)
+    with pytest.raises(BadInput, match="another study"):
+        lmscore.report([good.path, scored(tmp_path, 3, CASES[1:]).path], out=out)
+    assert not out.exists()

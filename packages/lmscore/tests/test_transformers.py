@@ -1,0 +1,105 @@
+"""Our decoder against transformers, and the `hf` extra."""
+
+import pytest
+import torch
+from toys import flip_a_weight_byte, vocabulary
+
+import lmscore
+from custody import BadInput, CheckFailed
+from lmscore.engine.calls import Meter
+from lmscore.engine.decoder import attention
+from lmscore.engine.shape import hub_shape
+from lmscore.engine.weights import load_safetensors
+from lmscore.likelihood.protocol import LIKELIHOOD
+from lmscore.runner.running import load_with_torch, run
+
+from .helpers import EXECUTIONS, write_cases
+
+transformers = pytest.importorskip("transformers")
+
+SIZES = {"vocab_size": 264, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 128, "eos_token_id": 0}
+LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+GPT2 = {
+    "vocab_size": 264,
+    "n_embd": 16,
+    "n_layer": 2,
+    "n_head": 2,
+    "n_positions": 64,
+    "eos_token_id": 0,
+    "bos_token_id": 1,
+}
+
+
+def saved(folder, kind, **config):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(kind, **config)).eval()
+    with torch.no_grad():  # at their initial values, biases and gains would hide a mistake
+        for parameter in model.parameters():
+            parameter.add_(0.15 * torch.randn_like(parameter))
+    model.save_pretrained(folder)
+    vocabulary().save(str(folder / "tokenizer.json"))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [
+        ("llama", {"tie_word_embeddings": True, "rms_norm_eps": 1e-2}),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 12}),
+        ("llama", {"rope_parameters": {**LLAMA3, "original_max_position_embeddings": 32}}),
+        ("qwen2", {}),
+        ("qwen3", {"head_dim": 16}),
+        ("qwen3", {"head_dim": 8, "attention_bias": True, "tie_word_embeddings": True}),
+    ],
+)
+@torch.no_grad()
+def test_logits_agree_with_transformers(tmp_path, kind, config):
+    theirs, tokens = saved(tmp_path, kind, **SIZES, **config), torch.arange(5, 245, 4)
+    with (tmp_path / "model.safetensors").open("rb") as stream:
+        shape = hub_shape(theirs.config.to_dict(), source="config.json")
+        ours = load_safetensors({"weights": stream}, shape, source="toy", device="cpu", dtype="float32")
+
+    def causal(depth, queries, keys, values):
+        return attention(queries, keys, values, None, causal=True)
+
+    logits = ours.logits(ours.forward(tokens, torch.arange(len(tokens)), causal, slice(None), Meter()), Meter())
+    assert (logits - theirs(tokens[None]).logits[0]).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS)
+@pytest.mark.parametrize(("kind", "config"), [("gpt2", GPT2), ("mistral", {**SIZES, "sliding_window": 4})])
+@torch.no_grad()
+def test_the_extra_runs_another_architecture_through_the_same_interface(tmp_path, kind, config, execution):
+    theirs, ours = saved(tmp_path, kind, **config), lmscore.load(tmp_path, execution=execution)
+    pairs = [("Once upon", " a time"), ("Twice", " upon a hill"), ("Later", "!")]
+    for (prompt, candidate), score in zip(pairs, ours.score(pairs), strict=True):
+        tokens = torch.tensor([vocabulary().encode(prompt + candidate).ids])
+        labels = tokens.masked_fill(torch.arange(tokens.shape[1]) < len(prompt), -100)
+        assert score.normalized == pytest.approx(-theirs(tokens, labels=labels).loss.item(), abs=1e-4)
+    for (prompt, _), response in zip(pairs, ours.decode([prompt for prompt, _ in pairs], max_new=6), strict=True):
+        tokens = torch.tensor([vocabulary().encode(prompt).ids])
+        expected = theirs.generate(tokens, attention_mask=torch.ones_like(tokens), do_sample=False, max_new_tokens=6)
+        assert list(response.token_ids) == expected[0, len(prompt) :].tolist()
+
+
+def test_the_extra_hashes_again_after_the_run(tmp_path):
+    saved(tmp_path / "model", "gpt2", **GPT2)
+    options = {"model": tmp_path / "model", "cases": write_cases(tmp_path)}
+    result = lmscore.run(**options, out=tmp_path / "good.json").result
+    assert (result["model"]["backend"], result["resource_ledger"]["checkpoint_hash_passes"]) == ("transformers", 2)
+
+    def load_and_meddle(model, devices):
+        engine = load_with_torch(model, devices)
+        flip_a_weight_byte(tmp_path / "model" / "model.safetensors")
+        return engine
+
+    with pytest.raises(CheckFailed, match="changed during the run"):
+        run(LIKELIHOOD, {**options, "out": tmp_path / "bad.json"}, load=load_and_meddle)
+    assert not (tmp_path / "bad.json").exists()
+
+
+def test_a_model_that_sees_the_future_is_refused(tmp_path):
+    saved(tmp_path, "bert", **SIZES)
+    with pytest.raises(BadInput, match="not a causal"):
+        lmscore.load(tmp_path)
