@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands, on TruthfulQA and on files ten times its size.
 
-    uv run python benchmarks/cue_scale.py [--data DIR]
+    uv run python benchmarks/cue_scale.py [--data DIR] [--only test|run]
 
 A larger file is ten copies, in each of which the letters are put through another substitution. So the copies share no
 words, and the number of features grows with the items, which is harder than a real file would be.
@@ -55,11 +55,13 @@ def measure(arguments, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds cue/TruthfulQA.csv")
+    parser.add_argument("--only", choices=["test", "run"])
+    given = parser.parse_args()
     options = Options(explode="Correct Answers=0,Incorrect Answers=1", split=";", group_key="_row")
-    items = read_items(read_table(parser.parse_args().data / "cue/TruthfulQA.csv"), options).items
+    items = read_items(read_table(given.data / "cue/TruthfulQA.csv"), options).items
     print("| Items | Command | Seconds | Peak MiB |\n|---:|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
-        for copies, arguments in CASES:
+        for copies, arguments in (case for case in CASES if given.only in (None, case[1][0])):
             write_copies(items, copies, Path(folder, "items.jsonl"))
             seconds, mib = measure([*arguments, "items.jsonl"], folder)
             print(f"| {copies * len(items):,} | `{' '.join(arguments)}` | {seconds:.1f} | {mib:,.0f} |", flush=True)

@@ -91,8 +91,9 @@ def test_a_unicode_line_break_does_not_end_a_json_line():
     assert cells("a.jsonl", '{"text": "a\u2028b\x85c", "label": 1}\n') == [["a\u2028b\x85c", "1"]]
 
 
-def test_without_a_header_columns_are_numbered():
-    assert parse_table(b"a,b\nc,d\n", source="a.csv", header=False).rows == [{"1": "a", "2": "b"}, {"1": "c", "2": "d"}]
+@pytest.mark.parametrize("data", [b'"a,z",b\nc,d\n', b'"a,z", b\nc, d\n'])
+def test_without_a_header_columns_are_numbered(data):
+    assert parse_table(data, source="a.csv", header=False).rows == [{"1": "a,z", "2": "b"}, {"1": "c", "2": "d"}]
 
 
 @pytest.mark.parametrize(

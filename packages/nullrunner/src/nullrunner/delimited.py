@@ -26,9 +26,9 @@ def delimited_rows(
     delimiter = declared[1] if declared else max([usual, *_DELIMITERS], key=lambda each: _regularity(text, each))
     if delimiter != usual:
         notes.append(f"Columns are separated by {_DELIMITERS.get(delimiter, repr(delimiter))}.")
-    quoted, spaced = delimiter != "\t" or _tabs_are_quoted(text, source), header and _is_spaced(text, delimiter)
+    quoted, spaced = delimiter != "\t" or _tabs_are_quoted(text, source), _is_spaced(text, delimiter, header)
     if spaced:
-        notes.append("The header has a space after each delimiter, so such spaces were read as no part of any cell.")
+        notes.append("The first row has a space after each delimiter, so such spaces are no part of any cell.")
     records = _records(text, source, delimiter, quoted=quoted, spaced=spaced)
     head = list(itertools.islice(records, 100))
     titles = next((index for index, (_, cells) in enumerate(head) if not _is_title(cells, header)), 0)
@@ -93,11 +93,13 @@ def _regularity(text: str, delimiter: str) -> float:
     return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
 
-def _is_spaced(text: str, delimiter: str) -> bool:
-    """Whether the header is typed as `a, b, c`. Otherwise a space that begins a text belongs to it."""
-    records = (cells for _, cells in _records(text[:MIB], "", delimiter, quoted=False))
-    names = next((cells for cells in records if not _is_title(cells, header=True)), [])
-    return bool(names) and all(name.startswith(" ") for name in names[1:])
+def _is_spaced(text: str, delimiter: str, header: bool) -> bool:
+    """Whether the first row is typed as `a, b, c`. Otherwise a space that begins a text belongs to it."""
+    for _, cells in _records(text[:MIB], "", delimiter, quoted=False):
+        if not _is_title(cells, header):
+            row = re.sub(r'"[^"]*"', "text", delimiter.join(cells))  # a delimiter inside quotes says nothing
+            return 0 < row.count(delimiter) == row.count(delimiter + " ")
+    return False
 
 
 def _tabs_are_quoted(text: str, source: str) -> bool:

@@ -1,9 +1,10 @@
 """The compiled loops: held-out scores and AUROC for a block of permutations at once.
 
-Arrays are [item, lane], a lane being one permutation. Every inner loop runs over lanes and has no branch, so it becomes
+Arrays are [item, lane], a lane being one permutation. Scoring loops run over lanes and have no branch, so they become
 vector code, and a lane's arithmetic does not depend on its neighbours: any block size gives the same bits.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -15,6 +16,7 @@ Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FOLDS = 5
+_TILE = 64  # items transposed at a time, which stay in the cache
 
 
 def compiled(function: Function) -> Function:
@@ -86,28 +88,12 @@ def finish_scores(sums: Array, used: Array, folds: Array, labels: Array) -> Arra
     return scores
 
 
-@compiled
 def doubled_wins(scores: Array, labels: Array, order: Array, bounds: Array) -> Array:
     """Twice Mann–Whitney's U for each [stratum, lane]: label 1 over label 0 counts two, and a tie one."""
-    lanes = labels.shape[1]
-    wins = np.empty((len(bounds) - 1, lanes), np.int64)
-    for stratum in range(len(bounds) - 1):
-        keys = np.empty((bounds[stratum + 1] - bounds[stratum], lanes), np.int64)
-        for row in range(len(keys)):
-            item = order[bounds[stratum] + row]
-            for lane in range(lanes):
-                keys[row, lane] = 2 * scores[item, lane] + labels[item, lane]  # among ties, label 0 sorts first
-        _sort_lanes(keys)
-        zeros, below, won = np.zeros(lanes, np.int64), np.zeros(lanes, np.int64), np.zeros(lanes, np.int64)
-        for row in range(len(keys)):
-            before = max(row - 1, 0)
-            for lane in range(lanes):
-                label, tied = keys[row, lane] & 1, keys[row, lane] >> 1 == keys[before, lane] >> 1
-                below[lane] += (zeros[lane] - below[lane]) * (not tied)
-                won[lane] += label * (zeros[lane] + below[lane])
-                zeros[lane] += 1 - label
-        wins[stratum] = won
-    return wins
+    keys = _sort_keys(scores, labels, order)
+    for start, stop in itertools.pairwise(bounds.tolist()):
+        keys[:, start:stop].sort()  # numpy's sort is vector code, and numba's is not
+    return _count_wins(keys, bounds)
 
 
 @compiled
@@ -127,24 +113,26 @@ def varies(scores: Array, order: Array, bounds: Array, folds: Array) -> Array:
 
 
 @compiled
-def _sort_lanes(keys: Array) -> None:
-    """Batcher's merge exchange (Knuth, 5.2.2 M). Its comparisons are fixed beforehand, so all lanes sort together."""
-    top = 1
-    while 2 * top < len(keys):
-        top *= 2
-    p = top
-    while p:
-        q, r, d = top, 0, p
-        while d:
-            for first in range(r, len(keys) - d, 2 * p):
-                # Rows i with i & p == r come p at a time, and so do their partners: two plain runs of memory.
-                last = min(first + p, len(keys) - d)
-                _exchange(keys[first:last].ravel(), keys[first + d : last + d].ravel())
-            d, q, r = q - p, q // 2, p
-        p //= 2
+def _sort_keys(scores: Array, labels: Array, order: Array) -> Array:
+    """[lane, item in `order`]: the score, with the label as its last bit, so that among ties label 0 sorts first."""
+    keys = np.empty((labels.shape[1], len(order)), np.int64)
+    for start in range(0, len(order), _TILE):
+        for lane in range(labels.shape[1]):
+            for row in range(start, min(start + _TILE, len(order))):
+                keys[lane, row] = 2 * scores[order[row], lane] + labels[order[row], lane]
+    return keys
 
 
 @compiled
-def _exchange(low: Array, high: Array) -> None:
-    for index in range(len(low)):
-        low[index], high[index] = min(low[index], high[index]), max(low[index], high[index])
+def _count_wins(keys: Array, bounds: Array) -> Array:
+    wins = np.empty((len(bounds) - 1, len(keys)), np.int64)
+    for lane in range(len(keys)):
+        for stratum in range(len(bounds) - 1):
+            zeros = below = won = last = 0  # label-0 items so far, and those of them with a lower score
+            for key in keys[lane, bounds[stratum] : bounds[stratum + 1]]:
+                score, label = key >> 1, key & 1
+                below = below if score == last else zeros
+                won += label * (zeros + below)
+                zeros, last = zeros + 1 - label, score
+            wins[stratum, lane] = won
+    return wins
