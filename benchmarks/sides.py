@@ -1,0 +1,41 @@
+"""What the model benchmarks share: the pinned model, a process for each side, and the arithmetic floor."""
+
+import concurrent.futures
+import multiprocessing
+import resource
+import time
+
+MODEL, REVISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+# Weights that multiply each position that is fed, and each that is projected to the vocabulary.
+BODY, HEAD = 30 * 576 * (2 * 576 + 2 * 192 + 3 * 1536), 49152 * 576
+
+
+def apart(side, *arguments):
+    """Run `side` in a new process. Returns what it returns, and that process's peak memory in GiB."""
+    with concurrent.futures.ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, side, arguments).result()
+
+
+def floor_seconds(computed):
+    """The matrix products that are left after sharing, at the best rate that this CPU shows on one of the model's."""
+    rate, _ = apart(_best_rate)
+    return 2 * (computed["forward_token_positions"] * BODY + computed["projected_positions"] * HEAD) / rate, rate / 1e9
+
+
+def _measured(side, arguments):
+    return side(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def _best_rate():
+    import torch
+
+    from lmscore.engine.linear import Linear, linear
+
+    x, weight, times = torch.randn(1024, 576), torch.randn(1536, 576), []
+    for product in (Linear(weight), linear(weight)):
+        for _ in range(5):
+            start = time.perf_counter()
+            for _ in range(20):
+                product(x)
+            times.append((time.perf_counter() - start) / 20)
+    return 2 * 1024 * 576 * 1536 / min(times)
