@@ -28,7 +28,7 @@ FILES = {
 }
 
 
-def generate(folder):
+def generate(folder, row_groups=1):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -47,8 +47,11 @@ def generate(folder):
             rows.append({"prompt": prompt, "answer_nodes": answers, "problem_type": kind})
             size += len(prompt)
         one_page = {"dictionary_pagesize_limit": 1 << 30, "data_page_size": 1 << 30}
-        pq.write_table(pa.Table.from_pylist(rows), folder / name, compression="snappy", **one_page)
-    print(f"generated {size / 1e6:.0f} MB of prompts")
+        table = pa.Table.from_pylist(rows)
+        with pq.ParquetWriter(folder / name, table.schema, compression="snappy", **one_page) as writer:
+            for _ in range(row_groups):
+                writer.write_table(table)
+    print(f"generated {row_groups * size / 1e6:.0f} MB of prompts")
 
 
 def literal(folder, out):

@@ -97,6 +97,10 @@ SAVED = {
     "clean": lambda rows, header: delimited(rows, header=header),
     "BOM and CRLF": lambda rows, header: "\ufeff" + delimited(rows, header=header, lineterminator="\r\n"),
     "semicolons": lambda rows, header: delimited(rows, header=header, delimiter=";"),
+    "spaces after commas": lambda rows, header: "".join(
+        ", ".join(delimited([{"": cell}], header=False).strip() for cell in row) + "\n"
+        for row in [*[rows[0]] * header, *(row.values() for row in rows)]
+    ),
     "all quoted": lambda rows, header: delimited(rows, header=header, quoting=csv.QUOTE_ALL),
     "blank rows": lambda rows, header: "\n" + delimited(rows, header=header, lineterminator="\n,,,,\n"),
     "a title": lambda rows, header: "My benchmark,,,,\n\n" + delimited(rows, header=header),
@@ -178,6 +182,13 @@ def test_ids_categories_short_rows_and_drops(tmp_path):
         {"id": "q1", "category": "law", "text": "a", "label": 1, "position": 0},
         {"id": "q1", "category": "law", "text": "b", "label": 0, "position": 1},
     ]
+
+
+@pytest.mark.parametrize("cell", ['["\\ud800", "b"]', '{"a": 1, "b": 0, "b": 0}', '["a", NaN]', "['a', 'b'"])
+def test_a_damaged_list_in_a_cell_drops_its_row(tmp_path, cell):
+    rows = [*rows_of("JSON in a cell"), {"choices": cell, "answer": 0}]
+    built = build(tmp_path, "q.csv", delimited(rows), max_dropped=20)
+    assert (found(built), [drop["place"] for drop in built.record["dropped"]]) == (EXPECTED, ["line 6"])
 
 
 def test_repeated_ids_never_merge_two_questions(tmp_path):

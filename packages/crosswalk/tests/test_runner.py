@@ -30,6 +30,7 @@ def test_a_locked_batch_runs_in_the_contracts_order_and_publishes_it_all(tmp_pat
     ]
     steps = [step["name"] for step in found["b3"]["arms"]["pooled"]["steps"]]
     assert steps == ["planted-0", "planted-1", "planted-2", "planted-3", "shuffled-0", "primary", "tool-explain"]
+    assert [note[:15] for note in found["b3"]["notes"]] == ["Before the lock", "The node ids th"]
     assert done.record["selftest_sha256"] == sha256(b"INDISTINGUISHABLE\n")
     commands = (study.public / "commands.txt").read_text()
     keys = "--text-key text --label-key label --stratum-key category"
@@ -134,12 +135,19 @@ def test_a_failed_exploratory_arm_costs_no_verdict(tmp_path):
     assert sorted(results(study.run(only="b1"))["b1"]["arms"]) == ["paired", "pooled"]
 
 
-def test_after_a_kill_the_same_command_takes_only_the_steps_that_are_left(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "repeated"), [("shuffled-0/report.json", 1), ("pooled/SHA256SUMS", 0), ("public/run.json", 0)]
+)
+def test_after_a_kill_the_same_command_takes_only_the_steps_that_are_left(tmp_path, name, repeated):
+    """The kill comes just after this file is sealed, so its temporary file is left beside it too."""
     study = make_study(tmp_path)
     program = (
-        "import os, pathlib, sys\nfrom crosswalk.cli import main\n"
+        "import os, pathlib, sys\nfrom crosswalk.cli import main\nsealed = []\n"
         "def watch(event, details):\n"
-        "    if event == 'os.link' and pathlib.Path(details[1]).match('shuffled-0/report.json'):\n"
+        f"    if event == 'os.link' and pathlib.Path(details[1]).match({name!r}):\n"
+        "        sealed.append(details[1])\n"
+        "    if event == 'os.remove' and sealed:\n"
         "        os.kill(os.getpid(), 9)\n"
         "sys.addaudithook(watch)\nmain()"
     )
@@ -148,7 +156,7 @@ def test_after_a_kill_the_same_command_takes_only_the_steps_that_are_left(tmp_pa
     with pytest.raises(CheckFailed, match="the same command finishes it"):
         crosswalk.verify(study.out)
     done = study.run(only="b3")
-    assert study.calls == ["--selftest", *B3, B3[0]]
+    assert study.calls == ["--selftest", *B3, *B3[:repeated]]
     assert crosswalk.verify(study.out).sha256 == done.sha256
 
 

@@ -20,6 +20,9 @@ BOXES = {
     "FG": ("Flawed", DISQUALIFIED),
     "FP": ("Flawed", PASS),
 }
+_NOT_SHOWN = re.compile(
+    r"\A# Deviation \d+\n\n(- (Step|Written|Lock|Previous): .*\n){4}|^```(toml)?\r?\n", re.MULTILINE
+)
 
 
 class Change(Record, frozen=True):
@@ -36,8 +39,8 @@ class Change(Record, frozen=True):
 
     @property
     def note(self) -> str:
-        """The text, without the header that chains it to the lock."""
-        return re.sub(r"\A# Deviation \d+\n\n(- (Step|Written|Lock|Previous): .*\n){4}", "", self.text).strip()
+        """The text, without its fences and the header that chains it to the lock."""
+        return _NOT_SHOWN.sub("", self.text).strip()
 
 
 class Exploratory(Record, frozen=True):

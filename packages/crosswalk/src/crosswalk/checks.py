@@ -71,6 +71,8 @@ def check_rules(build: BuildRecord, name: str, source: BatchFile, lock: Lock | N
         "seed": benchmark.seed,
     }
     require_same(derived, {field: getattr(build, field) for field in derived}, at=build.name)
+    if not {benchmark.disclosure, benchmark.caveat} <= {None, *build.notes}:
+        raise CheckFailed(f"{build.name} lacks the benchmark's disclosure or caveat")
     require_same([file.name for file in benchmark.files], [each.name for each in build.inputs], at="its inputs")
     for file, found in zip(benchmark.files if pinned else (), build.inputs, strict=False):
         expected = file.sha256 or (found.sha256 if found.pin == "hub" else file.second_hand_sha256)

@@ -16,6 +16,7 @@ _TEXT_KEYS = ("text", "choices", "options", "content", "option", "choice", "valu
 _LABEL_KEYS = ("label", "letter", "key", "id")
 _MARK_KEYS = ("labels", "correct", "is_correct", "score")
 _PREFIX = re.compile(r"\s*+(?:\(([A-Za-z])\)|([A-Za-z])[.):])\s*+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"""
 _PRINTED = re.compile(
     rf"""(?P<text>'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+")|(?P<mark>[\[\]{{}}:,])"""
@@ -100,11 +101,10 @@ def _printed_value(cell: str) -> Any:
         return None
     for spelling in (str, _as_json):
         try:
-            # A number stays as it was typed; only those that can be marks are needed as numbers.
-            value = json.loads(spelling(cell), parse_float=lambda text: float(text) if text in ("0.0", "1.0") else text)
+            value = _DECODER.decode(spelling(cell))
         except (ValueError, SyntaxError, RecursionError):
             continue
-        return value if _shallow(value, 4) else None
+        return value if _usable(value, 4) else None
     return None
 
 
@@ -126,9 +126,23 @@ def _as_json(cell: str) -> str:
     return "".join(tokens)
 
 
-def _shallow(value: Any, depth: int) -> bool:
+def _usable(value: Any, depth: int) -> bool:
+    """Nested no deeper than any layout is, and without a lone surrogate, which is no character."""
     if not isinstance(value, dict | list):
-        return True
-    return depth > 0 and all(
-        _shallow(each, depth - 1) for each in (value.values() if isinstance(value, dict) else value)
-    )
+        return not (isinstance(value, str) and _SURROGATE.search(value))
+    children = (*value, *value.values()) if isinstance(value, dict) else value
+    return depth > 0 and all(_usable(each, depth - 1) for each in children)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("one option would take the place of another")
+    return dict(pairs)
+
+
+# A number stays as it was typed; only those that can be marks are needed as numbers. NaN is a missing value.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_repeats,
+    parse_float=lambda text: float(text) if text in ("0.0", "1.0") else text,
+    parse_constant=lambda text: None if text == "NaN" else text,
+)

@@ -68,7 +68,7 @@ def _require(file: DataFile, pin: Pin, what: str, *, expected: str, found: str) 
         raise PinMismatch(
             f"{file.path} is not the pinned file: expected {what} {expected}, found {found}. {_PIN_NOTES[pin]}",
             "Nothing was repaired. Restore the pinned bytes, or pass --unpinned for an exploratory result.",
-            "A download stays in the Hugging Face cache until you delete it there.",
+            "If it was downloaded, it stays in the Hugging Face cache until you delete it there.",
         )
 
 

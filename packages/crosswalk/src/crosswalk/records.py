@@ -131,7 +131,10 @@ class Arm(Record, frozen=True):
 
 
 class Result(Record, frozen=True):
-    """`NAME_result.json`: one benchmark's outcome. Only the `pooled` arm gives it; the others are exploratory."""
+    """`NAME_result.json`: one benchmark's outcome. Only the `pooled` arm gives it; the others are exploratory.
+
+    `notes` are the build's, the benchmark's disclosure and caveat among them.
+    """
 
     schema: Literal["crosswalk_result_v1"]
     benchmark: Name
@@ -141,6 +144,7 @@ class Result(Record, frozen=True):
     standing: Standing | None = None
     build_sha256: Digest | None = None
     arms: dict[ArmName, Arm] = msgspec.field(default_factory=dict)
+    notes: list[str] = msgspec.field(default_factory=list)
 
 
 class RunRecord(Record, frozen=True):

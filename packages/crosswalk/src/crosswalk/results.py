@@ -51,7 +51,9 @@ def weakest_standing(results: Iterable[Result]) -> Standing:
 
 
 def _built(build: BuildRecord | None) -> dict[str, Any]:
-    return {"standing": build.standing, "build_sha256": sha256_bytes(record_bytes(build))} if build else {}
+    if build is None:
+        return {}
+    return {"standing": build.standing, "build_sha256": sha256_bytes(record_bytes(build)), "notes": build.notes}
 
 
 def _result(name: str, status: Any, **fields: Any) -> Result:

@@ -10,7 +10,7 @@ from pathlib import Path
 from crosswalk.build import Plan, Product, seal_product
 from crosswalk.records import Binding, BuildRecord, RunRecord, read_record, record_bytes
 from custody import BadInput, read_pinned, seal_bytes
-from custody.seal import clear_temporaries
+from custody.seal import TEMPORARY_SUFFIX, clear_temporaries
 from custody.strictjson import file_json
 from nullrunner.folder import holds, set_aside
 
@@ -49,6 +49,8 @@ def claimed(out: Path, plan: Plan) -> Iterator[None]:
             seal_bytes(internal / _BINDING, record_bytes(binding))
         elif read_record(internal / _BINDING, Binding) != binding:
             raise BadInput(f"{out} holds a run of another batch file, or under another lock: choose a new folder")
+        for folder in {path.parent for path in out.rglob(f"*{TEMPORARY_SUFFIX}")}:
+            clear_temporaries(folder)
         yield
 
 
