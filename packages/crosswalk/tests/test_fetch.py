@@ -76,6 +76,7 @@ def test_hle_is_fetched_with_the_users_token_and_held_to_the_hubs_hash(hub, tmp_
     assert HLE_PATH in hub.asked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["build-b1", "build-b3"])
 def test_one_byte_changed_in_transit_stops_the_build(hub, tmp_path, command):
     hub.in_transit = lambda data: data.replace(b"PAR1", b"PAR2", 1)
@@ -84,6 +85,7 @@ def test_one_byte_changed_in_transit_stops_the_build(hub, tmp_path, command):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_refusal_is_no_data_access_and_the_other_benchmark_runs(hub, tmp_path):
     study = make_study(tmp_path)
     done = hub.command("run", "--batch", study.batch, "--prereg", study.prereg, "--tool", study.tool)
@@ -92,6 +94,7 @@ def test_a_refusal_is_no_data_access_and_the_other_benchmark_runs(hub, tmp_path)
     assert "accept its terms yourself" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_file_that_the_hub_lacks_is_a_failed_run(hub, tmp_path):
     study = make_study(tmp_path, locked=False)
     (study.data / GRAPH_FILES[0]).unlink()
@@ -99,6 +102,7 @@ def test_a_file_that_the_hub_lacks_is_a_failed_run(hub, tmp_path):
     assert (done.returncode, "pass --data-dir" in done.stderr, "Traceback" in done.stderr) == (3, True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "gates"), [("build-b3", []), ("build-b1", ["lock-on-host", "prior-run-finished"])])
 def test_nothing_is_asked_of_the_hub_while_a_gate_is_closed(hub, tmp_path, command, gates):
     study = make_study(tmp_path, gates=gates)

@@ -10,6 +10,8 @@ from crosswalk import batch, mc, parquet
 
 from .support import GRAPH_FILES, capped, question, task, write, write_graphs, write_hle
 
+pytestmark = pytest.mark.slow
+
 GOOD = task([("a", "b"), ("b", "c")], "a", ["b"])
 
 
@@ -54,7 +56,7 @@ def test_a_cell_of_endless_brackets(tmp_path):
     [
         (1, parquet.MAX_ROWS + 1, "the limit is 1,000,000"),
         (parquet.MAX_CELL_BYTES + 1, 1, "over the limit of 64 MiB"),
-        pytest.param(60 << 20, 5000, "unpacks to more than", marks=pytest.mark.slow),
+        (60 << 20, 5000, "unpacks to more than"),
     ],
     ids=["rows", "one prompt", "one prompt many times"],
 )

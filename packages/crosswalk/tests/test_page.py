@@ -73,6 +73,7 @@ def test_the_page_shows_a_dot_with_all_that_must_go_with_it(drawn, open_page):
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+@pytest.mark.slow
 def test_no_text_of_the_figure_leaves_its_box(drawn, open_page):
     spills = """[...document.querySelectorAll("text")].filter(text => {
         const inner = text.getBBox(), outer = (text.closest("g") ?? document).querySelector("rect").getBBox();

@@ -58,6 +58,7 @@ def test_a_parser_may_change_by_deviation_only_before_the_first_test(cli, tmp_pa
     assert crosswalk.build_b1(**study.inputs, out=tmp_path / "last").record["kept"] == 20
 
 
+@pytest.mark.slow
 def test_the_warning_offers_the_grouped_arm_which_never_places_the_dot(tmp_path):
     study, warnings = make_study(tmp_path), []
     before = results(study.run(only="b1", notify=warnings.append))["b1"]
@@ -130,6 +131,7 @@ def test_a_deviation_may_change_the_edge_pattern(tmp_path):
     assert [item["text"] for item in read_items(crosswalk.build_b3(**study.inputs, out=study.out).items)] == [*"bcbc"]
 
 
+@pytest.mark.slow
 def test_removing_a_deviation_that_a_test_stood_under_is_refused(tmp_path):
     study = make_study(tmp_path)
     study.deviate(JOIN)

@@ -39,6 +39,7 @@ def test_a_locked_batch_runs_in_the_contracts_order_and_publishes_it_all(tmp_pat
     assert sorted(path.name for path in (study.public / "b1").iterdir()) == ["b1_build.json", "b1_result.json"]
     for pattern in (
         "b3/b3_items.jsonl",
+        "b3/DISCLOSURE.txt",
         "b3/pooled/primary/report.json",
         "builder/*/crosswalk/hle.py",
         "prereg/raw/*.txt",
@@ -99,6 +100,7 @@ def test_without_approval_b1_has_no_access_and_a_rerun_adds_it(cli, tmp_path):
     assert cli("crosswalk", "verify", study.out, "--sha256", second.json["sha256"]).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "locked", "standing"),
     [({"tool": None}, True, "pinned"), ({}, False, "pinned"), ({"unpinned": True}, True, "exploratory")],
@@ -109,6 +111,7 @@ def test_only_the_lock_the_pins_and_the_tool_together_give_a_locked_standing(tmp
     assert crosswalk.verify(study.out).record["standing"] == standing
 
 
+@pytest.mark.slow
 def test_a_mismatch_stops_one_benchmark_and_not_the_other(cli, tmp_path):
     study = make_study(tmp_path)
     write(study.data / GRAPH_FILES[0], b"other bytes")
@@ -126,6 +129,7 @@ def test_another_tool_aborts_the_run(tmp_path, name):
     assert (study.out.exists(), study.calls) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_failed_exploratory_arm_costs_no_verdict(tmp_path):
     study = make_study(tmp_path)
     fail = write(study.tool.with_name("fail"), "b1_pairs.jsonl")
@@ -160,6 +164,7 @@ def test_after_a_kill_the_same_command_takes_only_the_steps_that_are_left(tmp_pa
     assert crosswalk.verify(study.out).sha256 == done.sha256
 
 
+@pytest.mark.slow
 def test_other_data_replaces_an_unfinished_test_and_never_a_finished_one(tmp_path):
     study = make_study(tmp_path, locked=False)
     fail = write(study.tool.with_name("fail"), "b3_items.jsonl")
@@ -223,6 +228,7 @@ def test_hle_text_reaches_no_public_file_and_no_terminal(cli, tmp_path, way):
     assert marked(study.internal) >= inside.get(way, set())
 
 
+@pytest.mark.slow
 def test_a_second_batch_needs_no_code(tmp_path):
     rows = (f"Which?,{row} a,{row} b,{row} c,{'ABC'[row % 3]}\n" for row in range(30))
     data = write(tmp_path / "own.csv", "question,A,B,C,answer\n" + "".join(rows))

@@ -91,6 +91,7 @@ def test_a_consistent_forgery_is_caught_by_the_digest_or_the_internal_reports(fi
         crosswalk.verify(copy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "old", "new"),
     [
@@ -114,6 +115,7 @@ def test_an_edited_file_is_caught_though_the_sums_were_made_again(copy, pattern,
         crosswalk.verify(copy / "public")
 
 
+@pytest.mark.slow
 def test_a_replay_shows_that_the_tool_gave_other_figures_than_our_engine(finished):
     with pytest.raises(CheckFailed, match="the replay of"):
         crosswalk.verify(finished[0].out, replay=True)

@@ -19,6 +19,7 @@ from nullrunner.folder import holds, set_aside
 RUN = "run.json"
 BATCH = "batch.toml"
 COMMANDS = "commands.txt"
+DISCLOSURE = "DISCLOSURE.txt"
 PREREG = "prereg"
 EARLIER = "earlier"
 
@@ -50,6 +51,12 @@ def publish(folder: Path, plan: Plan, runs: Sequence[RunRecord]) -> str:
 
 def is_internal(batch: Batch, name: str) -> bool:
     return bool(getattr(batch.benchmarks[name], "internal", False))
+
+
+def disclosure(batch: Batch, name: str) -> bytes:
+    """Goes beside nullrunner's reports, which know nothing of the batch."""
+    benchmark = batch.benchmarks[name]
+    return "".join(f"{text}\n" for text in (benchmark.disclosure, benchmark.caveat) if text).encode()
 
 
 def result_name(result: Result) -> str:
@@ -89,6 +96,8 @@ def _allowed(internal: Path, plan: Plan, runs: Sequence[RunRecord]) -> dict[str,
             files |= _tree(internal, builder_folder(build.code_sha256))
         if build and not is_internal(batch, name):
             files |= {f"{name}/{file}": internal / name / file for file in build.files}
+            if disclosed := disclosure(batch, name):
+                files[f"{name}/{DISCLOSURE}"] = disclosed
             for arm in result.arms:
                 files |= _tree(internal, f"{name}/{arm}")
     return files
