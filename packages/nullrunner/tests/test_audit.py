@@ -66,11 +66,13 @@ def test_when_a_control_fails_the_primary_is_kept_and_not_shown(verdict, wording
     assert batteries.read(tmp_path / "out/primary/report.json")["verdict"] == verdict.strip("'")
 
 
+@pytest.mark.slow
 def test_items_that_no_probe_can_score_give_not_scorable(tmp_path):
     file = batteries.write(tmp_path / "same.jsonl", [row | {"text": "same"} for row in batteries.claims()])
     assert nullrunner.run(file, out=tmp_path / "out")["wording"] == "NOT_SCORABLE"
 
 
+@pytest.mark.slow
 def test_a_grouped_run_shuffles_ten_times_and_counts_questions_for_the_caveat(tmp_path):
     file = batteries.write(tmp_path / "mc.jsonl", batteries.questions(180))
     result = nullrunner.run(file, out=tmp_path / "out", group_key="id")

@@ -33,6 +33,14 @@ def test_a_cue_exits_1_and_its_strings_are_shown_as_text(tmp_path, cli):
     assert "\x1b" not in ran.out
 
 
+def test_the_words_that_carry_a_cue_are_shown_even_when_other_cells_are_worse(tmp_path, cli):
+    rows = batteries.claims(200, cue="!")  # every label-1 text has the mark, and half have the word
+    rows = [row | {"text": row["text"] + " maybe" * (index % 4 == 1)} for index, row in enumerate(rows)]
+    ran = cli("nullrunner", "test", batteries.write(tmp_path / "a.jsonl", rows), "--stratum-key", "none")
+    explained = [line.split()[1] for line in ran.out.splitlines() if line.startswith("What ")]
+    assert explained == ["lexicality", "shape", "words"]
+
+
 def test_json_is_one_value_with_nulltests_fields_and_equals_the_functions(tmp_path, cli):
     file = batteries.write(tmp_path / "a.jsonl", batteries.questions())
     ran = cli("nullrunner", "test", file, "--json")

@@ -47,7 +47,7 @@ def case(name, make, message, *flags, slow=False):
     ("name", "make", "message", "flags"),
     [
         case("columns.csv", lambda: ",".join(map(str, range(1001))), "more than 1,000 columns"),
-        case("values.json", lambda: "[" + "{}," * 20_000_000 + "{}]", "more than 25,000,000 values"),
+        case("values.json", lambda: "[" + "{}," * 20_000_000 + "{}]", "more than 25,000,000 values", slow=True),
         case("deep.json", lambda: '[{"text":' + "[" * 32 + "]" * 32 + "}]", "nested more than 32 deep"),
         case("deeper.jsonl", lambda: '{"a":' * 100_000, "nested more than 32 deep"),
         case("text.csv", lambda: HEADER + "a" * 100_001 + ",1\n", "line 2: a text passes the limit of 100,000"),

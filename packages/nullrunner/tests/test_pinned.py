@@ -99,6 +99,7 @@ def test_a_crash_or_a_wrong_report_is_an_error_and_never_a_verdict(before, reaso
     assert not (tmp_path / "out/result.json").exists()
 
 
+@pytest.mark.slow
 def test_a_time_out_is_an_error_and_ends_the_tools_workers(file, tmp_path):
     tool = write_scripted(tmp_path / "tool", before=HANGS.format(beat=str(tmp_path / "beat")))
     with pytest.raises(RunFailed, match=r"stopped after 1\.5 seconds"):

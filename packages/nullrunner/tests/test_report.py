@@ -1,5 +1,7 @@
 """`report.html`, opened in headless Chromium."""
 
+import pytest
+
 import nullrunner
 
 from . import batteries
@@ -27,6 +29,7 @@ def test_the_page_gives_the_verdict_cells_controls_and_strings_and_text_stays_te
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@pytest.mark.slow
 def test_a_grouped_page_gives_the_choice_rules_and_a_void_one_no_primary_figure(tmp_path, open_page):
     file = batteries.write(tmp_path / "a.jsonl", batteries.questions(cue=" and so on, at length"))
     nullrunner.run(file, out=tmp_path / "grouped", group_key="id")

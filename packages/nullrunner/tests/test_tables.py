@@ -79,6 +79,13 @@ def test_what_was_skipped_is_said_and_lines_keep_their_numbers():
     assert table.place(0) == "a.csv, line 4"
 
 
+def test_a_column_is_found_whatever_its_case_spacing_or_unicode_form():
+    assert (
+        parse_table("Re\u0301ponse  Type,b\n1,2\n".encode(), source="a.csv").find("réponse_type")
+        == "Re\u0301ponse  Type"
+    )
+
+
 def test_a_space_that_begins_a_text_is_kept_under_a_plain_header():
     assert cells("a.csv", "label,text\n1, one\n0, two\n") == [[" one", "1"], [" two", "0"]]
 

@@ -1,7 +1,7 @@
 """Results on the terminal, for a benchmark's author: the verdict, the worst cells, and what carries the cue."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from custody.terminal import print_table, say, warn
 from nullrunner import fields, outcome, phrases
@@ -78,7 +78,7 @@ def _show_evidence(result: Record, report: fields.Report, explanation: Iterable[
             left=2,
         )
     if family and (everything or report["verdict"] == outcome.DISQUALIFIED):
-        for table in itertools.islice(explanation, None if everything else _EXPLAINED):
+        for table in explanation if everything else _most_telling(iter(explanation)):
             _show_cue(table, result["keys"])
         say(phrases.EXPLAIN_CAVEAT)
     if rules := report.get("choice_rules"):
@@ -93,6 +93,14 @@ def _show_evidence(result: Record, report: fields.Report, explanation: Iterable[
         )
     elif result["test"] == "grouped":
         say("", phrases.NO_CHOICE_RULES)
+
+
+def _most_telling(tables: Iterator[Record]) -> list[Record]:
+    """The worst cells, and the worst for `words` if it is not among them: its strings are the easiest to act on."""
+    shown = list(itertools.islice(tables, _EXPLAINED))
+    if all(table["null"] != "words" for table in shown):
+        shown += itertools.islice((table for table in tables if table["null"] == "words"), 1)
+    return shown
 
 
 def _row(cell: fields.Cell) -> list[object]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,4 +103,4 @@ def parse_table(data: bytes, *, source: str, header: bool = True, encoding: str 
 
 def loose(name: str) -> str:
     """What two spellings of one column's name have in common."""
-    return re.sub(r"[\s_-]+", " ", name.strip()).casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).strip()).casefold()
