@@ -38,7 +38,7 @@ def test_the_words_that_carry_a_cue_are_shown_even_when_other_cells_are_worse(tm
     rows = [row | {"text": row["text"] + " maybe" * (index % 4 == 1)} for index, row in enumerate(rows)]
     ran = cli("nullrunner", "test", batteries.write(tmp_path / "a.jsonl", rows), "--stratum-key", "none")
     explained = [line.split()[1] for line in ran.out.splitlines() if line.startswith("What ")]
-    assert explained == ["lexicality", "shape", "words"]
+    assert explained == ["shape", "lexicality", "words"]
 
 
 def test_json_is_one_value_with_nulltests_fields_and_equals_the_functions(tmp_path, cli):
