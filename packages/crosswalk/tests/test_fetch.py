@@ -70,6 +70,7 @@ def test_both_files_come_from_the_pinned_revision(hub, tmp_path):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_hle_is_fetched_with_the_users_token_and_held_to_the_hubs_hash(hub, tmp_path):
     done = hub.command("build-b1", "--batch", make_study(tmp_path, locked=False).batch, HF_TOKEN="hf_invented")
     assert [each["pin"] for each in json.loads(done.stdout)["inputs"]] == ["hub"]

@@ -95,6 +95,7 @@ def test_the_grid_is_not_written_into_a_sealed_run(study):
             crosswalk.grid(run, out=out)
 
 
+@pytest.mark.slow
 def test_the_demo_fills_all_four_boxes_under_no_real_name(cli, tmp_path):
     done = cli("crosswalk", "demo", "--out", "demo")
     grid = tmp_path / "demo/grid"

@@ -81,6 +81,7 @@ def test_each_outcome_without_a_verdict_stays_off_the_grid(tmp_path, rows, statu
     assert crosswalk.verify(study.out, replay=True).record["results"][0]["status"] == status
 
 
+@pytest.mark.slow
 def test_without_approval_b1_has_no_access_and_a_rerun_adds_it(cli, tmp_path):
     study = make_study(tmp_path, gates=GATES[:3])
     command = ["crosswalk", "run", *study.flags, "--tool", study.tool, "--out", study.out]
