@@ -21,6 +21,8 @@ for entry in "$1"/*; do
         entries+=("--ckpt=$entry")
     elif [[ $entry == *.toml ]]; then
         entries+=("--study=$entry")
+    else
+        echo "note: passing over $entry, which is no *.pt, *.toml or model folder" >&2
     fi
 done
 

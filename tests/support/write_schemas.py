@@ -21,8 +21,11 @@ def schemas():
         folder = PACKAGES / protocol.package.replace("_", "-") / "src" / protocol.package / "schemas"
         result = msgspec.json.schema(records.Result)
         result["$defs"]["Result"]["properties"]["schema"] = {"enum": sorted(schemas_of(protocol))}
-        yield folder / f"{protocol.name}_v1.json", {**dialect, **result}
-        yield folder / "model_study_v1.json", {**dialect, **msgspec.json.schema(Study[protocol.settings])}
+        yield folder / f"{protocol.name}_v1.schema.json", {**dialect, **result}
+        yield (
+            folder / f"model_study_v1.{protocol.name}.schema.json",
+            {**dialect, **msgspec.json.schema(Study[protocol.settings])},
+        )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def test_the_record_catches_what_the_chain_cannot_a_last_deviation_removed(prere
 
 def test_a_moved_lock_is_noted_and_can_be_named(prereg, tmp_path, record):
     moved = prereg.rename(tmp_path / "moved")
-    assert "were not looked for" in lock_notes(record, beside=tmp_path / "out")[0]
+    assert "nor late deviations were checked" in lock_notes(record, beside=tmp_path / "out")[0]
     assert lock_notes(record, beside=tmp_path / "out", lock=moved) == []
     with pytest.raises(BadInput, match="no lock"):
         lock_notes(record, beside=tmp_path / "out", lock=prereg)

@@ -15,6 +15,7 @@ from custody.strictjson import file_json
 from lmscore import Frozen, Sealed, Verified
 from lmscore.runner import pages, planning, replay, running, shards
 from lmscore.runner.replay import VerifyOptions
+from lmscore.runner.results import new_file
 
 
 def run(**options: Unpack[Options]) -> Sealed:
@@ -37,14 +38,14 @@ def verify(result: StrPath, **options: Unpack[VerifyOptions]) -> Verified:
     return replay.verify(OPERATION_CURSOR, result, options)
 
 
-def merge(paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None) -> Sealed:
+def merge(paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Sealed:
     """Join the shards of one run, named as files or by their folder."""
-    return shards.merge(OPERATION_CURSOR, paths, out=out)
+    return shards.merge(OPERATION_CURSOR, paths, out=out, lock=lock)
 
 
-def report(results: StrPath | Sequence[StrPath], *, out: StrPath | None = None) -> Path:
+def report(results: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Path:
     """Write one self-contained page of results that verify."""
-    return pages.report(OPERATION_CURSOR, results, page_context, out=out)
+    return pages.report(OPERATION_CURSOR, results, page_context, out=out, lock=lock)
 
 
 def write_board(*, out: StrPath | None = None) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def write_board(*, out: StrPath | None = None) -> dict[str, Any]:
     generated = board.generate()
     data, subset = file_json(generated), board.subset(generated["rows"])
     board.require_source(sha256_bytes(data))
-    path = Path(fresh_name("board", ".json") if out is None else out)
+    path = new_file(fresh_name("board", ".json") if out is None else out)
     return {
         "path": str(path),
         "sha256": seal_bytes(path, data),

@@ -49,7 +49,7 @@ def parse_arms(given: str | Sequence[str]) -> list[ArmName]:
     if words == ["all"]:
         return list(ARMS)
     chosen = [arm.name for arm in ARMS.values() if arm.name in words or arm.letter.lower() in words]
-    if len(chosen) != len(words):
+    if not chosen or len(chosen) != len(words):
         raise BadInput(f"--arms {given}: expected all, or each once of a, b, c ({', '.join(ARMS)})")
     return chosen
 

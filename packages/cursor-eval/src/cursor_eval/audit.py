@@ -73,4 +73,6 @@ def _require_stopped(call: CallRecord, stops: Stops, *, at: str) -> None:
     reasons = [stops.reason(prompt_length, count, token) for count, token in enumerate(tokens, 1)]
     if not tokens or any(reasons[:-1]) or prompt_length > stops.context_length:
         raise CheckFailed(f"the result does not verify: {at}.token_ids are none, or run past a stop")
+    close = call["close_token_indexes"]
+    require_same([index for index in range(len(tokens)) if index in close], close, at=f"{at}.close_token_indexes")
     require_same(reasons[-1], call["stop_reason"], at=f"going by its token_ids, {at}.stop_reason")

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import cursor_eval
 from cursor_eval.display import show
@@ -19,7 +18,7 @@ _FLAGS = {
 
 
 @with_flags(OUT)
-def board(*, json: bool, out: Path | None) -> None:
+def board(*, json: bool, out: str | None) -> None:
     """Generate the seeded board, hold it to its hashes, and seal it."""
     written = cursor_eval.write_board(out=out)
     if json:

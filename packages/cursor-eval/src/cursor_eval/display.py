@@ -20,13 +20,13 @@ COUNTS = {
     "next_state_correct": "next state",
     "joint_correct": "joint",
 }
-_TITLES = {"A": "source and step", "B": "suffix", "C": "suffix and state"}
+_TITLES = {"A": "source, step", "B": "suffix", "C": "suffix, state"}
 
 
 def show(result: Mapping[str, Any]) -> None:
     by_arm, ledger, arms = result["summary"]["by_arm"], result["resource_ledger"], _arms(result)
     counts = [[f"{arm.letter} {_TITLES[arm.letter]}", *_numerators(by_arm[arm.name])] for arm in arms]
-    header = [f"{result['decode']}, of {result['summary']['transition_count']}", *COUNTS.values()]
+    header = [f"of {result['summary']['transition_count']} calls", *COUNTS.values()]
     print_table(header, [*counts, ["best constant", *_numerators(result["baselines"])]])
     errors = [
         [kind, *(by_arm[arm.name]["parse_error_counts"].get(kind, 0) for arm in arms)] for kind in _errors([result])
@@ -34,11 +34,25 @@ def show(result: Mapping[str, Any]) -> None:
     if errors:
         say("")
         print_table(["parse errors", *(arm.letter for arm in arms)], errors)
-    say("", f"{ledger['parse_success_count']} of {ledger['model_calls']} responses parsed.")
+    say(
+        "",
+        f"{ledger['parse_success_count']} of {ledger['model_calls']} responses parsed, under {result['decode']} decoding.",
+    )
+    cut = sum(
+        not step[arm.name]["parse_success"] and step[arm.name]["stop_reason"] != "eos"
+        for row in result["rows"]
+        for step in row["steps"]
+        for arm in arms
+    )
+    if cut:
+        say(
+            f"{cut} of those that failed were stopped by the cap of {ledger['max_new']} tokens, or by the context's end."
+        )
     if ledger["calls_with_close_tokens"]:
         say(f"In {ledger['calls_with_close_tokens']} calls a token won by less than 1e-4, and is marked.")
     if result["decode"] == "strict" and ledger["parse_failure_count"] > ledger["parse_success_count"]:
-        say("Format may hide what the model knows. --decode constrained, a study of its own, holds it to the schema.")
+        say("Format may hide what the model knows. For a separate study that is held to the schema,")
+        say("run or freeze with --decode constrained, and without --study.")
 
 
 def page_context(runs: Sequence[Verified]) -> dict[str, Any]:

@@ -104,7 +104,9 @@ def attest(path: StrPath, gate: str, *, by: str, file: StrPath | None = None) ->
 
 
 def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
-    """The lock over a file whose bytes hashed to `sha256`, from its own folder or one above. None if there is none.
+    """The lock over a file whose bytes hashed to `sha256`, or None.
+
+    It is looked for in the file's folder, those above, and the working folder.
 
     A lock is over the file that it locks, each that it pins, and each whose digest its document gives. A lock that
     names the file and does not hold, or holds other bytes, is refused. So is one whose Markdown document was changed
@@ -123,7 +125,18 @@ def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
             return held[0]
         if not lock_files(file.parent) and any(map(is_deviation, file.parent.glob("DEVIATION_*.md.sha256"))):
             raise CheckFailed(f"{given.parent} holds deviations, but their lock is gone: restore its {SUFFIX} file")
+    for sidecar in lock_files(Path()):
+        if sha256.encode() in (_bytes(sidecar) + _bytes(document_of(sidecar))).lower():
+            return lock_over(sidecar, sha256=sha256)
     return None
+
+
+def lock_over(path: StrPath, *, sha256: str) -> Lock:
+    """The lock at `path`, which must be over the study that hashed to `sha256`."""
+    held = read_lock(path)
+    if not _covers(held, sha256):
+        raise CheckFailed(f"the lock {held.path} is not over this study: it nowhere gives the SHA-256 {sha256}")
+    return held
 
 
 def lock_files(folder: Path) -> list[Path]:
@@ -179,9 +192,13 @@ def _require_over(held: Lock, name: str, path: Path, sha256: str) -> Lock:
     listed = {held.document.name: held.sha256, **held.pins}
     if name in listed:
         require_sha256(path, expected=listed[name], found=sha256)
-    elif sha256 not in listed.values() and sha256.encode() not in _bytes(held.document).lower():
+    elif not _covers(held, sha256):
         raise CheckFailed(f"{held.document} pins {name} by another SHA-256 than it has now, {sha256}: it was changed")
     return held
+
+
+def _covers(held: Lock, sha256: str) -> bool:
+    return sha256 in (held.sha256, *held.pins.values()) or sha256.encode() in _bytes(held.document).lower()
 
 
 def _bytes(path: Path) -> bytes:

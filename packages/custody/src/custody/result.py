@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from custody.errors import BadInput, CheckFailed
-from custody.locks import Lock, now, read_lock
+from custody.locks import Lock, lock_over, now, read_lock
 from custody.manifest import Manifest, checkout_tests, source_files
 from custody.pins import MIB, StrPath, parse_digest, read_regular, require_sha256, sha256_bytes
 from custody.strictjson import sha256_json, strict_json
@@ -101,10 +101,13 @@ def lock_record(lock: Lock, *, beside: StrPath) -> LockRecord:
     )
 
 
-def lock_notes(record: LockRecord, *, beside: StrPath, lock: StrPath | None = None) -> list[str]:
+def lock_notes(
+    record: LockRecord, *, beside: StrPath, lock: StrPath | None = None, study: str | None = None
+) -> list[str]:
     """Hold a recorded lock against the one on disk, and say which deviations are late.
 
     `lock` says where it is now. Left out, it is looked for where the run found it, and its absence is only noted.
+    `study` is the SHA-256 of a study file that the lock must be over.
     """
     for number, deviation in enumerate(record["deviations"], 1):
         texts = (deviation["text"], "\ufeff" + deviation["text"])
@@ -112,19 +115,29 @@ def lock_notes(record: LockRecord, *, beside: StrPath, lock: StrPath | None = No
             raise CheckFailed(f"lock.deviations[{number - 1}] differs from the deviation that was hashed")
     place = Path(beside, record["path"]) if lock is None else Path(lock)
     if lock is None and not os.path.lexists(place):
-        return [f"The lock {record['document']} is not at {place}, so late deviations were not looked for."]
-    held = lock_record(read_lock(place), beside=beside)
+        return [f"The lock {record['document']} is not at {place}, so neither it nor late deviations were checked."]
+    found = read_lock(place)
+    if found.lock_sha256 != record["lock_sha256"]:
+        raise CheckFailed(
+            f"the result names another lock than {found.path}\n  recorded lock_sha256 {record['lock_sha256']}\n"
+            f"  found    lock_sha256 {found.lock_sha256}\n  If its own lock has moved, say where it is now."
+        )
+    held = lock_record(found if study is None else lock_over(place, sha256=study), beside=beside)
     stood, late = held["deviations"][: len(record["deviations"])], held["deviations"][len(record["deviations"]) :]
     require_same({**held, "path": record["path"], "deviations": stood}, record, at="lock")
     return [f"{deviation['name']} is late: it was written after this run began." for deviation in late]
 
 
-def code_notes(record: CodeRecord, *, frozen: str | None, now_installed: str) -> list[str]:
+def code_notes(
+    record: CodeRecord, *, frozen: str | None, now_installed: str, lock: LockRecord | None = None
+) -> list[str]:
     """Check a code record against itself. Code that has changed since is a fact to state, not tampering."""
     matches = None if frozen is None else frozen == record["sha256"]
     require_same({**record, "sha256": sha256_json(record["files"]), "matches_study": matches}, record, at="code")
     notes = []
     if matches is False:
+        if lock and not any(record["sha256"] in deviation["text"] for deviation in lock["deviations"]):
+            raise CheckFailed("the result does not verify: it is locked, and no deviation names the code that ran")
         notes.append("The run used other code than the study was frozen with.")
     if record["sha256"] != now_installed:
         notes.append("The code installed here differs from the code that ran.")

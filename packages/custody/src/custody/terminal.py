@@ -1,6 +1,7 @@
 """The edge of every command: the error boundary, `--json`, tables and progress. Users' text stays text."""
 
 import contextlib
+import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from custody.errors import CustodyError, RunFailed
+from custody.errors import BadInput, CustodyError, RunFailed
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
 
@@ -22,6 +23,7 @@ def new_app(help: str) -> typer.Typer:
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
     """Run a command line to its exit. A failure that we foresee prints its message and no traceback."""
     try:
+        _refuse_repeats(app, sys.argv[1:] if arguments is None else arguments)
         app(args=arguments, prog_name=name)
     except CustodyError as error:
         warn(str(error), label="error")
@@ -81,3 +83,20 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
 def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _refuse_repeats(app: typer.Typer, arguments: Sequence[str]) -> None:
+    """The parser would keep the last of two values, and drop the other in silence."""
+    commands = getattr(typer.main.get_command(app), "commands", {})
+    if not arguments or arguments[0] not in commands:
+        return
+    options = {flag: each for each in commands[arguments[0]].params for flag in (*each.opts, *each.secondary_opts)}
+    words, seen = iter(arguments[1:]), set()
+    for word in itertools.takewhile("--".__ne__, words):
+        flag, attached, _ = word.partition("=")
+        if flag.startswith("-") and (option := options.get(flag)):
+            if option.name in seen and not option.multiple:
+                raise BadInput(f"{flag} is given twice, and takes one value")
+            seen.add(option.name)
+            if not option.is_flag and not attached:
+                next(words, None)

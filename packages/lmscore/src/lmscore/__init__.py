@@ -4,12 +4,14 @@ from lmscore.api import freeze, merge, plan, report, run, verify
 from lmscore.engine.calls import Score
 from lmscore.model import Model, Response, load
 from lmscore.runner.planning import Frozen
+from lmscore.runner.protocol import Replay
 from lmscore.runner.provenance import Sealed
 from lmscore.runner.results import Verified
 
 __all__ = [
     "Frozen",
     "Model",
+    "Replay",
     "Response",
     "Score",
     "Sealed",

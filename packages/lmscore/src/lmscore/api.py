@@ -34,11 +34,11 @@ def verify(result: StrPath, **options: Unpack[VerifyOptions]) -> Verified:
     return replay.verify(LIKELIHOOD, result, options)
 
 
-def merge(paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None) -> Sealed:
+def merge(paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Sealed:
     """Join the shards of one run, named as files or by their folder."""
-    return shards.merge(LIKELIHOOD, paths, out=out)
+    return shards.merge(LIKELIHOOD, paths, out=out, lock=lock)
 
 
-def report(results: StrPath | Sequence[StrPath], *, out: StrPath | None = None) -> Path:
+def report(results: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Path:
     """Write one self-contained page of results that verify."""
-    return pages.report(LIKELIHOOD, results, page_context, out=out)
+    return pages.report(LIKELIHOOD, results, page_context, out=out, lock=lock)

@@ -1,7 +1,6 @@
 """The `lmscore` command."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import lmscore
 from custody.terminal import new_app, run_app
@@ -12,7 +11,7 @@ from lmscore.runner.commands import add_result_commands, add_study_commands
 from lmscore.runner.flags import flag
 
 _FLAGS = {
-    "cases": flag(Path, "Your own cases, as JSON Lines. [default: the contract's six]", metavar="FILE"),
+    "cases": flag(str, "Your own cases, as JSON Lines. [default: the contract's six]", metavar="FILE"),
     "encoding": flag(str, "The encoding of the cases, if it is not UTF-8."),
     "primary_metric": flag(Metric, "The score that the headline count goes by. [default: normalized]"),
 }

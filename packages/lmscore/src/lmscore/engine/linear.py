@@ -29,7 +29,9 @@ class PackedLinear(Linear):
         super().__init__(torch.ops.mkldnn._reorder_linear_weight(weight, 256), bias)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._unary(x, "none")
+        # A slope of 1 changes nothing. But with no step fused, oneDNN splits a sum among its threads, and the bits
+        # would depend on how many there are.
+        return self._unary(x, "leaky_relu", 1.0)
 
     def silu(self, x: Tensor) -> Tensor:
         return self._unary(x, "swish")
@@ -40,8 +42,8 @@ class PackedLinear(Linear):
     def times(self, x: Tensor, other: Tensor) -> Tensor:
         return self._binary(x, other, "mul")
 
-    def _unary(self, x: Tensor, then: str) -> Tensor:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.weight, self.bias, then, [], "")
+    def _unary(self, x: Tensor, then: str, *scalars: float) -> Tensor:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.weight, self.bias, then, scalars, "")
         return result
 
     def _binary(self, x: Tensor, other: Tensor, then: str) -> Tensor:

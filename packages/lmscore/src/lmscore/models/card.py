@@ -106,9 +106,8 @@ def _automatic_bos(vocabulary: tokenizers.Tokenizer) -> int | None:
 
 
 def _token_id(vocabulary: tokenizers.Tokenizer, card: Card, token: object, role: str) -> int:
-    found = vocabulary.token_to_id(token) if isinstance(token, str) else None
-    if found is None and re.fullmatch(r"[0-9]{1,9}", str(token)):
-        found = int(str(token))
+    """Digits are always an id, though most vocabularies have a token "2" as well."""
+    found = int(str(token)) if re.fullmatch(r"[0-9]{1,9}", str(token)) else vocabulary.token_to_id(str(token))
     if found is None or found >= card.vocab_size or vocabulary.id_to_token(found) is None:
         remedy = ": pass the right one as --eos" if role == "EOS" else ""
         raise BadInput(f"the {role} token {token!r} is not one token of both the tokenizer and the model{remedy}")

@@ -27,7 +27,13 @@ def download(model: str, revision: str | None, *, pinned: Collection[str]) -> Pa
     try:
         with contextlib.nullcontext() if sys.stderr.isatty() else disable_progress_bars():
             if pinned and _COMMIT.fullmatch(revision or ""):
-                paths = [huggingface_hub.hf_hub_download(model, name, revision=revision) for name in pinned]
+                paths = [
+                    # A download asks the hub for more than the file, even when the file is in the cache.
+                    cached
+                    if isinstance(cached := huggingface_hub.try_to_load_from_cache(model, name, revision=revision), str)
+                    else huggingface_hub.hf_hub_download(model, name, revision=revision)
+                    for name in pinned
+                ]
                 return Path(paths[0]).parent
             return Path(huggingface_hub.snapshot_download(model, revision=revision, allow_patterns=_PATTERNS))
     except huggingface_hub.errors.HFValidationError as error:
@@ -42,6 +48,8 @@ def download(model: str, revision: str | None, *, pinned: Collection[str]) -> Pa
 
 def model_files(folder: Path) -> list[str]:
     """The names of all files in `folder` that decide what the model computes."""
+    if folder.is_file():
+        raise BadInput(f"{folder} is a file: pass a model's folder as --model, or a raw checkpoint as --ckpt")
     if not folder.is_dir():
         raise BadInput(f"there is no model folder {folder}")
     weights = [WEIGHTS]

@@ -51,7 +51,14 @@ class OpenModel:
     @property
     def warnings(self) -> list[str]:
         absent = [] if self.files.weights else ["the checkpoint was not checked: pass --ckpt to hash it"]
-        return absent + bos_warnings(self.tokenizer, self.card)
+        rough = [
+            f"in {self.run.dtype}, `shared` can differ from `independent`, and shards from one run, by far more than 1e-4"
+        ]
+        return (
+            absent
+            + rough * (self.run.dtype != "float32" and self.run.execution == "shared")
+            + bos_warnings(self.tokenizer, self.card)
+        )
 
 
 def open_model(

@@ -1,7 +1,6 @@
 """Which model runs, and how: the `[model]` and `[run]` tables of a study."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -51,7 +50,7 @@ def changed(spec: T, **changes: Any) -> T:
 
 def is_folder(model: StrPath) -> bool:
     """Whether a model is named by its folder, and not by its id on the hub."""
-    return not isinstance(model, str) or Path(model).is_dir() or model.startswith((".", "~", os.sep))
+    return not isinstance(model, str) or os.path.lexists(model) or model.startswith((".", "~", os.sep))
 
 
 def wanted_devices(device: str | None, allowed: tuple[Device, ...]) -> tuple[Device, ...]:

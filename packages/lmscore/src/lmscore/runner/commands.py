@@ -25,13 +25,13 @@ def add_study_commands(
     """`run`, `plan`, `freeze` and `merge`. `show` prints the counts of a whole result."""
 
     @app.command()
-    @with_flags({**own_flags, **flags.STUDY, **flags.SHARD})
+    @with_flags({**own_flags, **flags.STUDY, **flags.SHARD, **flags.LOCK})
     def run(*, json: bool, **options: Any) -> None:
         """Run a study, and seal its result."""
         _print_sealed(running.run(protocol, options, watcher=_TERMINAL), show, json=json)
 
     @app.command()
-    @with_flags({**own_flags, **flags.STUDY, **flags.SHARD})
+    @with_flags({**own_flags, **flags.STUDY, **flags.SHARD, **flags.LOCK})
     def plan(*, json: bool, **options: Any) -> None:
         """Do all that comes before the model loads, downloads included, and write nothing."""
         _print_plan(planning.plan(protocol, options), json=json)
@@ -47,15 +47,15 @@ def add_study_commands(
         _print(json, {"path": str(frozen.path), "sha256": frozen.sha256}, *lines)
 
     @app.command()
-    @with_flags(flags.OUT)
+    @with_flags({**flags.OUT, **flags.LOCK})
     def merge(
         paths: Annotated[list[Path], typer.Argument(metavar="SHARD...", help="The shards, or their folder.")],
         *,
         json: bool,
-        out: Path | None,
+        **options: Any,
     ) -> None:
         """Join the shards of one run into one result."""
-        sealed = shards.merge(protocol, paths, out=out)
+        sealed = shards.merge(protocol, paths, **options)
         for warning in sealed.result["warnings"]:
             warn(warning)
         _print_sealed(sealed, show, json=json)
@@ -84,12 +84,12 @@ def add_result_commands(app: typer.Typer, protocol: Protocol[S], write_report: C
         _print(json, {**value, "replay": again and dataclasses.asdict(again)}, *lines, f"SHA-256 {found.sha256}")
 
     @app.command()
-    @with_flags(flags.OUT)
+    @with_flags({**flags.OUT, **flags.LOCK})
     def report(
-        results: Annotated[list[Path], typer.Argument(metavar="RESULT...")], *, json: bool, out: Path | None
+        results: Annotated[list[Path], typer.Argument(metavar="RESULT...")], *, json: bool, **options: Any
     ) -> None:
         """Write one self-contained page. Several results of one study stand side by side."""
-        page = write_report(results, out=out)
+        page = write_report(results, **options)
         _print(json, {"path": str(page), "sha256": sha256_file(page)}, f"Wrote {page}")
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -35,16 +34,16 @@ def with_flags(flags: Mapping[str, Any]) -> Callable[[Callable[..., None]], Call
 
 _DEVICE = Literal["auto", "cuda", "mps", "cpu"]
 _RAW = {
-    "ckpt": flag(Path, "A raw checkpoint.", metavar="FILE"),
-    "tokenizer": flag(Path, "The raw checkpoint's tokenizer.", metavar="FILE"),
+    "ckpt": flag(str, "A raw checkpoint.", metavar="FILE"),
+    "tokenizer": flag(str, "The raw checkpoint's tokenizer.", metavar="FILE"),
 }
-OUT = {"out": flag(Path, "A new file. [default: a fresh name under artifacts/]", metavar="FILE")}
+OUT = {"out": flag(str, "A new file. [default: a fresh name under artifacts/]", metavar="FILE")}
 STUDY = {
     "study": flag(str, "smollm2, raw260k or a study file. Without it, flags adjust smollm2.", metavar="NAME|FILE"),
     "model": flag(str, "A model on the Hugging Face hub, or its folder.", metavar="ID|DIR"),
     "revision": flag(str, "The model's branch, tag or commit on the hub."),
     **_RAW,
-    "source": flag(Path, "The contract's pinned source file.", metavar="FILE"),
+    "source": flag(str, "The contract's pinned source file.", metavar="FILE"),
     **OUT,
     "device": flag(_DEVICE, "auto takes CUDA, then MPS, then the CPU if the study allows it."),
     "execution": flag(Execution, "shared is the tuned path; independent shares nothing between calls."),
@@ -53,13 +52,14 @@ STUDY = {
     "chat": flag(bool, "Wrap each prompt in the model's chat template.", "--chat/--no-chat"),
     "eos": flag(list[str], "An EOS token or its id. Repeatable; the first is the one scored.", metavar="TOKEN"),
 }
+LOCK = {"lock": flag(str, "Where the study's lock is, if it would not be found.", metavar="DIR")}
 SHARD = {"shard": flag(str, "Run part I of N, from 0. --out is then a folder, unless it ends in .json.", metavar="I/N")}
 VERIFY = {
     "sha256": flag(str, "The digest that the run printed.", metavar="DIGEST"),
-    "lock": flag(Path, "Where the result's lock is now, to look for late deviations.", metavar="DIR"),
+    **LOCK,
     "replay": flag(bool, "Run the model again, and report the largest difference.", "--replay"),
     "tolerance": flag(float, "What a replay allows, a token. [default: 0.0001]"),
-    "model": flag(Path, "Where the model's folder is now, for a replay.", metavar="DIR"),
+    "model": flag(str, "Where the model's folder is now, for a replay.", metavar="DIR"),
     **_RAW,
     "device": flag(_DEVICE, "For a replay. [default: the result's]"),
 }

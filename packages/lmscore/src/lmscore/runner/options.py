@@ -9,13 +9,14 @@ from typing import Any, Generic, Literal, TypedDict
 from msgspec.structs import replace
 
 from custody import BadInput, Lock, find_lock
+from custody.locks import lock_over
 from custody.pins import StrPath
 from custody.result import first_difference
 from lmscore.engine.calls import Device, Dtype, Execution
 from lmscore.models.opened import MODEL_PATHS, is_raw
 from lmscore.models.spec import ModelSpec, changed, is_folder, wanted_devices
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.study import SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
+from lmscore.runner.study import EXPLORATORY, SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
 
 
 class ModelOptions(TypedDict, total=False):
@@ -35,6 +36,7 @@ class ModelOptions(TypedDict, total=False):
     chat: bool | None
     eos: str | Sequence[str | int] | None
     shard: str | None
+    lock: StrPath | None
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,14 @@ def given_options(protocol: Protocol[S], options: Mapping[str, Any]) -> dict[str
         raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
     if empty := [name for name, value in options.items() if value == ""]:  # as from a shell variable that is not set
         raise BadInput(f"{_flag(empty[0])} is empty")
-    return {name: value for name, value in options.items() if value is not None and value != []}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def choose(protocol: Protocol[S], options: Mapping[str, Any]) -> Choice[S]:
     named = "study" in options
     located = read_study_file(options.get("study", SHIPPED[0]), protocol.package)
-    lock = find_lock(located.path, sha256=located.file["sha256"])
+    digest = located.file["sha256"]
+    lock = lock_over(options["lock"], sha256=digest) if "lock" in options else find_lock(located.path, sha256=digest)
     base = parse_study(located.file, protocol.settings)
     paths = _paths(protocol, base, located, options)
     if named:
@@ -69,8 +72,10 @@ def choose(protocol: Protocol[S], options: Mapping[str, Any]) -> Choice[S]:
     devices = wanted_devices(options.get("device"), study.run.devices)
     if study == base:
         return Choice(study, located, lock, paths, devices, chat_if_any=False)
+    if "lock" in options:
+        raise BadInput("--lock goes with a study that no flag changes: name one with --study")
     # The model's own pins still hold, if it is the same model. Those of the inputs followed from the old settings.
-    study = replace(study, name="exploratory", pins={})
+    study = replace(study, name=EXPLORATORY, pins={})
     return Choice(study, None, None, paths, devices, chat_if_any="chat" not in options)
 
 

@@ -1,18 +1,19 @@
 """`report`: one self-contained page, made only from results that verify, side by side where there are several."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from custody import BadInput, check_output, seal_bytes
+from custody import BadInput, seal_bytes
 from custody.page import stylesheet
 from custody.pins import StrPath
 from custody.result import first_difference, fresh_name
 from custody.terminal import printable
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.results import Verified, listed, verify
+from lmscore.runner.results import Verified, listed, new_file, verify
 from lmscore.runner.study import S
 
 MAX_RESULTS = 200
@@ -24,11 +25,11 @@ def report(
     context: Callable[[Sequence[Verified]], Mapping[str, Any]],
     *,
     out: StrPath | None,
+    lock: StrPath | None,
 ) -> Path:
     """Fills the package's `templates/NAME.html.jinja` with `runs`, `labels` and what `context` makes of the runs."""
-    target = Path(fresh_name(f"{protocol.name}_report", ".html") if out is None else out)
-    check_output(target)
-    runs = _side_by_side(protocol, listed(paths))
+    target = new_file(fresh_name(f"{protocol.name}_report", ".html") if out is None else out)
+    runs = _side_by_side(protocol, listed(paths), lock)
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in (protocol.package, "lmscore")])
     pages = jinja2.Environment(
         loader=loader,
@@ -44,10 +45,10 @@ def report(
     return target
 
 
-def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath]) -> list[Verified]:
+def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath], lock: StrPath | None) -> list[Verified]:
     if not 1 <= len(paths) <= MAX_RESULTS:
         raise BadInput(f"a report takes 1 to {MAX_RESULTS} results, and was given {len(paths)}")
-    runs = list({run.sha256: run for run in (verify(protocol, path) for path in paths)}.values())
+    runs = list({run.sha256: run for run in (verify(protocol, path, lock=lock) for path in paths)}.values())
 
     def study_of(run: Verified) -> dict[str, object]:
         return {**run.result["study"]["protocol"], protocol.cases_pin: run.result["inputs"][protocol.cases_pin]}
@@ -57,7 +58,12 @@ def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath]) -> list[Verif
             raise BadInput(f"{run.path} is one shard of several: `merge` them first")
         if difference := first_difference(study_of(runs[0]), study_of(run)):
             raise BadInput(f"{run.path} is of another study than {runs[0].path}, as {difference}: report them apart")
-    return sorted(runs, key=lambda run: (run.result["model"]["step"] or 0, run.result["model"]["name"]))
+    return sorted(runs, key=lambda run: (run.result["model"]["step"] or 0, _by_number(run.result["model"]["name"])))
+
+
+def _by_number(name: str) -> str:
+    """A key that puts checkpoint-200 before checkpoint-1000."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 def _labels(runs: Sequence[Verified]) -> list[str]:

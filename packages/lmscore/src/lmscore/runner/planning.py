@@ -1,6 +1,7 @@
 """All that comes before the model, and the two commands that stop there: `plan` and `freeze`."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +19,8 @@ from lmscore.runner.inputs import Inputs, unpinned
 from lmscore.runner.options import Choice, choose, given_options
 from lmscore.runner.protocol import Protocol
 from lmscore.runner.provenance import Identity, Shard, cases_of, relative, shard_digest
-from lmscore.runner.results import is_contract, schema_of
-from lmscore.runner.study import S, Study, fixed_part, study_text
+from lmscore.runner.results import is_contract, new_file, schema_of
+from lmscore.runner.study import EXPLORATORY, SHIPPED, S, Study, fixed_part, study_text
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def planned(protocol: Protocol[S], options: Mapping[str, Any], *, dry: bool) -> 
     out = Path(options["out"]) if "out" in options else None
     resumable = position is not None and (out is None or out.suffix != ".json")
     if out and not resumable:
-        check_output(out)
+        new_file(options["out"])
     choice = choose(protocol, options)
     file = choice.located.file if choice.located else None
     if position and is_contract(protocol, file):
@@ -94,8 +95,11 @@ def planned(protocol: Protocol[S], options: Mapping[str, Any], *, dry: bool) -> 
         stem = schema_of(protocol, file, partial=False).removesuffix("_v1")
         if shard and resumable:
             out = folder / f"{stem}_{shard['digest'][:16]}_shard_{shard['index']}_of_{shard['count']}.json"
+        out = out or fresh_name(stem, ".json")
+        if not (resumable and out.exists()):
+            check_output(out)
         jobs = prepared.jobs[cases_of(shard, len(prepared.jobs))]
-        yield Plan(prepared, identity, shard, jobs, out or fresh_name(stem, ".json"), resumable)
+        yield Plan(prepared, identity, shard, jobs, out, resumable)
 
 
 def plan(protocol: Protocol[S], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,34 +121,43 @@ def plan(protocol: Protocol[S], options: Mapping[str, Any]) -> dict[str, Any]:
 
 def freeze(protocol: Protocol[S], options: Mapping[str, Any]) -> Frozen:
     options = given_options(protocol, options)
-    if "shard" in options:
-        raise BadInput("--shard is no part of a study: pass it to `run`")
-    out = Path(options.get("out") or fresh_name(f"{protocol.name}_study", ".toml"))
-    check_output(out)
+    for name in options.keys() & {"shard", "lock"}:
+        raise BadInput(f"--{name} is no part of a study: pass it to `run`")
+    out = new_file(options.get("out", fresh_name(f"{protocol.name}_study", ".toml")))
     choice = choose(protocol, options)
     with _prepared(protocol, choice, must_pin=False) as prepared:
         model, study = prepared.model.record, prepared.study
         if not prepared.model.files.weights and RAW_CHECKPOINT not in model["sha256"]:
             raise BadInput("there is no checkpoint to pin: pass --ckpt FILE")
+        eos = zip(model["eos_tokens"], model["eos_token_ids"], strict=True)
         frozen = replace(
             study,
-            name=out.stem,
+            name=out.stem + "-own" * (out.stem in (*SHIPPED, EXPLORATORY)),
             code_sha256=prepared.code.sha256,
             model=ModelSpec(model["id"], model["revision"], model["context_length"], model["step"], model["sha256"]),
-            run=replace(study.run, devices=choice.devices, eos=tuple(model["eos_tokens"])),
+            run=replace(
+                study.run,
+                devices=choice.devices,
+                eos=tuple(number if token.isdigit() else token for token, number in eos),
+            ),
             pins=prepared.inputs.found,
             paths={name: relative(path, out.parent) for name, path in choice.paths.items()},
         )
-        try:
-            data = study_text(frozen).encode()
-        except UnicodeEncodeError as error:
-            raise BadInput("a path is not UTF-8, so a study file cannot hold it: rename it") from error
-        return Frozen(out, seal_bytes(out, data), tuple(prepared.warnings))
+        warnings = prepared.warnings
+        if choice.located and is_contract(protocol, choice.located.file):
+            warnings.append(
+                "this is now a study of your own, which gives no raw260k_* result. To lock the contract itself, "
+                f"lock a document that gives its SHA-256, {protocol.contract_sha256}"
+            )
+        return Frozen(out, seal_bytes(out, study_text(frozen).encode()), tuple(warnings))
 
 
 @contextlib.contextmanager
 def _prepared(protocol: Protocol[S], choice: Choice[S], *, must_pin: bool) -> Iterator[Prepared[S]]:
     study, code = choice.study, Code.take(*protocol.packages)
+    for path in choice.paths.values():
+        if re.search("[\ud800-\udfff]", os.path.realpath(path) + str(path)):
+            raise BadInput(f"the path {path} is not UTF-8, so no result could record it: rename it")
     inputs = Inputs(study.pins, choice.paths, must_pin)
     cases = protocol.read_cases(study.protocol, inputs)
     inputs.bind("case_count", len(cases))

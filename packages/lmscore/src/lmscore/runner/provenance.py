@@ -24,8 +24,8 @@ class Counted(TypedDict):
     forward_positions: int
     projected_positions: int
     rows_read: int
-    checkpoint_hash_passes: int
-    tokenizer_hash_passes: int
+    checkpoint_hash_passes: Annotated[int, msgspec.Meta(ge=1)]
+    tokenizer_hash_passes: Annotated[int, msgspec.Meta(ge=1)]
     model_loads: int
     tokenizer_loads: int
     preflight_allocations: int

@@ -14,6 +14,7 @@ from lmscore.models.spec import DEVICES, ModelSpec, wanted_devices
 from lmscore.runner import results
 from lmscore.runner.options import relocated
 from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.provenance import Shard, cases_of
 from lmscore.runner.running import UNWATCHED, Watcher, load_with_torch
 from lmscore.runner.study import S, to_study
 
@@ -59,13 +60,28 @@ def _replay(protocol: Protocol[S], verified: results.Verified, options: Mapping[
     study, recorded = to_study(provenance["study"], protocol.settings, "study"), provenance["model"]
     spec = ModelSpec(recorded["id"], recorded["revision"], sha256=recorded["sha256"])
     places = {name: verified.path.parent / place for name, place in provenance["paths"].items()}
+    places = relocated(places, options, MODEL_PATHS)
+    for name in MODEL_PATHS:
+        if name in places and not places[name].exists():
+            raise BadInput(f"the replay needs {places[name]}, which is not there: say where it is now with --{name}")
     devices = wanted_devices(options.get("device") or provenance["device"], DEVICES)
     with contextlib.ExitStack() as stack:
-        model = open_model(spec, study.run, relocated(places, options, MODEL_PATHS), stack)
+        model = open_model(spec, study.run, places, stack)
         if not model.files.weights:
             raise BadInput("the replay needs the raw checkpoint: pass --ckpt FILE")
         require_same({**model.record, "name": recorded["name"]}, recorded, at="model")
         jobs = protocol.tokenize(study.protocol, protocol.recorded_cases(records), model.tokenizer)
         with watcher.progress(f"Replaying {recorded['name']}", protocol.calls(jobs)) as advance:
-            engine = load_with_torch(model, devices)
-            return protocol.replay(records, jobs, model.tokenizer, engine, Meter(advance=advance), tolerance)
+            engine, meter = load_with_torch(model, devices), Meter(advance=advance)
+            # Shard by shard, as it ran: under `shared`, rounding depends on what is batched together.
+            count = len(provenance["merged_from"]) or 1
+            parts = [cases_of(Shard(index=index, count=count, digest=""), len(jobs)) for index in range(count)]
+            found = [
+                protocol.replay(records[part], jobs[part], model.tokenizer, engine, meter, tolerance) for part in parts
+            ]
+    return dataclasses.replace(
+        max(found, key=lambda part: part.largest_difference),
+        calls=sum(part.calls for part in found),
+        differing_calls=sum(part.differing_calls for part in found),
+        failure=next((part.failure for part in found if part.failure), None),
+    )

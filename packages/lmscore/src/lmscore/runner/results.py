@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from custody import BadInput, CheckFailed
+from custody import BadInput, CheckFailed, check_output
 from custody.pins import StrPath, sha256_bytes
 from custody.result import Code, code_notes, lock_notes, read_result, require_same, standing
 from custody.strictjson import sha256_json
@@ -32,6 +32,13 @@ class Verified:
 
 def listed(paths: StrPath | Sequence[StrPath]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+
+
+def new_file(out: StrPath) -> Path:
+    if os.fspath(out)[-1:] in ("", os.sep):
+        raise BadInput(f"--out {os.fspath(out)!r} does not name a file")
+    check_output(out)
+    return Path(out)
 
 
 def is_contract(protocol: Protocol[S], file: StudyFile | None) -> bool:
@@ -82,13 +89,17 @@ def verify(protocol: Protocol[S], path: StrPath, *, sha256: str | None = None, l
         provenance, records = taken_apart(protocol, result)
         require_same(assemble(protocol, provenance, records), result)
         frozen, installed = provenance["study"].get("code_sha256"), Code.take(*protocol.packages).sha256
-        notes = code_notes(provenance["code"], frozen=frozen, now_installed=installed)
+        notes = code_notes(provenance["code"], frozen=frozen, now_installed=installed, lock=provenance["lock"])
     except (BadInput, CheckFailed) as error:
         raise CheckFailed(f"{path}: {error}") from error
-    if provenance["lock"]:
-        notes += lock_notes(provenance["lock"], beside=Path(path).parent, lock=lock)
+    if provenance["lock"] and provenance["study_file"]:
+        notes += lock_notes(
+            provenance["lock"], beside=Path(path).parent, lock=lock, study=provenance["study_file"]["sha256"]
+        )
     elif lock is not None:
         raise CheckFailed(f"{path} was not run under a lock: its standing is {provenance['standing']}")
+    if (shard := provenance["shard"]) and is_partial(provenance):
+        notes.append(f"This is only shard {shard['index']}/{shard['count']} of a run: `merge` checks the whole.")
     return Verified(Path(path), digest, result, tuple(notes))
 
 
@@ -99,11 +110,16 @@ def _checked_study(protocol: Protocol[S], provenance: Provenance) -> Study[S]:
         require_same(sha256_bytes(file["text"].encode()), file["sha256"], at="study_file.sha256")
         require_same(fixed_part(parse_study(file, protocol.settings)), fixed_part(study), at="study")
     locked = provenance["lock"] is not None
+    if locked and not file:
+        raise CheckFailed("the result does not verify: it has a lock, and no study file")
     require_same(standing(pinned=file is not None, locked=locked), provenance["standing"], at="standing")
     model = provenance["model"]
     if tokenizer_name(model["sha256"]) not in model["sha256"] or not (model["eos_tokens"] and model["eos_token_ids"]):
         raise CheckFailed("the result does not verify: model names no tokenizer, or no EOS")
     require_pins(study.model, model)
+    for token in study.run.eos:
+        if token not in model["eos_tokens"] and str(token) not in map(str, model["eos_token_ids"]):
+            raise CheckFailed(f"the result does not verify: model.eos_tokens lacks the study's {token!r}")
     require_same({**provenance["inputs"], **study.pins}, provenance["inputs"], at="inputs")
     require_same(study.run.chat, model["chat"] is not None, at="whether model.chat is set")
     require_same(study.run.add_bos, model["bos_token_id"] is not None, at="whether model.bos_token_id is set")

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from custody import CheckFailed, Manifest, check_output, seal_json
+from custody import CheckFailed, Manifest, seal_json
 from custody.locks import now
 from custody.result import library_versions
 from lmscore.engine.calls import Device, Engine, Meter
@@ -50,7 +50,6 @@ def run(
         prepared, model = plan.prepared, plan.prepared.model
         if plan.resumable and os.path.lexists(plan.out):
             return _finished_shard(protocol, plan)
-        check_output(plan.out)
         for warning in plan.warnings:
             watcher.warn(warning)
         with watcher.progress(model.record["name"], protocol.calls(plan.jobs)) as advance:
@@ -77,9 +76,14 @@ def run(
 
 def _finished_shard(protocol: Protocol[S], plan: Plan[S]) -> Sealed:
     """The name is only a hint: the file itself must verify, and be this shard."""
-    found = verify(protocol, plan.out)
+    lock = plan.prepared.choice.lock
+    found = verify(protocol, plan.out, lock=lock.path if lock else None)
     if found.result["shard"] != plan.shard:
         raise CheckFailed(f"{plan.out} is another shard than its name says: move it away, and run again")
+    if found.result["device"] not in plan.prepared.choice.devices:
+        raise CheckFailed(
+            f"{plan.out} was run on {found.result['device']}, and not on the device asked for: move it away, and run again"
+        )
     return Sealed(found.path, found.sha256, found.result, reused=True)
 
 

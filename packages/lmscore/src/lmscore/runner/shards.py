@@ -4,20 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from custody import BadInput, CheckFailed, check_output, seal_json
+from custody import BadInput, CheckFailed, seal_json
 from custody.pins import StrPath
 from custody.result import LockRecord, first_difference, fresh_name
 from lmscore.runner.protocol import Protocol
 from lmscore.runner.provenance import Counted, MergedShard, Provenance, Sealed, relative, shared_by_shards
-from lmscore.runner.results import Verified, assemble, listed, taken_apart, verify
+from lmscore.runner.results import Verified, assemble, listed, new_file, taken_apart, verify
 from lmscore.runner.study import S
 
 
-def merge(protocol: Protocol[S], paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None) -> Sealed:
+def merge(
+    protocol: Protocol[S],
+    paths: StrPath | Sequence[StrPath],
+    *,
+    out: StrPath | None = None,
+    lock: StrPath | None = None,
+) -> Sealed:
     """A folder among `paths` stands for the shards in it that have their default names."""
-    target = Path(fresh_name(protocol.name, ".json") if out is None else out)
-    check_output(target)
-    shards = _in_order([verify(protocol, path) for path in _files(protocol, listed(paths))])
+    target = new_file(fresh_name(protocol.name, ".json") if out is None else out)
+    shards = _in_order([verify(protocol, path, lock=lock) for path in _files(protocol, listed(paths))])
     parts = [taken_apart(protocol, shard.result) for shard in shards]
     first, folder = parts[0][0], shards[0].path.parent
     provenance: Provenance = {
@@ -52,7 +57,10 @@ def _in_order(shards: Sequence[Verified]) -> list[Verified]:
         if shard.result["shard"] is None:
             raise CheckFailed(f"{shard.path} is a whole result, not a shard")
         if difference := first_difference(_run_of(shards[0].result), _run_of(shard.result)):
-            raise CheckFailed(f"{shard.path} is foreign: it is of another run than {shards[0].path}, as {difference}")
+            raise CheckFailed(
+                f"{shard.path} is foreign: it is of another run than {shards[0].path}, as {difference}. "
+                "Move the shards of the other run away, and run the commands again for any that are then missing."
+            )
         index = shard.result["shard"]["index"]
         if index in by_index:
             raise CheckFailed(f"shard {index} is repeated: {by_index[index].path} and {shard.path}")

@@ -14,6 +14,7 @@ from custody.text import decode_text, parse_toml
 from lmscore.models.spec import Digest, ModelSpec, RunSpec, converted
 
 SHIPPED = ("smollm2", "raw260k")  # the first is the default
+EXPLORATORY = "exploratory"  # the name of the default, once flags have changed it
 MAX_STUDY_BYTES = MIB
 
 S = TypeVar("S", bound=msgspec.Struct)
