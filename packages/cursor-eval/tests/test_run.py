@@ -24,7 +24,13 @@ def calls(result):
 def test_a_run_makes_528_calls_seals_one_file_and_points_to_constrained_decoding(cli, tmp_path):
     outcome = cli("cursor-eval", "--arms", "all", *flags(write_raw(tmp_path)))
     (path,) = (tmp_path / "artifacts").iterdir()
-    for text in ("invalid_json", "0 of 528 responses parsed", "--decode constrained", custody.sha256_file(path)):
+    for text in (
+        "invalid_json",
+        "0 of 528 responses parsed",
+        "ran into the cap",
+        "--decode constrained",
+        custody.sha256_file(path),
+    ):
         assert text in outcome.out
     result = cursor_eval.verify(path).result
     assert (path.stat().st_mode & 0o777, result["counted"]["checkpoint_hash_passes"]) == (0o444, 2)
@@ -100,15 +106,14 @@ def test_an_input_that_changes_during_the_run_leaves_no_result(tmp_path, file):
         (["--out", "toy.pt"], 2, "exists"),
         (["--out", "link.json"], 2, "symlink"),
         (["--device", "cuda"], 3, "no such accelerator"),
-        (["--ckpt", "short.pt"], 2, f"multiply_subtract_000, step 0, {A.name}: too long"),
+        ([], 2, f"multiply_subtract_000, step 0, {A.name}: too long"),
         (["--study", "raw260k", "freeze"], 2, "unexpected extra argument"),
     ],
 )
 def test_a_refusal_is_one_message_before_the_weights_load_and_leaves_no_file(
     cli, tmp_path, monkeypatch, extra, code, message
 ):
-    write_raw(tmp_path, raw_checkpoint(seq_len=100), name="short.pt")
-    model = write_raw(tmp_path)
+    model = write_raw(tmp_path, raw_checkpoint(seq_len=1024 if extra else 100))
     (tmp_path / "link.json").symlink_to("nowhere")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delattr(torch, "load")

@@ -9,6 +9,8 @@ from toys import flags, write_raw
 
 import lmscore
 from custody import BadInput
+from custody.strictjson import file_json
+from lmscore.likelihood import jobs
 from lmscore.likelihood.cases import MAX_CANDIDATES, MAX_CASES_BYTES, parse_cases
 
 from .helpers import CASES, write_cases
@@ -113,3 +115,17 @@ def test_past_a_limit_the_refusal_is_quick_and_fits_in_little_memory(tmp_path, e
     command = [sys.executable, "-c", capped, "plan", "--cases", path, *flags(write_raw(tmp_path))]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, "limit" in done.stderr) == (2, True), done.stderr
+
+
+def test_a_results_size_is_known_before_the_run_and_held_to_what_verify_reads(tmp_path, monkeypatch):
+    cases = [
+        {"id": at, "prompt": "é" * at * 20 + "?", "candidates": {"longer class": "x" * at + "😀", "b": "y"}}
+        for at in range(20)
+    ]
+    options = {**write_raw(tmp_path), "cases": write_cases(tmp_path, cases)}
+    rows = lmscore.run(**options, out=tmp_path / "r.json").result["rows"]
+    for row in rows:
+        assert 1 < jobs.stored_bytes(jobs.recorded_job(row)) / len(file_json({"rows": [row]})) < 1.3
+    monkeypatch.setattr(jobs, "MAX_RESULT_BYTES", (64 << 20) + len(file_json(rows)))
+    with pytest.raises(BadInput, match="split the cases"):
+        lmscore.plan(**options)

@@ -53,6 +53,13 @@ def test_all_but_a_run_and_a_replay_works_without_torch(tmp_path):
         (["run", "--study", "smollm2", "--cases", "a"], "--cases conflicts"),
         (["run", "--out", "."], "exists"),
         (["verify", "a.json", "--ckpt", "a"], "serves only --replay"),
+        (["run", "--out", "new/"], "does not name a file"),
+        (["run", "--shard", "0/2", "--out", ""], "--out is empty"),
+        (["run", "--model", __file__], "a raw checkpoint as --ckpt"),
+        (["run", "--ckpt", "\udcff.pt", "--tokenizer", "a"], "is not UTF-8"),
+        (["run", "--encoding", "cp1252"], "pass --cases"),
+        (["run", "--chat", "--no-chat"], "given twice"),
+        (["run", "--study=raw260k", "--study", "smollm2"], "given twice"),
         (["merge", "."], "no shard"),
     ],
 )

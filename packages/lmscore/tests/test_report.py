@@ -1,6 +1,6 @@
 import pytest
 from tampering import changed, saved
-from toys import raw_checkpoint, write_raw
+from toys import raw_checkpoint, write_llama, write_raw
 
 import lmscore
 from custody import BadInput, CheckFailed
@@ -32,6 +32,14 @@ def test_the_page_shows_results_by_step_with_shaded_tokens_and_users_text_as_tex
     assert "free-running ability" in page.locator("#claim").inner_text()
     page.fill("input[name=text]", "once upon")
     assert page.locator("#shown").inner_text() == "1 of 5 shown"
+
+
+def test_folders_without_a_step_stand_in_the_order_of_their_numbers(tmp_path):
+    names = ["checkpoint-30", "checkpoint-200", "checkpoint-1000"]
+    results = [
+        lmscore.run(model=write_llama(tmp_path / name), out=tmp_path / f"{name}.json").path for name in sorted(names)
+    ]
+    assert sorted(names, key=lmscore.report(results, out=tmp_path / "page.html").read_text().index) == names
 
 
 def test_no_page_is_made_of_a_changed_result_a_shard_or_two_studies(tmp_path):

@@ -8,6 +8,7 @@ from toys import raw_checkpoint
 
 from custody import RunFailed
 from lmscore.engine.calls import Meter, Pair
+from lmscore.engine.linear import PackedLinear
 
 from . import twin
 from .helpers import EXECUTIONS, network, values
@@ -67,3 +68,12 @@ def test_a_nan_or_infinite_logit_off_the_target_fails(poison, execution):
     checkpoint["model"]["head.weight"][250:252, 0] = torch.tensor([poison, -poison])
     with pytest.raises(RunFailed, match="NaN or infinite"):
         network(checkpoint).score(PAIRS[:1], 0, execution, Meter())
+
+
+def test_independent_gives_the_same_bits_on_any_number_of_threads(needs):
+    scorer, found = network(raw_checkpoint(n_layer=1, d_model=576, d_ff=1536, n_head=9, n_kv_head=3)), []
+    needs(isinstance(scorer.decoder.head, PackedLinear), "an x86 CPU with oneDNN")
+    for threads in (2, 1):  # ending on the one thread that the other tests use
+        torch.set_num_threads(threads)
+        found.append(scorer.score(PAIRS, 0, "independent", Meter()))
+    assert found[0] == found[1]

@@ -87,3 +87,16 @@ def test_a_deviation_written_between_shards_is_late_for_the_whole(options, tmp_p
 def test_a_shard_that_cannot_be_is_refused(options, shard, message):
     with pytest.raises(BadInput, match=message):
         lmscore.plan(**options, shard=shard)
+
+
+def test_a_finished_shard_from_another_device_is_not_taken(options):
+    lmscore.run(**options, shard="0/2", device="cpu")
+    with pytest.raises(CheckFailed, match="was run on cpu"):
+        lmscore.run(**options, shard="0/2", device="cuda")
+
+
+def test_merged_shards_in_half_precision_warn_and_replay_exactly(options, tmp_path):
+    shards(options, dtype="bfloat16")
+    merged = lmscore.verify(lmscore.merge(options["out"], out=tmp_path / "merged.json").path, replay=True)
+    assert (merged.replay.calls, merged.replay.largest_difference) == (9, 0)
+    assert "far more than the 1e-4" in merged.result["warnings"][0]

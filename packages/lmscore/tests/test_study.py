@@ -1,15 +1,19 @@
 """Freezing, pinning and locking a study of one's own."""
 
+import contextlib
 import shutil
 import tomllib
 
 import pytest
+from tampering import saved
 from toys import flags, flip_a_weight_byte, raw_checkpoint, write_llama, write_raw
 
 import custody
 import lmscore
 from custody import BadInput, CheckFailed, RunFailed
+from custody.result import lock_record
 from lmscore.likelihood.protocol import LIKELIHOOD
+from lmscore.runner.results import assemble, taken_apart
 from lmscore.runner.running import load_with_torch, run
 
 from .helpers import CASES, EXECUTIONS, never_loads, write_cases
@@ -179,3 +183,45 @@ def test_a_nan_leaves_no_result(tmp_path, execution):
     with pytest.raises(RunFailed):
         lmscore.run(**write_raw(tmp_path, checkpoint), execution=execution, out=tmp_path / "out" / "r.json")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_lock_in_another_folder_is_named_or_found_in_the_working_one(study, tmp_path):
+    for folder in (tmp_path / "elsewhere", tmp_path / "unrelated"):
+        folder.mkdir()
+        (folder / "PREREG.md").write_text(f"We run {custody.sha256_file(study)}." * (folder.name == "elsewhere"))
+        custody.lock(folder / "PREREG.md")
+    assert lmscore.plan(study=study)["standing"] == "pinned"
+    assert lmscore.plan(study=study, lock=tmp_path / "elsewhere")["standing"] == "locked"
+    with contextlib.chdir(tmp_path / "elsewhere"):
+        assert lmscore.plan(study=study)["standing"] == "locked"
+    with pytest.raises(CheckFailed, match="not over this study"):
+        lmscore.plan(study=study, lock=tmp_path / "unrelated")
+
+
+def test_a_lock_pasted_into_a_result_does_not_verify(study, tmp_path):
+    provenance, records = taken_apart(LIKELIHOOD, lmscore.run(study=study, out=tmp_path / "r.json").result)
+    (tmp_path / "PREREG.md").write_text("Another plan.")
+    pasted = {
+        **provenance,
+        "standing": "locked",
+        "lock": lock_record(custody.lock(tmp_path / "PREREG.md"), beside=tmp_path),
+    }
+    with pytest.raises(CheckFailed, match="not over this study"):
+        lmscore.verify(saved(assemble(LIKELIHOOD, pasted, records), tmp_path))
+
+
+def test_a_result_whose_lock_was_replaced_reports_once_its_own_is_named(study, tmp_path):
+    custody.lock(study)
+    result = lmscore.run(study=study, out=tmp_path / "r.json").path
+    moved = study.parent.rename(tmp_path / "first")
+    study.parent.mkdir()
+    study.write_text("# a second try")
+    custody.lock(study)
+    with pytest.raises(CheckFailed, match="names another lock"):
+        lmscore.report(result, out=tmp_path / "page.html")
+    assert "locked" in lmscore.report(result, out=tmp_path / "page.html", lock=moved).read_text()
+
+
+def test_a_study_of_ones_own_cannot_take_a_shipped_name(tmp_path):
+    frozen = lmscore.freeze(**write_raw(tmp_path), out=tmp_path / "raw260k.toml")
+    assert lmscore.plan(study=frozen.path)["study"]["name"] == "raw260k-own"

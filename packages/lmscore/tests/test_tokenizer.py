@@ -49,7 +49,7 @@ def test_eos_text_and_empty_text_are_refused(tmp_path, prompt, candidate, cause)
 
 
 @pytest.mark.parametrize("unknown", [None, "?"])
-@pytest.mark.parametrize(("prompt", "candidate"), [("a", "bé"), ("aé", "b"), ("a", "b\tb")])
+@pytest.mark.parametrize(("prompt", "candidate"), [("a", "bé"), ("aé", "b"), ("a", "b\tb"), ("a", "b b")])
 def test_a_character_that_the_tokenizer_drops_or_replaces_is_refused(tmp_path, prompt, candidate, unknown):
     made = tokenizers.Tokenizer(
         tokenizers.models.BPE({"<|endoftext|>": 0, "a": 1, "b": 2, "?": 3}, [], unk_token=unknown)
@@ -84,8 +84,10 @@ def test_bos_is_inserted_only_when_asked_and_then_once(tmp_path):
     assert prompt_tokens(tmp_path, model, chat=True, add_bos=True) == (turn, [])
 
 
-@pytest.mark.parametrize("template", [None, "{{ messages.__class__.__mro__ }}", "{{ strftime_now('%Y') }}"])
-def test_a_chat_template_that_is_absent_or_leaves_its_sandbox_is_refused(tmp_path, template):
+@pytest.mark.parametrize(
+    "template", [None, "{{ messages.__class__.__mro__ }}", "{{ strftime_now('%Y') }}", "User: Assistant:"]
+)
+def test_a_chat_template_that_is_absent_leaves_its_sandbox_or_drops_the_prompt_is_refused(tmp_path, template):
     with pytest.raises(BadInput, match="chat template"):
         prompt_tokens(tmp_path, write_llama(tmp_path / "model", settings={"chat_template": template}), chat=True)
 
@@ -105,3 +107,23 @@ def test_a_candidates_pieces_spell_it(prompt, text):
     candidate = tokenizer.candidate(tokenizer.prompt(prompt, where=""), text, where="")
     assert [piece for piece in candidate.pieces if piece] == list(text)
     assert len(candidate.pieces) == len(candidate.token_ids) == len(text.encode())
+
+
+def test_word_pieces_may_lose_a_plain_space_but_not_a_line_break():
+    made = tokenizers.Tokenizer(tokenizers.models.WordPiece({"[UNK]": 0, "a": 1, "##a": 2, "b": 3}))
+    made.pre_tokenizer, made.decoder = tokenizers.pre_tokenizers.BertPreTokenizer(), tokenizers.decoders.WordPiece()
+    prompt = plain(made).prompt("a b", where="")
+    assert plain(made).candidate(prompt, " aa", where="").token_ids == [1, 2]
+    with pytest.raises(BadInput, match="000A"):
+        plain(made).candidate(prompt, "\naa", where="")
+
+
+def test_a_special_token_may_absorb_the_whitespace_that_it_declares():
+    made = vocabulary()
+    made.add_special_tokens([tokenizers.AddedToken("<|user|>", rstrip=True)])
+    assert len(plain(made).prompt("<|user|>\nhi", where="").token_ids) == 3
+
+
+@pytest.mark.parametrize("eos", ["2", 2, ["<|end|>"]])
+def test_digits_name_an_eos_by_its_id(tmp_path, eos):
+    assert lmscore.plan(**write_raw(tmp_path), eos=eos)["model"]["eos_tokens"] == ["<|end|>"]

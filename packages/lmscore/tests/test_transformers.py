@@ -88,6 +88,7 @@ def test_the_extra_hashes_again_after_the_run(tmp_path):
     options = {"model": tmp_path / "model", "cases": write_cases(tmp_path)}
     result = lmscore.run(**options, out=tmp_path / "good.json").result
     assert (result["model"]["backend"], result["resource_ledger"]["checkpoint_hash_passes"]) == ("transformers", 2)
+    assert result["counted"]["projected_positions"] < result["counted"]["forward_positions"] / 1.5
 
     def load_and_meddle(model, devices):
         engine = load_with_torch(model, devices)
@@ -99,7 +100,18 @@ def test_the_extra_hashes_again_after_the_run(tmp_path):
     assert not (tmp_path / "bad.json").exists()
 
 
-def test_a_model_that_sees_the_future_is_refused(tmp_path):
-    saved(tmp_path, "bert", **SIZES)
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [("bert", SIZES), ("xlnet", {"vocab_size": 264, "d_model": 32, "n_layer": 2, "n_head": 4, "d_inner": 48})],
+)
+def test_a_model_that_sees_the_future_is_refused(tmp_path, kind, config):
+    saved(tmp_path, kind, **config)
     with pytest.raises(BadInput, match="not a causal"):
         lmscore.load(tmp_path)
+
+
+def test_a_long_neighbour_does_not_change_a_score_where_positions_depend_on_the_length(tmp_path):
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
+    saved(tmp_path, "phi3", **SIZES, pad_token_id=2, original_max_position_embeddings=16, rope_parameters=rope)
+    model, short = lmscore.load(tmp_path), ("Once", " upon")
+    assert model.score([short, ("A much longer prompt than that", "!")])[0] == model.score([short])[0]

@@ -35,7 +35,10 @@ def test_bf16_weights_score_in_float32_unless_the_study_says_otherwise(tmp_path)
     narrow, wide = write_llama(tmp_path / "narrow", dtype=torch.bfloat16), write_llama(tmp_path / "wide")
     state = safetensors.torch.load_file(narrow / "model.safetensors")
     safetensors.torch.save_file({name: tensor.float() for name, tensor in state.items()}, wide / "model.safetensors")
-    (exact,), (rough,) = lmscore.load(narrow).score(PAIR), lmscore.load(narrow, dtype="bfloat16").score(PAIR)
+    (exact,), (rough,) = (
+        lmscore.load(narrow).score(PAIR),
+        lmscore.load(narrow, dtype="bfloat16", execution="independent").score(PAIR),
+    )
     assert [exact] == lmscore.load(wide).score(PAIR)
     assert rough.total != exact.total
     assert rough.total == pytest.approx(exact.total, rel=0.05)
@@ -93,3 +96,9 @@ def test_a_feature_that_our_decoder_lacks_is_never_ignored(tmp_path, feature):
     config = json.loads((write_llama(tmp_path, config=feature) / "config.json").read_text())
     with pytest.raises(Unsupported):
         hub_shape(config, source="config.json")
+
+
+def test_an_adapter_beside_the_weights_is_not_passed_over(tmp_path):
+    (write_llama(tmp_path) / "adapter_config.json").write_text("{}")
+    with pytest.raises(BadInput, match="adapter"):
+        lmscore.plan(model=tmp_path)

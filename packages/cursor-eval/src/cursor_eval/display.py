@@ -34,20 +34,10 @@ def show(result: Mapping[str, Any]) -> None:
     if errors:
         say("")
         print_table(["parse errors", *(arm.letter for arm in arms)], errors)
-    say(
-        "",
-        f"{ledger['parse_success_count']} of {ledger['model_calls']} responses parsed, under {result['decode']} decoding.",
-    )
-    cut = sum(
-        not step[arm.name]["parse_success"] and step[arm.name]["stop_reason"] != "eos"
-        for row in result["rows"]
-        for step in row["steps"]
-        for arm in arms
-    )
+    parsed, cut = ledger["parse_success_count"], sum(_was_cut(call) for arm in arms for call in _calls(result, arm))
+    say("", f"{parsed} of {ledger['model_calls']} responses parsed, under {result['decode']} decoding.")
     if cut:
-        say(
-            f"{cut} of those that failed were stopped by the cap of {ledger['max_new']} tokens, or by the context's end."
-        )
+        say(f"{cut} of those that failed ran into the cap of {ledger['max_new']} tokens, or the context's end.")
     if ledger["calls_with_close_tokens"]:
         say(f"In {ledger['calls_with_close_tokens']} calls a token won by less than 1e-4, and is marked.")
     if result["decode"] == "strict" and ledger["parse_failure_count"] > ledger["parse_success_count"]:
@@ -79,6 +69,14 @@ def _arms(result: Mapping[str, Any]) -> list[Arm]:
     return [arm for name, arm in ARMS.items() if name in result["summary"]["by_arm"]]
 
 
+def _calls(result: Mapping[str, Any], arm: Arm) -> list[Mapping[str, Any]]:
+    return [step[arm.name] for row in result["rows"] for step in row["steps"]]
+
+
+def _was_cut(call: Mapping[str, Any]) -> bool:
+    return not call["parse_success"] and call["stop_reason"] != "eos"
+
+
 def _numerators(rates: Mapping[str, Any]) -> list[object]:
     return [rates[key]["numerator"] if key in rates else "" for key in COUNTS]
 
@@ -95,6 +93,6 @@ def _outcome(call: Mapping[str, Any]) -> str:
 
 
 def _commonest_operation(result: Mapping[str, Any], arm: Arm) -> str:
-    answers = (step[arm.name]["parsed"] for row in result["rows"] for step in row["steps"])
+    answers = (call["parsed"] for call in _calls(result, arm))
     said = collections.Counter(answer["operation"] for answer in answers if answer)
     return "".join(f"{operation}, {count} times" for operation, count in said.most_common(1))

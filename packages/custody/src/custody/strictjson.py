@@ -1,5 +1,6 @@
 """JSON with one meaning: a strict reader, and the two forms in which we write."""
 
+import io
 import json
 import math
 import re
@@ -75,7 +76,11 @@ def _encode(value: object, **layout: Any) -> bytes:
     try:
         if not _require_portable(value):
             value = decode(json.dumps(value))  # keys such as 2 and 10 must sort as the text that they become
-        return (json.dumps(value, sort_keys=True, allow_nan=False, **layout) + "\n").encode("ascii")
+        encoder, data = json.JSONEncoder(sort_keys=True, allow_nan=False, **layout), io.BytesIO()
+        # With an indent, `encode` would hold every small piece at once: six times the memory of the text.
+        data.writelines(map(str.encode, encoder.iterencode(value) if encoder.indent else [encoder.encode(value)]))
+        data.write(b"\n")
+        return data.getvalue()
     except (InvalidJson, TypeError, ValueError) as error:
         raise BadInput(f"cannot be written as strict JSON: {error}") from error
 

@@ -42,7 +42,7 @@ class Model:
         tokenized = []
         for index, pair in enumerate(pairs):
             where = f"pair {index}"
-            if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
+            if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
                 raise BadInput(f"{where}: expected a prompt and a candidate, as two strings")
             if pair[0] not in prompts:
                 prompts[pair[0]] = self._tokenizer.prompt(pair[0], where=where)
@@ -54,9 +54,10 @@ class Model:
         self, prompts: Iterable[str], *, max_new: int = 32, schema: Mapping[str, object] | None = None
     ) -> list[Response]:
         """Greedy continuations. With a JSON Schema, only tokens that keep to it, in compact form, can be chosen."""
-        if isinstance(prompts, str) or max_new < 1:
+        texts = list(prompts)
+        if isinstance(prompts, str) or not all(isinstance(text, str) for text in texts) or max_new < 1:
             raise BadInput("decode takes a list of prompts, and a max_new of at least 1")
-        tokens = [self._tokenizer.prompt(text, where=f"prompt {index}").token_ids for index, text in enumerate(prompts)]
+        tokens = [self._tokenizer.prompt(text, where=f"prompt {index}").token_ids for index, text in enumerate(texts)]
         return [
             Response(self._tokenizer.text(each.decoded), each.token_ids, each.margins, each.stop_reason)
             for each in self._engine.decode(tokens, max_new, schema, Meter())
@@ -74,7 +75,7 @@ def load(
     dtype: Dtype = "float32",
     add_bos: bool = False,
     chat: bool = False,
-    eos: str | Sequence[str | int] = (),
+    eos: str | int | Sequence[str | int] = (),
 ) -> Model:
     """Load a model by its id on the hub or its folder, or a raw checkpoint with its tokenizer."""
     from lmscore.models.loaded import load_engine
@@ -87,10 +88,10 @@ def load(
         raise BadInput("a revision goes with the id of a model on the hub")
     places = {"model": None if on_hub else model, "ckpt": ckpt, "tokenizer": tokenizer}
     paths = {name: Path(place) for name, place in places.items() if place is not None}
-    eos = [eos] if isinstance(eos, str) else eos
+    eos = [eos] if isinstance(eos, str | int) else eos
     run = changed(RunSpec(), execution=execution, dtype=dtype, add_bos=add_bos, chat=chat, eos=eos)
     with contextlib.ExitStack() as stack:
         opened = open_model(spec, run, paths, stack)
         for warning in opened.warnings:
             warnings.warn(warning, stacklevel=2)
-        return Model(load_engine(opened, wanted_devices(device, DEVICES)), opened.tokenizer)
+        return Model(load_engine(opened, wanted_devices(str(device), DEVICES)), opened.tokenizer)

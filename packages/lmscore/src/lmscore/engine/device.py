@@ -34,7 +34,9 @@ def preflight(device: Device) -> str:
         raise RunFailed(f"the {device} device failed its preflight allocation: {error}") from error
     if device == "cuda":
         return torch.cuda.get_device_name()
-    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability() if device == 'cpu' else device}"
+    if device == "mps":
+        return torch.backends.mps.get_name()
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """Any other causal model, through transformers (the `hf` extra).
 
-Nothing is assumed of its cache, so `shared` here shares no prefix. It batches in the two ways that are exact for every
-causal model: scoring pads on the right, and decoding takes together only prompts of one length.
+Nothing is assumed of its cache, so `shared` here shares no prefix. It batches only sequences of one length: even
+padding on the right changes the scores of a model whose rotary positions depend on the length, such as Phi-3.
 """
 
+import inspect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,52 +32,56 @@ class HfNetwork:
 
     def score(self, pairs: Sequence[Pair], eos_id: int, execution: Execution, meter: Meter) -> list[Score]:
         keys = [
-            (0 if execution == "shared" else index, tuple(pair.prompt), tuple(pair.candidate))
+            (0 if execution == "shared" else index, Pair(tuple(pair.prompt), tuple(pair.candidate)))
             for index, pair in enumerate(pairs)
         ]
         scores = {}
-        waiting = sorted(dict.fromkeys(keys), key=lambda key: len(key[1]) + len(key[2]))
-        while waiting:
-            width = len(waiting[-1][1]) + len(waiting[-1][2])
-            batch = [waiting.pop() for _ in range(min(len(waiting), self._rows(width, execution)))]
-            logits = self._forward([[*key[1], *key[2], *[eos_id] * width][:width] for key in batch], meter).logits
-            for key, row in zip(batch, logits, strict=True):
-                _, prompt, candidate = key
-                read = row[len(prompt) - 1 : len(prompt) + len(candidate)].float()
-                scores[key] = read_score(Pair(prompt, candidate), [read], eos_id)
+        for batch in self._batches(
+            dict.fromkeys(keys), lambda key: len(key[1].prompt) + len(key[1].candidate), execution
+        ):
+            rows, keep = (
+                [[*pair.prompt, *pair.candidate] for _, pair in batch],
+                1 + max(len(pair.candidate) for _, pair in batch),
+            )
+            for key, logits in zip(batch, self.forward(rows, keep, meter).logits, strict=True):
+                scores[key] = read_score(key[1], [logits[-1 - len(key[1].candidate) :].float()], eos_id)
                 meter.advance(1)
         for pair in pairs:
             meter.answered(len(pair.prompt), len(pair.candidate))
         return [scores[key] for key in keys]
 
     def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
-        for length, alike in itertools.groupby(sorted(rows, key=_length), _length):
-            for batch in _batches(list(alike), self._rows(length, execution)):
-                cache: dict[str, Any] = {}
-                while live := [index for index, row in enumerate(batch) if not row.sampled]:
-                    # A model that returns no cache sees each row whole. A finished row is fed its last token again.
-                    steps = len(batch[live[0]].tokens)
-                    whole = [[*row.prompt, *row.tokens, *row.tokens[-1:] * (steps - len(row.tokens))] for row in batch]
-                    output = self._forward(
-                        [row[-1:] for row in whole] if cache else whole, meter, use_cache=True, **cache
-                    )
-                    cache = {name: value for name, value in output.items() if name in _CACHE_NAMES}
-                    choose(output.logits[live, -1].float(), [batch[index] for index in live], stops, meter)
+        for batch in self._batches(rows, lambda row: len(row.prompt), execution):
+            cache: dict[str, Any] = {}
+            while live := [index for index, row in enumerate(batch) if not row.sampled]:
+                # A model that returns no cache sees each row whole. A finished row is fed its last token again.
+                steps = len(batch[live[0]].tokens)
+                whole = [[*row.prompt, *row.tokens, *row.tokens[-1:] * (steps - len(row.tokens))] for row in batch]
+                output = self.forward(
+                    [row[-1:] for row in whole] if cache else whole, 1, meter, use_cache=True, **cache
+                )
+                cache = {name: value for name, value in output.items() if name in _CACHE_NAMES}
+                choose(output.logits[live, -1].float(), [batch[index] for index in live], stops, meter)
 
-    def _rows(self, width: int, execution: Execution) -> int:
-        return max(1, min(_BATCH_ROWS, _BATCH_LOGITS // (width * self.vocab_size))) if execution == "shared" else 1
-
-    def _forward(self, rows: list[list[int]], meter: Meter, *, use_cache: bool = False, **cache: Any) -> Any:
+    def forward(self, rows: list[list[int]], keep: int, meter: Meter, *, use_cache: bool = False, **more: Any) -> Any:
+        """The output has logits for at least the last `keep` positions."""
         tokens = torch.tensor(rows, device=self.model.device)
+        if "logits_to_keep" in inspect.signature(self.model.forward).parameters:
+            more["logits_to_keep"] = keep
+        output = self.model(input_ids=tokens, use_cache=use_cache, **more)
         meter.forwarded(tokens.numel())
-        meter.projected_positions += tokens.numel()
-        return self.model(input_ids=tokens, use_cache=use_cache, **cache)
+        meter.projected_positions += len(rows) * output.logits.shape[1]
+        return output
+
+    def _batches(self, items: Iterable[T], length: Callable[[T], int], execution: Execution) -> Iterator[list[T]]:
+        for width, group in itertools.groupby(sorted(items, key=length), length):
+            fitting = max(1, min(_BATCH_ROWS, _BATCH_LOGITS // (width * self.vocab_size)))
+            while batch := list(itertools.islice(group, fitting if execution == "shared" else 1)):
+                yield batch
 
 
 def load_hf(folder: Path, *, device: Device, dtype: Dtype) -> HfNetwork:
     """Never runs a repository's own code, never unpickles, and refuses weights that transformers would invent."""
-    if (folder / "adapter_config.json").exists():
-        raise BadInput(f"{folder} holds an adapter, which no pin covers: merge it into the weights")
     logging: Any = transformers.logging
     bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
     logging.disable_progress_bar()
@@ -95,8 +100,6 @@ def load_hf(folder: Path, *, device: Device, dtype: Dtype) -> HfNetwork:
         faults = [name for name in faults if not name.endswith((".attn.bias", ".masked_bias"))]  # GPT-2's stored masks
         if faults:
             raise BadInput(f"the weights in {folder} do not fit their configuration: {', '.join(faults[:5])}")
-        network = HfNetwork(model.to(device).eval(), model.config.get_text_config().vocab_size)
-        _require_causal(network, folder)
     except BadInput:
         raise
     except Exception as error:  # transformers and safetensors have no common class
@@ -105,22 +108,16 @@ def load_hf(folder: Path, *, device: Device, dtype: Dtype) -> HfNetwork:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+    network = HfNetwork(model.to(device).eval(), model.config.get_text_config().vocab_size)
+    _require_causal(network, folder)
     return network
 
 
 def _require_causal(network: HfNetwork, folder: Path) -> None:
-    """transformers also loads BERT and its kin as "causal" models, which then see the token they are to predict."""
-    config = network.model.config
-    if getattr(config, "is_causal", True) is False or (
-        config.model_type in transformers.models.auto.modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-        and not getattr(config, "is_decoder", False)
-    ):
+    """transformers also loads BERT, XLNet and their kin as "causal" models, which see the token they are to predict."""
+    start = [network.vocab_size // part for part in (2, 3)]
+    rows = [[*start, *[network.vocab_size // part] * 2] for part in (4, 5)]
+    one, other = (network.forward([row], len(row), Meter()).logits[0, : len(start)].float() for row in rows)
+    rounding = 1e-4 if network.model.dtype == torch.float32 else 3e-2
+    if (one - other).abs().max() > rounding * one.abs().max():
         raise BadInput(f"{folder} is not a causal language model: its tokens see the ones after them")
-
-
-def _length(row: Row) -> int:
-    return len(row.prompt)
-
-
-def _batches(items: list[T], size: int) -> Iterator[list[T]]:
-    return (items[at : at + size] for at in range(0, len(items), size))

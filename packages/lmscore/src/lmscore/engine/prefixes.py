@@ -1,5 +1,6 @@
 """Sequences as a prefix tree, in which a token that several of them share is one node."""
 
+import functools
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,14 +27,22 @@ class Tree:
 
 def build_tree(parts: Sequence[tuple[Tokens, Tokens]]) -> Tree:
     """Each sequence is a head and a rest. Its tail is the head's last token and the rest: the states to be read."""
-    packed = [array("i", head).tobytes() + array("i", rest).tobytes() for head, rest in parts]
-    order = sorted(range(len(parts)), key=packed.__getitem__)
+    # The candidates of a case hold one prompt object, which is packed once, and never joined to them all at once.
+    heads = {key: array("i", head).tobytes() for key, head in {id(head): head for head, _ in parts}.items()}
+    packed = [(heads[id(head)], array("i", rest).tobytes()) for head, rest in parts]
+    order = sorted(range(len(parts)), key=packed.__getitem__)  # nearly the order of the whole sequences
+
+    def compared(one: int, other: int) -> int:
+        first, second = b"".join(packed[one]), b"".join(packed[other])
+        return (first > second) - (first < second)
+
+    order.sort(key=functools.cmp_to_key(compared))
     tokens, positions, ends = array("q"), array("q"), array("q")
     path: list[int] = []
     common, tails = [], [np.empty(0, np.int64)] * len(parts)
     previous = np.empty(0, np.intc)
     for index in order:
-        sequence = np.frombuffer(packed[index], np.intc)
+        sequence = np.frombuffer(b"".join(packed[index]), np.intc)
         shared, count = _common_length(previous, sequence), len(tokens)
         for node in path[shared:]:
             ends[node] = count

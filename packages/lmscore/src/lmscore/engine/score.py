@@ -66,9 +66,9 @@ def score_shared(decoder: Decoder, pairs: Sequence[Pair], eos_id: int, budget: B
             row = np.searchsorted(part, nodes[own])
             values[own] = finite(log_probs[decoder.ids(row), decoder.ids(targets[own])])
             ending = row[targets[own] == eos_id]
-            last = np.unique(ending)
-            found = eos_scores(torch.index_select(log_probs, 0, decoder.ids(last)), eos_id)
-            eos.update(zip(part[last].tolist(), found, strict=True))
+            if len(last := np.unique(ending)):
+                found = eos_scores(torch.index_select(log_probs, 0, decoder.ids(last)), eos_id)
+                eos.update(zip(part[last].tolist(), found, strict=True))
             meter.advance(len(ending))
     scores, at = [], 0
     for pair, leaf in zip(pairs, leaves.tolist(), strict=True):

@@ -82,7 +82,8 @@ class Walk:
     def _keep_path_to(self, node: int) -> None:
         kept = np.flatnonzero(self.tree.ends[self.held] > node)
         moved = kept[kept != np.arange(len(kept))]
-        self.cache[:, :, len(kept) - len(moved) : len(kept)] = self.cache.index_select(2, self.decoder.ids(moved))
+        if len(moved):
+            self.cache[:, :, len(kept) - len(moved) : len(kept)] = self.cache.index_select(2, self.decoder.ids(moved))
         self.held = self.held[kept]
 
     def _visible(self, queries: Indices) -> tuple[Tensor, Tensor]:

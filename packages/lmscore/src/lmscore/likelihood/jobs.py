@@ -1,15 +1,16 @@
 """A case as tokens: making it, scoring it, and finding it again in a record."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
+from custody.pins import MIB
+from custody.result import MAX_RESULT_BYTES
 from lmscore.engine.calls import Engine, Meter, Pair, Score
 from lmscore.likelihood.cases import Case
 from lmscore.likelihood.records import CandidateRecord, CaseRecord, EosRecord
 from lmscore.models.tokenizer import Candidate, Tokenizer
-
-MAX_TOKENS = 30_000_000  # that a result stores: beyond this, it would be too large to read back
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +33,20 @@ def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
                 refusals.append(str(error))
         if refusals:
             raise BadInput("\n  ".join(refusals[:10]))
-        stored += len(prompt.token_ids) + sum(len(candidate.token_ids) for candidate in candidates)
-        if stored > MAX_TOKENS:
-            raise BadInput(f"the cases have more than {MAX_TOKENS:,} tokens in all, the limit: split them")
         jobs.append(Job(case, prompt.token_ids, candidates))
+        stored += stored_bytes(jobs[-1])
+        if stored > MAX_RESULT_BYTES - 64 * MIB:
+            raise BadInput(
+                f"the result would pass {MAX_RESULT_BYTES // MIB:,} MiB, the limit for `verify`: split the cases"
+            )
     return jobs
+
+
+def stored_bytes(job: Job) -> int:
+    """A little more than the job's row takes in a result. Texts and classes are stored several times over."""
+    case, tokens = job.case, sum(len(candidate.token_ids) for candidate in job.candidates)
+    texts = [case.id, case.kind, case.prompt, *[*case.candidates.values()] * 2, *[*case.candidates] * 8]
+    return 1000 + 1100 * len(job.candidates) + 80 * tokens + 18 * len(job.prompt_token_ids) + len(json.dumps(texts))
 
 
 def score(jobs: Sequence[Job], engine: Engine, meter: Meter) -> list[CaseRecord]:

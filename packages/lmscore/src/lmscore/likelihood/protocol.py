@@ -1,5 +1,7 @@
 """The candidate-likelihood protocol, as the runner calls it."""
 
+import codecs
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -56,10 +58,13 @@ class Likelihood(Protocol[Settings]):
     contract_schema = "raw260k_updater_candidate_likelihood_v1"
 
     def adjusted(self, settings: Settings, options: Mapping[str, Any]) -> Settings:
-        cases = "file" if "cases" in options else None
-        return changed(
-            settings, cases=cases, encoding=options.get("encoding"), primary_metric=options.get("primary_metric")
-        )
+        cases, encoding = "file" if "cases" in options else None, options.get("encoding")
+        if encoding and (cases or settings.cases) != "file":
+            raise BadInput("--encoding is that of a file of cases: pass --cases FILE")
+        with contextlib.suppress(LookupError):  # an unknown name is refused when the file is read
+            if encoding and codecs.lookup(encoding).name == codecs.lookup(settings.encoding).name:
+                encoding = None
+        return changed(settings, cases=cases, encoding=encoding, primary_metric=options.get("primary_metric"))
 
     def read_cases(self, settings: Settings, inputs: Inputs) -> list[Case]:
         of_contract = settings.cases == "contract"

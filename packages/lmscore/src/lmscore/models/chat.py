@@ -23,9 +23,14 @@ def render_prompt(text: str, chat: Chat | None) -> str:
         return text
     turn = {"messages": [{"role": "user", "content": text}], "add_generation_prompt": True}
     try:
-        return _compiled(chat["template"]).render({**chat["special_tokens"], **turn, "tools": None, "documents": None})
+        rendered = _compiled(chat["template"]).render(
+            {**chat["special_tokens"], **turn, "tools": None, "documents": None}
+        )
     except Exception as error:  # a template is a program, and may raise anything
         raise BadInput(f"the chat template failed: {error}. Pass --no-chat to run without it.") from error
+    if text.strip() not in rendered:
+        raise BadInput("the chat template drops or changes the prompt. Pass --no-chat to run without it.")
+    return rendered
 
 
 @functools.lru_cache(maxsize=4)

@@ -52,6 +52,8 @@ def model_files(folder: Path) -> list[str]:
         raise BadInput(f"{folder} is a file: pass a model's folder as --model, or a raw checkpoint as --ckpt")
     if not folder.is_dir():
         raise BadInput(f"there is no model folder {folder}")
+    if (folder / "adapter_config.json").exists():
+        raise BadInput(f"{folder} holds an adapter, which would not be applied: merge it into the weights")
     weights = [WEIGHTS]
     if not (folder / WEIGHTS).exists() and (folder / INDEX).exists():
         weights = [INDEX, *_shards(folder / INDEX)]

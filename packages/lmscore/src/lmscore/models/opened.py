@@ -52,7 +52,7 @@ class OpenModel:
     def warnings(self) -> list[str]:
         absent = [] if self.files.weights else ["the checkpoint was not checked: pass --ckpt to hash it"]
         rough = [
-            f"in {self.run.dtype}, `shared` can differ from `independent`, and shards from one run, by far more than 1e-4"
+            f"in {self.run.dtype}, `shared` can differ from `independent` by far more than the 1e-4 that is marked"
         ]
         return (
             absent

@@ -1,5 +1,6 @@
 """Text to token ids and back. Nothing is inserted, truncated, dropped or retokenized in silence."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -62,7 +63,9 @@ class Tokenizer:
         if not text:
             raise BadInput(f"{where}: the prompt is empty")
         rendered = render_prompt(text, self.chat)
-        return Prompt(rendered, self._encode(rendered, where)[0])
+        token_ids, encoding = self._encode(rendered, where)
+        self._require_kept(rendered, encoding.ids, where)
+        return Prompt(rendered, token_ids)
 
     def candidate(self, prompt: Prompt, text: str, *, where: str) -> Candidate:
         """The tokens that follow the prompt's own when prompt and candidate are tokenized as one text."""
@@ -70,9 +73,16 @@ class Tokenizer:
             raise BadInput(f"{where}: the candidate is empty")
         whole, encoding = self._encode(prompt.text + text, where)
         head, rest = whole[: len(prompt.token_ids)], whole[len(prompt.token_ids) :]
+        # A candidate that comes back as it was typed needs no second look at the whole prompt.
+        if head != prompt.token_ids or not self.vocabulary.decoder or self._decode(rest) != text:
+            self._require_kept(prompt.text + text, encoding.ids, where)
         if head != prompt.token_ids:
             remedy = "Start the candidate with a space or a line break, or move the boundary."
-            if prompt.text[-1].isspace():
+            if self.chat:
+                remedy = (
+                    "The chat template ends the prompt: drop any space that begins the candidate, or pass --no-chat."
+                )
+            elif prompt.text[-1].isspace():
                 remedy = "The prompt ends in a space or line break: move that to the start of the candidates."
             raise BadInput(
                 f"{where}: a token spans the boundary between {prompt.text[-20:]!r} and {text[:20]!r}, "
@@ -83,7 +93,8 @@ class Tokenizer:
         for token, name in zip(self.eos_ids, self.eos_tokens, strict=True):
             if token in rest or name in text:
                 raise BadInput(f"{where}: the candidate holds the EOS token {name!r}. Remove it: EOS is scored apart.")
-        ends = (end - len(prompt.text) for _, end in encoding.offsets[-len(rest) : -1])
+        spans = map(encoding.token_to_chars, range(len(encoding) - len(rest), len(encoding) - 1))
+        ends = (span[1] - len(prompt.text) if span else 0 for span in spans)
         cuts = [*itertools.accumulate(ends, max, initial=0), len(text)]
         return Candidate(rest, [text[start:stop] for start, stop in itertools.pairwise(cuts)])
 
@@ -104,8 +115,6 @@ class Tokenizer:
         except Exception as error:  # the library raises the base class
             raise BadInput(f"{where}: the tokenizer cannot encode the text: {error}") from error
         token_ids: list[int] = encoding.ids
-        if lost := self._lost(text, token_ids):
-            raise BadInput(f"{where}: the tokenizer drops or replaces {lost!r} (U+{ord(lost):04X}). Reword the text.")
         if self.bos_id is not None and token_ids[:1] != [self.bos_id]:  # a chat template may have its own
             token_ids.insert(0, self.bos_id)
         if len(token_ids) > self.context_length:
@@ -114,7 +123,7 @@ class Tokenizer:
                 "Nothing is ever truncated: shorten it, or use a model with a longer context."
             )
         if not token_ids:
-            raise BadInput(f"{where}: the text has no tokens")
+            raise BadInput(f"{where}: the tokenizer drops the whole text")
         if max(token_ids) >= self.model_vocab_size:
             raise BadInput(
                 f"{where}: token {max(token_ids)} lies beyond the model's {self.model_vocab_size:,} embeddings. "
@@ -125,15 +134,37 @@ class Tokenizer:
     def _decode(self, token_ids: Sequence[int]) -> str:
         return str(self.vocabulary.decode(list(token_ids), skip_special_tokens=False))
 
-    def _lost(self, text: str, token_ids: Sequence[int]) -> str:
-        """The first character that does not survive, if any. A tokenizer may normalise, and its decoder add spaces."""
-        decoded = self._decode(token_ids)
+    def _require_kept(self, text: str, token_ids: Sequence[int], where: str) -> None:
+        if lost := self._lost(text, self._decode(token_ids)):
+            remedy = (
+                "Reword the text." if self.vocabulary.decoder else "Or else it only lacks a decoder: save it with one."
+            )
+            raise BadInput(f"{where}: the tokenizer drops or replaces {lost!r} (U+{ord(lost):04X}). {remedy}")
+
+    def _lost(self, text: str, decoded: str) -> str:
+        """The first character that does not survive. A tokenizer may normalise, and its decoder move plain spaces."""
         if decoded == text:
             return ""
-        wanted, kept = ("".join(unicodedata.normalize("NFKC", each).casefold().split()) for each in (text, decoded))
-        if wanted != kept:
-            return next((ours for ours, theirs in itertools.zip_longest(wanted, kept) if ours != theirs)) or text[-1]
-        spaces = sorted(filter(str.isspace, set(text)))
-        return next(
-            (space for space in spaces if not self.vocabulary.encode(space * 2, add_special_tokens=False).ids), ""
+        wanted, kept = (
+            unicodedata.normalize("NFKC", self._absorbed.sub("", each)).casefold().replace(" ", "")
+            for each in (text, decoded)
         )
+        if wanted != kept:
+            return next(ours for ours, theirs in itertools.zip_longest(wanted, kept) if ours != theirs) or text[-1]
+        return " " if " " in text and self._drops_spaces else ""
+
+    @functools.cached_property
+    def _drops_spaces(self) -> bool:
+        try:
+            apart, joined = (self.vocabulary.encode(probe, add_special_tokens=False).ids for probe in ("a a", "aa"))
+        except Exception:  # a vocabulary of whole words, which spaces do tell apart
+            return False
+        return bool(apart == joined)
+
+    @functools.cached_property
+    def _absorbed(self) -> re.Pattern[str]:
+        """Whitespace that a special token declares to be part of itself, as in Phi-3's chat template."""
+        added = self.vocabulary.get_added_tokens_decoder().values()
+        after = [rf"(?<={re.escape(token.content)})\s+" for token in added if token.rstrip]
+        before = [rf"\s+(?={re.escape(token.content)})" for token in added if token.lstrip]
+        return re.compile("|".join([*after, *before]) or "$^")

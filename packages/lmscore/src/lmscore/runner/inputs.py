@@ -1,5 +1,6 @@
 """A protocol's inputs: each is recorded as it is found, and held to the study's pin at that moment."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +32,8 @@ class Inputs:
         if name not in self.paths:
             raise BadInput(f"this study needs its {name}: pass --{name} FILE")
         path, pin = self.paths[name], self.pins.get(f"{name}_sha256", sha256)
+        if not os.path.lexists(path):
+            raise BadInput(f"cannot read {path}: it is not there. Say where it is with --{name}.")
         if pin is None and self.must_pin:
             raise unpinned(f"{name}_sha256")
         data = read_regular(path, limit=limit, no_symlink=immutable, read_only=immutable)

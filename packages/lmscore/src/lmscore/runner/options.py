@@ -34,7 +34,7 @@ class ModelOptions(TypedDict, total=False):
     dtype: Dtype | None
     add_bos: bool | None
     chat: bool | None
-    eos: str | Sequence[str | int] | None
+    eos: str | int | Sequence[str | int] | None
     shard: str | None
     lock: StrPath | None
 
@@ -113,7 +113,7 @@ def _adjusted(protocol: Protocol[S], base: Study[S], options: Mapping[str, Any],
     model = _model(base, options, named=named)
     run = base.run if model == base.model else replace(base.run, eos=())
     flags = {name: options.get(name) for name in ("execution", "dtype", "add_bos", "chat", "eos")}
-    if isinstance(flags["eos"], str):
+    if isinstance(flags["eos"], str | int):
         flags["eos"] = [flags["eos"]]
     return replace(base, model=model, run=changed(run, **flags), protocol=protocol.adjusted(base.protocol, options))
 

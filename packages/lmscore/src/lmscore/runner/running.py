@@ -82,7 +82,7 @@ def _finished_shard(protocol: Protocol[S], plan: Plan[S]) -> Sealed:
         raise CheckFailed(f"{plan.out} is another shard than its name says: move it away, and run again")
     if found.result["device"] not in plan.prepared.choice.devices:
         raise CheckFailed(
-            f"{plan.out} was run on {found.result['device']}, and not on the device asked for: move it away, and run again"
+            f"{plan.out} was run on {found.result['device']}, not the device asked for: move it away, and run again"
         )
     return Sealed(found.path, found.sha256, found.result, reused=True)
 

@@ -1,0 +1,26 @@
+"""Stored results and studies keep opening."""
+
+from pathlib import Path
+
+import pytest
+import stored
+
+import lmscore
+from lmscore.likelihood.protocol import LIKELIHOOD
+from lmscore.runner.results import schemas_of
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+@pytest.mark.parametrize("schema", schemas_of(LIKELIHOOD))
+def test_the_sample_of_each_schema_verifies_and_fits_the_published_json_schema(schema, tmp_path):
+    result = lmscore.verify(stored.unpacked(SAMPLES, schema, tmp_path)).result
+    assert result["schema"] == schema
+    stored.assert_fits_its_json_schema(LIKELIHOOD, result)
+
+
+@pytest.mark.parametrize(
+    "study", [SAMPLES / "model_study_v1.toml", "smollm2", "raw260k"], ids=["frozen", "smollm2", "raw260k"]
+)
+def test_a_study_file_opens_whole(study):
+    stored.assert_study_opens_whole(LIKELIHOOD, study)
