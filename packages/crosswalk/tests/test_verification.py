@@ -5,7 +5,7 @@ import pytest
 
 import crosswalk
 import custody
-from crosswalk import generated
+from crosswalk import arms, generated
 from custody import BadInput, CheckFailed
 from custody.strictjson import file_json
 
@@ -141,3 +141,15 @@ def test_a_builds_counts_are_derived_again(finished, tmp_path, old, new):
 def test_a_folder_of_something_else_is_bad_input(tmp_path):
     with pytest.raises(BadInput, match="not a folder that crosswalk wrote"):
         crosswalk.verify(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"notes": []}, "lacks the benchmark's disclosure"), ({"standing": "pinned"}, "standing")]
+)
+def test_an_arm_that_misstates_its_place_in_the_batch_is_refused(change, message, tmp_path, monkeypatch):
+    study, run = make_study(tmp_path), arms.nullrunner.run
+    monkeypatch.setattr(
+        arms.nullrunner, "run", lambda *files, part_of, **flags: run(*files, part_of=part_of | change, **flags)
+    )
+    with pytest.raises(CheckFailed, match=message):
+        study.run(only=["b3"])

@@ -3,6 +3,7 @@
 import pytest
 
 import nullrunner
+from custody.errors import BadInput
 
 from . import batteries
 from .standin import write_scripted
@@ -27,6 +28,22 @@ def test_the_page_gives_the_verdict_cells_controls_and_strings_and_text_stays_te
     assert "NOT A CERTIFICATE OF QUALITY" in page.inner_text("#boundary")
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_part_of_a_larger_study_shows_its_standing_and_notes_with_the_outcome(tmp_path, open_page, cli):
+    file, out = batteries.write(tmp_path / "a.jsonl", batteries.claims()), tmp_path / "out"
+    part_of = {"name": "Batch 9", "standing": "locked", "notes": [HOSTILE]}
+    with pytest.raises(BadInput, match="part_of takes"):
+        nullrunner.run(file, out=out, part_of=part_of | {"notes": HOSTILE})
+    assert nullrunner.run(file, out=out, part_of=part_of)["part_of"] == part_of
+    page = open_page(out / "report.html")
+    assert page.text_content("#standing") == "locked"
+    assert HOSTILE in page.inner_text("#verdict")
+    assert "Batch 9. The standing is as that study states it" in page.inner_text("#record")
+    shown = cli("nullrunner", "verify", out).out
+    assert all(text in shown for text in ("Batch 9", "as that study states it", HOSTILE))
+    with pytest.raises(BadInput, match="holds a finished result"):
+        nullrunner.run(file, out=out, part_of=part_of | {"notes": []})
 
 
 @pytest.mark.slow

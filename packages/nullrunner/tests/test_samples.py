@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 import nullrunner
+from custody.errors import CheckFailed
 from nullrunner.study import read_study
 
 from . import batteries
@@ -38,6 +39,12 @@ def test_a_stored_result_still_verifies_and_replays(name, standing):
     assert nullrunner.verify(SAMPLES / name, replay=True).result["standing"] == standing
 
 
+@pytest.mark.parametrize("name", ["test", "selftest"])
+def test_a_lock_is_not_accepted_for_a_result_that_had_none(name):
+    with pytest.raises(CheckFailed, match="was not run under a lock"):
+        nullrunner.verify(SAMPLES / name, lock=SAMPLES / "study")
+
+
 def test_the_stored_study_still_opens():
     study, _ = read_study(SAMPLES / "study/study.toml")
     assert (study.file, study.test, study.seed) == ("claims.jsonl", "pooled", 20260724)
@@ -53,7 +60,9 @@ def test_fresh_output_of_every_kind_holds_to_its_schema(tmp_path):
     tool = write_scripted(tmp_path / "tool", "'NOT_SCORABLE'")
     nullrunner.freeze(file, out=tmp_path / "study.toml", group_key="id")
     nullrunner.run(study=tmp_path / "study.toml", out=tmp_path / "grouped")
-    nullrunner.run(pairs, out=tmp_path / "paired", pair_key="id")
+    nullrunner.run(
+        pairs, out=tmp_path / "paired", pair_key="id", part_of={"name": "A", "standing": "pinned", "notes": ["B"]}
+    )
     nullrunner.run(file, out=tmp_path / "pinned", **tool)
     nullrunner.cue_test(pairs, out=tmp_path / "paired-test", pair_key="id", explain=True)
     nullrunner.cue_test(file, out=tmp_path / "no-pairs", pair_key="id")

@@ -5,7 +5,8 @@ import pytest
 import nullrunner
 from custody.errors import BadInput, CheckFailed
 from custody.locks import deviate, lock
-from custody.result import Code
+from custody.result import Code, lock_record
+from nullrunner import audit
 
 from . import batteries
 from .standin import write_scripted
@@ -54,6 +55,40 @@ def test_other_code_under_a_lock_needs_a_deviation(study, tmp_path):
         nullrunner.run(study=study, out=tmp_path / "out")
     deviate(study, f"The code is now {Code.take('custody', 'nullrunner').sha256}.", step="code")
     assert nullrunner.run(study=study, out=tmp_path / "out")["code"]["matches_study"] is False
+
+
+def run_with_pasted(monkeypatch, record, **options):
+    """A run whose every file agrees with a lock record that it was never held to."""
+
+    class Pasted(audit.Plan):
+        def __init__(self, **fields):
+            super().__init__(**fields | {"lock": record})
+
+    with monkeypatch.context() as patched:
+        patched.setattr(audit, "Plan", Pasted)
+        return nullrunner.run(**options)
+
+
+def test_a_lock_pasted_from_another_study_does_not_verify(study, tmp_path, monkeypatch):
+    other, out = tmp_path / "other/study.toml", tmp_path / "out"
+    nullrunner.freeze(tmp_path / "a.jsonl", out=other, alpha=0.01)
+    pasted = lock_record(lock(other), beside=out)
+    assert run_with_pasted(monkeypatch, pasted, study=study, out=out)["standing"] == "locked"
+    with pytest.raises(CheckFailed, match="is not over this study"):
+        nullrunner.verify(out)
+    run_with_pasted(monkeypatch, pasted, file=tmp_path / "a.jsonl", out=tmp_path / "bare")
+    with pytest.raises(CheckFailed, match="no study for it to be over"):
+        nullrunner.verify(tmp_path / "bare")
+
+
+def test_a_locked_result_of_other_code_does_not_verify_without_its_deviation(study, tmp_path, monkeypatch):
+    edit(study, 'code_sha256 = ".*"', f'code_sha256 = "{"0" * 64}"')
+    lock(study)
+    record = Code.record
+    monkeypatch.setattr(Code, "record", lambda self, *, frozen, lock: record(self, frozen=frozen, lock=None))
+    nullrunner.run(study=study, out=tmp_path / "out")
+    with pytest.raises(CheckFailed, match="no deviation names the code that ran"):
+        nullrunner.verify(tmp_path / "out")
 
 
 def test_a_flag_may_repeat_the_study_but_not_change_it(study, tmp_path):

@@ -10,9 +10,11 @@ from typing import Any
 import msgspec
 
 import nullrunner
+from crosswalk import wording
 from crosswalk.bars import bar
-from crosswalk.batch import ToolPins
+from crosswalk.batch import Batch, ToolPins
 from crosswalk.records import Arm, ArmName, BuildRecord, Step
+from crosswalk.results import tested_standing
 from custody import CheckFailed
 from custody.pins import StrPath, sha256_file
 from custody.result import require_same
@@ -22,6 +24,7 @@ from nullrunner.controls import GROUPED_SHUFFLES, PLANTED_RUNS, PRIMARY
 from nullrunner.folder import read_json
 from nullrunner.options import Options
 from nullrunner.outcome import NOT_SCORABLE, Outcome, verdict_of
+from nullrunner.plan import PartOf
 from nullrunner.steps import COMMAND, REPORT
 from nullrunner.verification import read_plan
 
@@ -46,23 +49,42 @@ class Engine:
         return None if self.tool is None else self.pins.sha256 or pinned.TOOL_SHA256
 
 
-def run_arm(folder: Path, build: BuildRecord, arm: ArmName, engine: Engine) -> None:
+def run_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, engine: Engine) -> None:
     """Into `folder/arm`, where a finished step is not taken again. The pinned tool has no grouped test."""
     flags: dict[str, Any] = {**_flags(arm), "out": folder / arm, "jobs": engine.jobs}
     if engine.tool is not None and arm != "grouped":
         flags |= {"tool": engine.tool, "tool_sha256": engine.pins.sha256}
         flags |= {"paired_tool_sha256": engine.pins.paired_sha256} if arm == "paired" else {}
+    if arm != "paired":
+        flags["part_of"] = part_of(batch, build, arm, engine.tool_sha256)
     steps = 1 if arm == "paired" else PLANTED_RUNS + SHUFFLES[arm] + 1 + ("tool" in flags)
     with bar(f"{build.benchmark}, {arm} test", steps, shown=engine.progress) as advance:
         take: Any = nullrunner.cue_test if arm == "paired" else nullrunner.run
         take(folder / tested_file(build, arm), progress=lambda step, done, total: advance(total == 0), **flags)
 
 
+def part_of(batch: Batch, build: BuildRecord, arm: ArmName, tool_sha256: str | None) -> PartOf:
+    """O4: what nullrunner's own page must say with this arm's outcome."""
+    benchmark, deviations = batch.benchmarks[build.benchmark], len(build.deviations)
+    notes = [
+        batch.generated and wording.GENERATED,
+        arm != "pooled" and f"This arm ({wording.ARM_LABELS[arm]}) never places a dot.",
+        benchmark.disclosure,
+        benchmark.caveat,
+        deviations and f"Deviations that stood when these items were built: {deviations}. Their text is in prereg/.",
+    ]
+    return PartOf(
+        name=f"{batch.title}: {benchmark.label}",
+        standing=tested_standing(build, tool_sha256) if arm == "pooled" else "exploratory",
+        notes=[note for note in notes if isinstance(note, str) and note],
+    )
+
+
 def finished_arms(folder: Path) -> list[ArmName]:
     return [arm for arm in ARMS if (folder / arm / SUMS_NAME).exists()]
 
 
-def read_arm(folder: Path, build: BuildRecord, arm: ArmName, *, replay: bool = False) -> Arm:
+def read_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, *, replay: bool = False) -> Arm:
     """Verify an arm's folder, hold it to this build and to the contract's options, and take its numbers."""
     place = folder / arm
     verified = nullrunner.verify(place, replay=replay)
@@ -72,6 +94,11 @@ def read_arm(folder: Path, build: BuildRecord, arm: ArmName, *, replay: bool = F
     expected = Options(**_flags(arm), **engine, positive_label="1")
     require_same(dataclasses.asdict(expected), dataclasses.asdict(plan.options), at=f"{place}: options")
     tool = result["engine"]["tool_sha256"]
+    if plan.part_of:
+        require_same(part_of(batch, build, arm, tool)["standing"], plan.part_of["standing"], at=f"{place}: standing")
+        benchmark = batch.benchmarks[build.benchmark]
+        if not {benchmark.disclosure, benchmark.caveat} <= {None, "", *plan.part_of["notes"]}:
+            raise CheckFailed(f"{place} lacks the benchmark's disclosure or caveat")
     if arm != "paired":
         return Arm(
             tool, verified.sha256, Outcome(**result["outcome"]), [_step(step, place) for step in result["steps"]]

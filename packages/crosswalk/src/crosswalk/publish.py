@@ -54,7 +54,7 @@ def is_internal(batch: Batch, name: str) -> bool:
 
 
 def disclosure(batch: Batch, name: str) -> bytes:
-    """Goes beside nullrunner's reports, which know nothing of the batch."""
+    """Goes beside the steps' JSON reports, which have no place for it."""
     benchmark = batch.benchmarks[name]
     return "".join(f"{text}\n" for text in (benchmark.disclosure, benchmark.caveat) if text).encode()
 

@@ -36,12 +36,16 @@ def unparsed(build: BuildRecord) -> Result:
 
 
 def tested(build: BuildRecord, arms: Mapping[ArmName, Arm]) -> Result:
-    """Only the pinned tool can give a `locked` verdict."""
     pooled = arms["pooled"]
     if pooled.outcome is None:
         raise CheckFailed(f"the pooled test of {build.benchmark} has no outcome")
-    standing = "pinned" if build.standing == "locked" and pooled.tool_sha256 is None else build.standing
+    standing = tested_standing(build, pooled.tool_sha256)
     return _result(build.benchmark, pooled.outcome.status, **_built(build) | {"standing": standing}, arms=dict(arms))
+
+
+def tested_standing(build: BuildRecord, tool_sha256: str | None) -> Standing:
+    """Only the pinned tool can give a `locked` verdict."""
+    return "pinned" if build.standing == "locked" and tool_sha256 is None else build.standing
 
 
 def weakest_standing(results: Iterable[Result]) -> Standing:

@@ -101,7 +101,7 @@ def _take(plan: Plan, name: str, internal: Path, engine: Engine, notify: Notify 
     folder, product = internal / name, make_product(plan, name, notify)
     stored = workspace.stored_build(folder, name)
     if stored and finished_arms(folder):
-        tool = read_arm(folder, stored, "pooled").tool_sha256
+        tool = read_arm(folder, plan.source.batch, stored, "pooled").tool_sha256
         if not workspace.same_items(stored, product.record) or tool != engine.tool_sha256:
             raise BadInput(f"{folder} holds a finished test of other data, or by another engine: choose a new --out")
     build = workspace.keep_build(internal, product, plan)
@@ -112,7 +112,7 @@ def _take(plan: Plan, name: str, internal: Path, engine: Engine, notify: Notify 
     done = finished_arms(folder)
     for arm in ARMS:
         if arm not in done and arm in ("pooled", *plan.arms(name)):
-            run_arm(folder, build, arm, engine)
+            run_arm(folder, plan.source.batch, build, arm, engine)
 
 
 def _record(plan: Plan, folder: Path, command: list[str], failures: Mapping[str, CustodyError]) -> list[RunRecord]:
@@ -151,7 +151,7 @@ def _result(plan: Plan, name: str, internal: Path, failure: CustodyError | None,
         return results.not_applicable(name, benchmark)
     build, done = workspace.stored_build(folder, name), finished_arms(folder)
     if build and "pooled" in done:
-        return results.tested(build, {arm: read_arm(folder, build, arm) for arm in done})
+        return results.tested(build, {arm: read_arm(folder, plan.source.batch, build, arm) for arm in done})
     if before and before.arms:
         raise BadInput(f"the finished test of {name} is gone from {folder}: restore it, or choose a new --out")
     if failure is None and build and build.parser_failure:

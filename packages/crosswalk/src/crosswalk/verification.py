@@ -181,7 +181,7 @@ def _check_evidence(
         require_same(plain(build), plain(stored_build(place / name, name)), at=str(place / name / build.name))
         check_items(place / name, build)
         for arm, stored in result.arms.items():
-            derived = read_arm(place / name, build, arm, replay=replay and number == 0)
+            derived = read_arm(place / name, found.batch, build, arm, replay=replay and number == 0)
             require_same(plain(derived), plain(stored), at=f"{name}.arms.{arm}")
     if result.arms and not places:
         notes.append(f"{name}: its items are internal, so its numbers were only checked against each other.")

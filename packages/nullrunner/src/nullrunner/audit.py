@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+import msgspec
+
 from custody.errors import BadInput
 from custody.locks import find_lock
 from custody.pins import StrPath, read_pinned, read_regular, sha256_bytes
@@ -15,7 +17,7 @@ from nullrunner import folder, pinned, results
 from nullrunner.controls import PRIMARY, Step
 from nullrunner.items import Items, Reading, read_items, to_jsonl
 from nullrunner.options import Flags, Options, from_flags
-from nullrunner.plan import PACKAGES, Plan, Source
+from nullrunner.plan import PACKAGES, PartOf, Plan, Source
 from nullrunner.report import REPORT_PAGE
 from nullrunner.steps import Means, Progress, native_report, read_step, take_step
 from nullrunner.study import read_study, require_no_conflict
@@ -68,6 +70,7 @@ def run(
     *,
     out: StrPath,
     study: StrPath | None = None,
+    part_of: PartOf | None = None,
     tool: StrPath | None = None,
     jobs: int | None = None,
     timeout: float = pinned.TIMEOUT,
@@ -77,13 +80,19 @@ def run(
     """The controls and then the primary test, sealed in the folder `out`. Returns its `result.json`.
 
     After a kill, the same call finishes the remaining steps. With a `study`, `file` only says where its input is now.
+    `part_of` names a larger study, with the run's standing in it and the notes that must show with the outcome.
     """
+    try:
+        part_of = msgspec.convert(part_of, PartOf | None)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"part_of takes a name, a standing and notes: {error}") from error
     if study is None:
         if file is None:
             raise BadInput("name the file to audit, or a study with --study")
         options = from_flags(flags, has_tool=tool is not None)
         means = means_for(options, tool, jobs, timeout, progress)
-        return _carry_out(Path(out), _prepare("run", file, read_regular(file, limit=MAX_BYTES), options), means)
+        ready = _prepare("run", file, read_regular(file, limit=MAX_BYTES), options, part_of=part_of)
+        return _carry_out(Path(out), ready, means)
     fixed, record = read_study(study)
     lock = find_lock(study, sha256=record.sha256)
     require_no_conflict(fixed, flags, source=study)
@@ -91,7 +100,7 @@ def run(
     file = file or Path(study).parent / fixed.file
     if Path(file).suffix.lower() != Path(fixed.file).suffix.lower():
         raise BadInput(f"{file} would be read in another format than {fixed.file}, which {study} names: rename it")
-    ready = _prepare("run", file, read_pinned(file, fixed.sha256, limit=MAX_BYTES), fixed.options)
+    ready = _prepare("run", file, read_pinned(file, fixed.sha256, limit=MAX_BYTES), fixed.options, part_of=part_of)
     plan = dataclasses.replace(
         ready.plan,
         study=record,
@@ -110,7 +119,13 @@ def means_for(
 
 
 def _prepare(
-    kind: Literal["run", "test"], file: StrPath, data: bytes, options: Options, *, explain: bool = False
+    kind: Literal["run", "test"],
+    file: StrPath,
+    data: bytes,
+    options: Options,
+    *,
+    explain: bool = False,
+    part_of: PartOf | None = None,
 ) -> Prepared:
     table = parse_table(data, source=str(file), encoding=options.encoding)
     reading, code = read_items(table, options), Code.take(*PACKAGES)
@@ -124,6 +139,7 @@ def _prepare(
         lock=None,
         code=code.record(frozen=None, lock=None),
         libraries=library_versions(*PACKAGES, "numba", "numpy", "scipy"),
+        part_of=part_of,
     )
     return Prepared(plan, data, reading, code)
 

@@ -5,7 +5,7 @@ import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Unpack
 
 import typer
 
@@ -19,6 +19,7 @@ from nullrunner import display, outcome, phrases, pinned
 from nullrunner.audit import means_for, single_test
 from nullrunner.controls import PRIMARY
 from nullrunner.explain import cue_tables
+from nullrunner.flags import PairedSha256, ToolSha256, with_flags
 from nullrunner.folder import read_json
 from nullrunner.options import Flags, from_flags
 from nullrunner.report import REPORT_PAGE
@@ -29,51 +30,24 @@ app = new_app("Can probes with no model recover a benchmark's labels from its te
 
 _FILE_HELP = "Items in CSV, TSV, JSON, JSONL or parquet."
 File = Annotated[Path, typer.Argument(help=_FILE_HELP)]
-TextKey = Annotated[str | None, typer.Option(metavar="K", help="The text's column. Several, as a,b, are joined.")]
-LabelKey = Annotated[str | None, typer.Option(metavar="K", help="The label's column, which has two values.")]
-StratumKey = Annotated[str | None, typer.Option(metavar="K", help="The stratum's column, or none.")]
-PositiveLabel = Annotated[str | None, typer.Option(metavar="V", help="The value that is label 1.")]
-Explode = Annotated[str | None, typer.Option(metavar="FIELD=LABEL,…", help="Make items from these fields of a row.")]
-Split = Annotated[str | None, typer.Option(metavar="SEP", help="Cut each exploded field here.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding.  [default: utf-8]")]
-GroupKey = Annotated[str | None, typer.Option(metavar="K", help="Run the grouped test: K names each question.")]
-PairKey = Annotated[str | None, typer.Option(metavar="K", help="Run the paired test: K names each pair.")]
-ShuffleWithin = Annotated[str | None, typer.Option(metavar="K", help="Pooled test; the control shuffles within K.")]
-NPerm = Annotated[int | None, typer.Option(metavar="B", help="At least this many permutations.  [default: 600]")]
-Alpha = Annotated[float | None, typer.Option(metavar="A", help="The family-wise level.  [default: 0.05]")]
-Engine = Annotated[str | None, typer.Option(metavar="native|pinned|both", help="[default: pinned if --tool is given]")]
 Tool = Annotated[Path | None, typer.Option(metavar="FILE", help="Your copy of nulltest.py.")]
-ToolSha256 = Annotated[str | None, typer.Option(metavar="HASH", help="Pin another nulltest.py than 1.4.")]
-PairedSha256 = Annotated[str | None, typer.Option(metavar="HASH", help="Pin another nulltest_paired.py than 0.1.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. No result depends on it.  [default: all]")]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop the pinned tool after this long.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under artifacts/]")]
 
 
 @app.command("test")
+@with_flags(but=["shuffle_within"])
 def cue_test(
-    context: typer.Context,
     file: File,
-    text_key: TextKey = None,
-    label_key: LabelKey = None,
-    stratum_key: StratumKey = None,
-    positive_label: PositiveLabel = None,
-    explode: Explode = None,
-    split: Split = None,
-    encoding: Encoding = None,
-    group_key: GroupKey = None,
-    pair_key: PairKey = None,
-    n_perm: NPerm = None,
-    alpha: Alpha = None,
-    engine: Engine = None,
+    *,
     tool: Tool = None,
-    tool_sha256: ToolSha256 = None,
-    paired_tool_sha256: PairedSha256 = None,
     jobs: Jobs = None,
     timeout: Timeout = pinned.TIMEOUT,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the evidence in this folder.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
     json: JsonFlag = False,
+    **flags: Unpack[Flags],
 ) -> None:
     """Test one file, with no controls.
 
@@ -81,7 +55,7 @@ def cue_test(
     """
     out = out or (fresh_name("cue_test", "") if tool else None)
     try:
-        options = from_flags(_flags(context), has_tool=tool is not None)
+        options = from_flags(flags, has_tool=tool is not None)
         with _bars() as advance:
             means = means_for(options, tool, jobs, timeout, advance)
             result, items = single_test(file, options, means, out=out, explain=explain)
@@ -99,31 +73,18 @@ def cue_test(
 
 
 @app.command()
+@with_flags()
 def run(
-    context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help=f"{_FILE_HELP} A study names its own.")] = None,
     out: Out = None,
     study: Annotated[Path | None, typer.Option(metavar="FILE", help="A study from `nullrunner freeze`.")] = None,
-    text_key: TextKey = None,
-    label_key: LabelKey = None,
-    stratum_key: StratumKey = None,
-    positive_label: PositiveLabel = None,
-    explode: Explode = None,
-    split: Split = None,
-    encoding: Encoding = None,
-    group_key: GroupKey = None,
-    pair_key: PairKey = None,
-    shuffle_within: ShuffleWithin = None,
-    n_perm: NPerm = None,
-    alpha: Alpha = None,
-    engine: Engine = None,
+    *,
     tool: Tool = None,
-    tool_sha256: ToolSha256 = None,
-    paired_tool_sha256: PairedSha256 = None,
     jobs: Jobs = None,
     timeout: Timeout = pinned.TIMEOUT,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
     json: JsonFlag = False,
+    **flags: Unpack[Flags],
 ) -> None:
     """Run the controls, then the primary test, into a sealed folder.
 
@@ -132,7 +93,7 @@ def run(
     out = out or fresh_name("cue_run", "")
     with _bars() as advance:
         result = nullrunner.run(
-            file, out=out, study=study, tool=tool, jobs=jobs, timeout=timeout, progress=advance, **_flags(context)
+            file, out=out, study=study, tool=tool, jobs=jobs, timeout=timeout, progress=advance, **flags
         )
     display.show_notes(result)
     if json:
@@ -146,35 +107,22 @@ def run(
 
 
 @app.command()
+@with_flags()
 def freeze(
-    context: typer.Context,
     file: File,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: a new file under artifacts/]")] = None,
-    text_key: TextKey = None,
-    label_key: LabelKey = None,
-    stratum_key: StratumKey = None,
-    positive_label: PositiveLabel = None,
-    explode: Explode = None,
-    split: Split = None,
-    encoding: Encoding = None,
-    group_key: GroupKey = None,
-    pair_key: PairKey = None,
-    shuffle_within: ShuffleWithin = None,
-    n_perm: NPerm = None,
-    alpha: Alpha = None,
-    engine: Engine = None,
+    *,
     tool: Tool = None,
-    tool_sha256: ToolSha256 = None,
-    paired_tool_sha256: PairedSha256 = None,
     json: JsonFlag = False,
+    **flags: Unpack[Flags],
 ) -> None:
     """Write a study file that fixes an audit: the file's hash, the keys, the test and the seeds."""
-    frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **_flags(context))
+    frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **flags)
     display.show_notes(frozen)
     if json:
         print_json(frozen)
         return
-    with_tool = ["--tool", str(tool or pinned.TOOL)] if tool or engine in ("pinned", "both") else []
+    with_tool = ["--tool", str(tool or pinned.TOOL)] if tool or flags.get("engine") in ("pinned", "both") else []
     say(
         f"Read    {frozen['n']:,} items: {phrases.keys(frozen['keys'])}",
         f"Sealed  {frozen['path']}, for the {phrases.TESTS[frozen['test']]}",
@@ -237,10 +185,6 @@ def verify(
         print_json({"ok": True, **dataclasses.asdict(found)})
     else:
         say(f"OK: {folder} verifies.", *display.summary(found.result), f"SHA-256   {found.sha256}", *found.notes)
-
-
-def _flags(context: typer.Context) -> Flags:
-    return cast(Flags, {name: value for name, value in context.params.items() if name in Flags.__annotations__})
 
 
 def _show_sealed(out: Path, json: bool) -> None:

@@ -45,12 +45,15 @@ def show_run(result: Record, primary: fields.Report, explanation: Iterable[Recor
 def summary(result: Record) -> list[str]:
     """A stored result of any schema, in a few lines."""
     found = result.get("outcome") or {**result, "status": result.get("verdict")}
-    lines = [f"Standing  {result['standing']}, by {phrases.engine(result['engine'])}"]
+    part_of = result.get("part_of")
+    lines = [f"Standing  {(part_of or result)['standing']}, by {phrases.engine(result['engine'])}"]
+    if part_of:
+        lines += [f"Part of   {part_of['name']}", f"          {phrases.STATED_STANDING}"]
     if found["status"]:
         wording = outcome.headline(found["status"], borderline=bool(found.get("borderline")))
         lines += [f"Outcome   {wording}, in the {phrases.TESTS[result['test']]}"]
         lines += [f"          {phrases.power_caveat(result['test'])}"] * found["power_caveat"]
-    return lines
+    return lines + [f"          {note}" for note in (part_of["notes"] if part_of else ())]
 
 
 def _show_setting(result: Record, counts: str) -> None:

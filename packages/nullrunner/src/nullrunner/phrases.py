@@ -10,6 +10,7 @@ Record = Mapping[str, Any]
 
 TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
 EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
+STATED_STANDING = "The standing is as that study states it, and is checked with that study, not with this folder."
 VOID_BY_CHANCE = (
     "At alpha 0.05, chance alone does this to about 1 audit in 20. "
     "The pooled test does it far more often when items come in groups."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 from custody.pins import sha256_bytes
 from custody.result import CodeRecord, LockRecord, Standing, standing
@@ -31,6 +31,14 @@ class StudyRecord:
     text: str
 
 
+class PartOf(TypedDict):
+    """The larger study that a run belongs to, as its caller states it. `notes` go wherever the outcome shows."""
+
+    name: str
+    standing: Standing
+    notes: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """A `test` is the primary step alone; a `run` has the controls before it."""
@@ -45,10 +53,16 @@ class Plan:
     lock: LockRecord | None
     code: CodeRecord
     libraries: dict[str, str]
+    part_of: PartOf | None = None
 
     @property
     def data(self) -> bytes:
-        return file_json(dataclasses.asdict(self))
+        return file_json(self.record)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """A run that stands alone has no field `part_of`."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if value or name != "part_of"}
 
     @property
     def sha256(self) -> str:
@@ -76,4 +90,4 @@ class Plan:
             (plan.kind, plan.source.sha256, plan.options, plan.explain, plan.study and plan.study.sha256, plan.standing)
             for plan in (self, other)
         )
-        return first == second
+        return first == second and self.part_of == other.part_of

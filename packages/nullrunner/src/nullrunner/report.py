@@ -28,6 +28,7 @@ def render(result: Record, primary: fields.Report, explanation: Sequence[Record]
     return environment.from_string(template).render(
         result=result,
         found=found,
+        part_of=result.get("part_of"),
         family=family,
         strata=strata,
         columns=dict.fromkeys([*probes.PROBES, *(cell.probe for cell in family)]),

@@ -37,9 +37,9 @@ def of_run(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any
     )
     found = outcome.decide(primary, planted, shuffled, n=_power_n(plan, reading))
     shown = found.planted_holds and found.shuffled_holds
-    planned = dataclasses.asdict(plan)
+    copied = ("source", "options", "study", "lock", "code", "libraries", "part_of")
     return {
-        **{field: planned[field] for field in ("source", "options", "study", "lock", "code", "libraries")},
+        **{field: value for field, value in plan.record.items() if field in copied},
         **_common(plan, reading),
         "schema": RUN,
         "items": {

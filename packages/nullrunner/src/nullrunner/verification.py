@@ -61,16 +61,18 @@ def verify(path: StrPath, *, sha256: str | None = None, lock: StrPath | None = N
     require_sha256(path / SUMS_NAME, expected=sha256 or digest, found=digest)
     compare_sums(path).require(path / SUMS_NAME)
     stored, _ = read_result(path / folder.RESULT, schemas=(results.RUN, results.TEST, selftests.SCHEMA))
+    if lock is not None and not stored.get("lock"):
+        raise CheckFailed(f"{path} was not run under a lock")
     try:
         if stored["schema"] == selftests.SCHEMA:
             require_same(selftests.derive(path), stored)
-            return Verified(stored, digest, ())
+            return Verified(stored, digest, ("A self-test has no step to replay.",) if replay else ())
         contents = check_contents(path)
     except (BadInput, KeyError, TypeError) as error:
         raise CheckFailed(f"{path} does not verify, because a file is missing or malformed: {error}") from error
     plan = contents.plan
     installed = Code.take(*PACKAGES).sha256
-    notes = code_notes(plan.code, frozen=contents.frozen_code, now_installed=installed)
+    notes = code_notes(plan.code, frozen=contents.frozen_code, now_installed=installed, lock=plan.lock)
     # Another version may lay the page out otherwise, and can hold it only to its sum.
     if (
         plan.kind == "run"
@@ -79,9 +81,9 @@ def verify(path: StrPath, *, sha256: str | None = None, lock: StrPath | None = N
     ):
         raise CheckFailed(f"{path / REPORT_PAGE} is not the page that the result gives")
     if plan.lock:
-        notes += lock_notes(plan.lock, beside=path, lock=lock)
-    elif lock is not None:
-        raise CheckFailed(f"{path} was not run under a lock")
+        if plan.study is None:
+            raise CheckFailed(f"{path} names a lock, and no study for it to be over")
+        notes += lock_notes(plan.lock, beside=path, lock=lock, study=plan.study.sha256)
     if (path / folder.SUPERSEDED).exists():
         notes.append(f"{folder.SUPERSEDED}/ holds earlier attempts, which were not finished and are not used.")
     if replay:
