@@ -229,3 +229,19 @@ def test_the_first_500_mmlu_questions_give_the_known_figures(shared_data, tmp_pa
     cells = (nullrunner.cue_test(items, group_key=key)["worst_cell"] for key in (None, "id"))
     figures = [(cell["null"], cell["astar"], cell["adj_p"]) for cell in cells]
     assert figures == [("words", 0.594, 0.0083), ("shape", 0.547, 0.0682)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [({"header": False}, "--no-header is for CSV"), ({"key_kind": "index1"}, "would not be used")]
+)
+def test_a_flag_that_could_have_no_effect_is_refused(tmp_path, flags, message):
+    data = jsonl([{"target_scores": {"up": 1, "down": 0}}])
+    with pytest.raises(BadInput, match=message):
+        build(tmp_path, "q.jsonl", data, **flags)
+    assert len(found(build(tmp_path, "q.jsonl", data))) == 2
+
+
+def test_a_build_says_how_positions_count_and_is_not_taken_for_a_run(cli, tmp_path):
+    file = write(tmp_path / "q.csv", delimited(rows_of("columns")))
+    assert "A is position 0" in cli("crosswalk", "build-mc", file, "--out", tmp_path / "out").out
+    assert "holds a build, which has no verdict" in cli("crosswalk", "grid", tmp_path / "out").err

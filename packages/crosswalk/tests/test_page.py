@@ -118,3 +118,8 @@ def test_the_published_report_of_b3_has_its_disclosure_caveat_and_standing(study
     assert page.text_content("#standing") == "locked"
     assert B3.label in page.inner_text("body")
     assert "exploratory" not in page.content()
+
+
+def test_an_exploratory_pass_on_few_questions_has_its_caveat_on_the_terminal(study, cli):
+    shown = cli("crosswalk", "run", *study.flags, "--tool", study.tool, "--out", study.out).out
+    assert [line for line in shown.splitlines() if "paired 0.1" in line and "a PASS establishes nothing" in line]

@@ -19,6 +19,8 @@ from custody.terminal import say
 def show_build(build: Build) -> None:
     record = msgspec.convert(build.record, BuildRecord)
     say(*record.notes, *wording.counts(record), *(f"  dropped {line}" for line in dropped_lines(record)))
+    if record.builder == "mc" and record.tallies.get("keyed_letters"):
+        say("Positions count from 0: A is position 0.")
     say(f"Standing: {record.standing}", f"Sealed {build.items}", f"SHA-256 of {record.name}: {build.sha256}")
     if record.builder == "hle":
         say("The item files hold the benchmark's text. Keep them internal.")
@@ -54,7 +56,10 @@ def _described(entry: Entry) -> list[str]:
         entry.explanation,
         entry.power_caveat,
         *entry.controls,
-        *(f"({arm.label}) {arm.wording}" for arm in entry.exploratory),
+        *(
+            f"({arm.label}) {arm.wording}" + f". {wording.FEW_QUESTIONS}" * arm.power_caveat
+            for arm in entry.exploratory
+        ),
         entry.disclosure,
         entry.caveat,
         *(f"Under {change.title}." for change in entry.deviations),

@@ -43,6 +43,11 @@ def find_keys(table: Table, options: Options, layout: Layout) -> tuple[Sequence[
         not layout.key and 2 * sum(row.marked is not None for row in options.rows) > len(table.rows)
     ):
         how = "marked among the options" if options.ordered else "a column of its own, so items carry no position"
+        if layout.key_kind:
+            raise BadInput(
+                f"{table.source}: the options' own layout says which is keyed, so --key-kind would not be used. "
+                "Leave it out, or name another column with --key."
+            )
         return [row.marked or () for row in options.rows], f"Key: {how}."
     found = [table.column(layout.key)] if layout.key else filter(None, map(table.find, KEY_COLUMNS))
     columns = [column for column in dict.fromkeys(found) if column not in options.columns]

@@ -60,7 +60,10 @@ def build_items(data: bytes, layout: Layout, *, source: str, pairs_seed: int | N
 def _read(data: bytes, layout: Layout, source: str) -> Read:
     """Unless a flag says, a CSV or TSV file has no header only if its first row reads as a question like the rest."""
     parse = functools.partial(parse_table, data, source=source, encoding=layout.encoding)
-    if layout.header or Path(source).suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet"):
+    named = Path(source).suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet")
+    if named and layout.header is False:
+        raise BadInput(f"{source} names its own columns: --no-header is for CSV and TSV files, so leave it out")
+    if layout.header or named:
         return _interpret(parse(), layout)
     if layout.header is False:
         return _headerless(parse(header=False), layout)

@@ -84,6 +84,8 @@ def verify(
 def read_published(path: Path, *, sha256: str | None = None) -> Published:
     """From a run's folder, or from its `public/`. This checks all that needs no item."""
     if not any((path / name).exists() for name in (RUN, PUBLIC, INTERNAL)):
+        if any(path.glob("*_build.json")):
+            raise BadInput(f"{path} holds a build, which has no verdict: name the folder of a `crosswalk run`")
         raise BadInput(f"{path} is not a folder that crosswalk wrote: it has no {PUBLIC}/, {RUN} or NAME_build.json")
     public = path if (path / RUN).exists() else path / PUBLIC
     _require_finished(public)

@@ -10,6 +10,7 @@ from nullrunner.pinned import TOOL_SHA256
 
 GENERATED = "Generated data. These benchmarks and their reviews are invented, and say nothing of any real one."
 BORDERLINE_NOTE = "BORDERLINE: the adjusted p is at least 0.025 and below 0.1."
+FEW_QUESTIONS = "With fewer than 700 questions, a PASS establishes nothing."
 ARM_LABELS = {"paired": PAIRED_LABEL, "grouped": "exploratory, grouped test"}
 STANDINGS = {
     "locked": "the lock, its gates, the data pins and the tool's pin all held",
