@@ -63,17 +63,18 @@ class Decoder:
             qk = _rotated(qk if block.qk_norm is None else self._normed(qk, block.qk_norm), cos, sin)
             mixed = attend(depth, qk[:, : shape.heads], qk[:, shape.heads :], values)
             if depth == shape.depth - 1:  # from here on, nothing depends on a token that is not read
-                x, mixed = x[read], mixed[read]
-                if not len(x):
+                count = len(x := x[read])
+                if not count:
                     return x
+                x, mixed = _rounded_up(x), _rounded_up(mixed[read])
             x = block.out.plus(mixed, x)
             normed = self._normed(x, block.mlp_norm)
             x = block.down.plus(block.up.times(normed, block.gate.silu(normed)), x)
-        return self._normed(x, self.norm)
+        return self._normed(x[:count], self.norm)
 
     def logits(self, states: Tensor, meter: Meter) -> Tensor:
         meter.projected_positions += len(states)
-        return self.head(states).float()
+        return self.head(_rounded_up(states))[: len(states)].float()
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         wide = x.float()
@@ -95,6 +96,11 @@ def rotary_frequencies(shape: Shape) -> Tensor:
     turns = scaling.original_max_position_embeddings * frequencies / (2 * math.pi)
     kept = ((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor)).clamp(0, 1)
     return (1 - kept) * frequencies / scaling.factor + kept * frequencies
+
+
+def _rounded_up(x: Tensor) -> Tensor:
+    """oneDNN keeps a kernel for every count of rows that it meets, so that memory would grow with a run's length."""
+    return functional.pad(x, (0, 0, 0, -len(x) % 32)) if len(x) > 32 else x
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -102,7 +102,8 @@ def _print_sealed(sealed: Sealed, show: Callable[[Mapping[str, Any]], None], *, 
     _print(
         json,
         {**_heading(sealed.path, sealed.sha256, result), **value, "reused": sealed.reused},
-        f"{result['model']['name']} on {result['device']}, {result['execution']} execution. {_standing(result)}",
+        f"{result['model']['name']} on {result['device']}, {result['execution']} execution.",
+        _standing(result),
         f"{'Skipped the finished' if sealed.reused else 'Sealed'} {part}{sealed.path}",
         f"SHA-256 {sealed.sha256}",
     )
