@@ -28,7 +28,7 @@ class Package:
 PACKAGES = [
     Package("custody", (), False, "custody lock items.jsonl", "Locked items.jsonl"),
     Package("lmscore", ("custody",), True, "lmscore plan --json", "smollm2"),
-    Package("cursor-eval", ("custody", "lmscore"), True, "cursor-eval board", "c48ad181"),
+    Package("cursor-eval", ("custody", "lmscore"), True, "cursor-eval plan --arms all --json", "smollm2"),
     Package("nullrunner", ("custody",), False, "nullrunner test items.jsonl", "200"),
     Package("crosswalk", ("custody", "nullrunner"), False, "crosswalk demo", "artifacts"),
 ]
