@@ -121,6 +121,11 @@ def test_its_tests_pass_with_only_its_own_dependencies(package, repository):
     assert " passed" in run(*pytest_alone, f"packages/{package.name}", cwd=repository)
 
 
+def test_the_tests_pass_with_the_oldest_versions_that_are_allowed(repository, tmp_path):
+    copy = shutil.copytree(repository, tmp_path / "repository")  # this resolution rewrites uv.lock
+    assert " passed" in run("uv", "run", "--isolated", "--resolution", "lowest-direct", "pytest", cwd=copy)
+
+
 def test_another_project_pins_custody_to_a_commit(repository, tmp_path):
     commit = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     run("uv", "init", "--bare", "--name", "mine", cwd=tmp_path)
