@@ -21,16 +21,24 @@ class Package:
     name: str
     siblings: tuple[str, ...]
     torch: bool
-    command: str
-    prints: str
+    commands: dict[str, str]  # each with a text that it prints
 
 
 PACKAGES = [
-    Package("custody", (), False, "custody lock items.jsonl", "Locked items.jsonl"),
-    Package("lmscore", ("custody",), True, "lmscore plan --json", "smollm2"),
-    Package("cursor-eval", ("custody", "lmscore"), True, "cursor-eval plan --arms all --json", "smollm2"),
-    Package("nullrunner", ("custody",), False, "nullrunner test items.jsonl", "200"),
-    Package("crosswalk", ("custody", "nullrunner"), False, "crosswalk demo", "artifacts"),
+    Package("custody", (), False, {"custody lock items.jsonl": "Locked items.jsonl"}),
+    Package("lmscore", ("custody",), True, {"lmscore plan --json": "smollm2", "lmscore run": "Standing: pinned"}),
+    Package(
+        "cursor-eval",
+        ("custody", "lmscore"),
+        True,
+        {
+            "cursor-eval board": "c48ad181",
+            "cursor-eval plan --arms all --json": "smollm2",
+            "cursor-eval --arms all": "Standing: pinned",
+        },
+    ),
+    Package("nullrunner", ("custody",), False, {"nullrunner test items.jsonl": "200"}),
+    Package("crosswalk", ("custody", "nullrunner"), False, {"crosswalk demo": "artifacts"}),
 ]
 each_package = pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 
@@ -94,8 +102,9 @@ def install_and_run(package, requirements, origin, folder):
     assert all(str(url).startswith(origin.as_uri()) for url in ours.values()), f"not all are our own: {ours}"
     assert ("torch" in installed) == package.torch
     write_items(folder / "items.jsonl")
-    program, *arguments = package.command.split()
-    assert package.prints in run(programs / program, *arguments, cwd=folder)
+    for command, prints in package.commands.items():
+        program, *arguments = command.split()
+        assert prints in run(programs / program, *arguments, cwd=folder)
     shutil.rmtree(programs.parent)  # gigabytes, where uv cannot link to its cache
 
 
