@@ -17,9 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from nullrunner.items import read_items
-from nullrunner.options import Options
-from nullrunner.tables import read_table
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.tables.items import read_items
+from nullrunner.tables.reader import read_table
 
 ROOT = Path(__file__).parents[1]
 CASES = [

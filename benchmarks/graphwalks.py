@@ -32,7 +32,7 @@ def generate(folder, row_groups=1):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from crosswalk.generated import graph_prompt, node_id
+    from crosswalk.builders.generated import graph_prompt, node_id
 
     draws, ids, size = random.Random(0), [node_id(number) for number in range(17_466)], 0
     for name, shapes in FILES.items():

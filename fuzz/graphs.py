@@ -10,7 +10,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["crosswalk"]):
-    from crosswalk.edges import parse_graph
+    from crosswalk.builders.edges import parse_graph
 
 literal = runpy.run_path(str(Path(__file__).parents[1] / "packages/crosswalk/tests/twin.py"))["graph"]
 

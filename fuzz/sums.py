@@ -16,7 +16,7 @@ import atheris
 
 with atheris.instrument_imports(include=["custody"]):
     from custody import BadInput, canonical_json, strict_json
-    from custody.result import first_difference
+    from custody.kit.result import first_difference
     from custody.strictjson import file_json
     from custody.sumsformat import format_sums, parse_sums
 

@@ -11,7 +11,7 @@ import tomllib
 
 import jsonschema
 
-from lmscore.runner.study import fixed_part, parse_study, read_study_file
+from lmscore.formats.study_v1 import fixed_part, parse_study, read_study_file
 
 
 def unpacked(samples, schema, folder):
@@ -22,7 +22,9 @@ def unpacked(samples, schema, folder):
 
 
 def published(protocol, name):
-    return json.loads((importlib.resources.files(protocol.package) / "schemas" / f"{name}.schema.json").read_text())
+    return json.loads(
+        (importlib.resources.files(protocol.package) / "formats/schemas" / f"{name}.schema.json").read_text()
+    )
 
 
 def assert_fits_its_json_schema(protocol, result):

@@ -1,33 +1,25 @@
-"""Writes the model packages' JSON Schemas from their types: `uv run python tests/support/write_schemas.py`."""
+"""Writes every package's JSON Schemas from its types: `uv run python tests/support/write_schemas.py`."""
 
+import importlib
 import json
 from pathlib import Path
 
 import msgspec
 
-from cursor_eval import records as cursor_records
-from cursor_eval.protocol import OPERATION_CURSOR
-from lmscore.likelihood import records as likelihood_records
-from lmscore.likelihood.protocol import LIKELIHOOD
-from lmscore.runner.results import schemas_of
-from lmscore.runner.study import Study
-
-PACKAGES = Path(__file__).parents[2] / "packages"
+FOLDERS = sorted(path.parent for path in Path(__file__).parents[2].glob("packages/*/src/*/formats/schemas/__init__.py"))
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
-def schemas():
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    for protocol, records in ((LIKELIHOOD, likelihood_records), (OPERATION_CURSOR, cursor_records)):
-        folder = PACKAGES / protocol.package.replace("_", "-") / "src" / protocol.package / "schemas"
-        result = msgspec.json.schema(records.Result)
-        result["$defs"]["Result"]["properties"]["schema"] = {"enum": sorted(schemas_of(protocol))}
-        yield folder / f"{protocol.name}_v1.schema.json", {**dialect, **result}
-        yield (
-            folder / f"model_study_v1.{protocol.name}.schema.json",
-            {**dialect, **msgspec.json.schema(Study[protocol.settings])},
-        )
+def schemas(folder):
+    """The text of each file that belongs in a package's `formats/schemas`."""
+    types = importlib.import_module(f"{folder.parents[1].name}.formats.schemas").TYPES
+    return {
+        f"{name}.schema.json": json.dumps({**DIALECT, **msgspec.json.schema(kind)}, indent=1) + "\n"
+        for name, kind in types.items()
+    }
 
 
 if __name__ == "__main__":
-    for path, schema in schemas():
-        path.write_text(json.dumps(schema, indent=1) + "\n")
+    for folder in FOLDERS:
+        for name, text in schemas(folder).items():
+            (folder / name).write_text(text)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import custody
-from crosswalk import generated
-from crosswalk.batch import load_batch
+from crosswalk.builders import generated
+from crosswalk.formats.batch_v1 import load_batch
 
 HLE_FILE = "test-00000-of-00001.parquet"
 GRAPH_FILES = ("graphwalks_128k_and_shorter.parquet", "graphwalks_256k_to_1mil.parquet")

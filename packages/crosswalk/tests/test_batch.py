@@ -1,6 +1,6 @@
 import pytest
 
-from crosswalk.batch import load_batch
+from crosswalk.formats.batch_v1 import load_batch
 from custody import BadInput
 
 from .support import write

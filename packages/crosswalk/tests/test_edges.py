@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crosswalk.batch import EDGE_LINE
-from crosswalk.edges import parse_graph, split_edge
-from crosswalk.generated import graph_prompt, node_id
+from crosswalk.builders.edges import parse_graph, split_edge
+from crosswalk.builders.generated import graph_prompt, node_id
+from crosswalk.formats.batch_v1 import EDGE_LINE
 
 from . import twin
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import crosswalk
-from crosswalk import generated
+from crosswalk.builders import generated
 from crosswalk.errors import NeedsDeviation, ParserFailure
 
 from . import twin

@@ -6,7 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from crosswalk import batch, mc, parquet
+from crosswalk.builders import parquet
+from crosswalk.formats import batch_v1
+from crosswalk.questions import reader
 
 from .support import GRAPH_FILES, capped, question, task, write, write_graphs, write_hle
 
@@ -22,7 +24,7 @@ def refused(done, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("#" * (batch.MAX_BATCH_BYTES + 1), "the limit for this input is 1 MiB"),
+        ("#" * (batch_v1.MAX_BATCH_BYTES + 1), "the limit for this input is 1 MiB"),
         ("a = " + "[" * 100_000, "nested too deeply"),
     ],
     ids=["size", "nesting"],
@@ -33,7 +35,10 @@ def test_a_batch_file(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("options", "rows", "message"),
-    [(mc.MAX_OPTIONS + 1, 1, "line 1 has 101 options"), (100, mc.MAX_ITEMS // 100 + 1, "500,100 options in all")],
+    [
+        (reader.MAX_OPTIONS + 1, 1, "line 1 has 101 options"),
+        (100, reader.MAX_ITEMS // 100 + 1, "500,100 options in all"),
+    ],
 )
 def test_the_options_of_a_question_and_of_a_file(tmp_path, options, rows, message):
     path = write(tmp_path / "q.jsonl", (json.dumps({"choices": list(range(options)), "gold": 0}) + "\n") * rows)

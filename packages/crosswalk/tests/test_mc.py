@@ -7,7 +7,7 @@ import pytest
 
 import crosswalk
 import nullrunner
-from crosswalk.generated import parquet_bytes
+from crosswalk.builders.generated import parquet_bytes
 from custody import BadInput
 
 from .support import read_items, write

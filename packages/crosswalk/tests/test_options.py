@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crosswalk.options import OPTION_LINE, Question, draw_pairs, drop_reason, key_letter, parse_options
+from crosswalk.questions.option_lines import OPTION_LINE, Question, draw_pairs, drop_reason, key_letter, parse_options
 
 from . import twin
 

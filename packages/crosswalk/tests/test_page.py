@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 import crosswalk
-from crosswalk.batch import load_batch
+from crosswalk.formats.batch_v1 import load_batch
 from custody import BadInput
-from nullrunner.outcome import POWER_CAVEAT
+from nullrunner.formats.outcome_v1 import POWER_CAVEAT
 
 from .support import make_study, write
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import crosswalk
-from crosswalk import generated
+from crosswalk.builders import generated
 from custody import BadInput, CheckFailed, RunFailed
 
 from .support import GATES, GRAPH_FILES, make_study, question, questions, results, sha256, write, write_graphs

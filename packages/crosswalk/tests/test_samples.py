@@ -10,17 +10,17 @@ import jsonschema
 import pytest
 
 import crosswalk
-from crosswalk.batch import load_batch
-from crosswalk.boxes import Grid
-from crosswalk.figure import draw
-from crosswalk.records import Binding, read_record
+from crosswalk.drawing.boxes import Grid
+from crosswalk.drawing.figure import draw
+from crosswalk.formats.batch_v1 import load_batch
+from crosswalk.formats.records_v1 import Binding, read_record
 
 from .support import GATES, make_study, read_items
 
 SAMPLES = Path(__file__).with_name("samples")
 SCHEMAS = {
     path.name.removesuffix(".schema.json"): json.loads(path.read_text())
-    for path in importlib.resources.files("crosswalk").joinpath("schemas").iterdir()
+    for path in importlib.resources.files("crosswalk").joinpath("formats/schemas").glob("*.json")
 }
 
 

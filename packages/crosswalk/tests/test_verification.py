@@ -5,7 +5,8 @@ import pytest
 
 import crosswalk
 import custody
-from crosswalk import arms, generated
+from crosswalk.builders import generated
+from crosswalk.pipeline import arms
 from custody import BadInput, CheckFailed
 from custody.strictjson import file_json
 

@@ -7,7 +7,7 @@ from cursor_eval.arms import ARMS, A, B, C, check_template, parse_arms, prompt_t
 from cursor_eval.protocol import OPERATION_CURSOR
 from cursor_eval.settings import Settings
 from custody import BadInput
-from lmscore.runner.study import SHIPPED, parse_study, read_study_file
+from lmscore.formats.study_v1 import SHIPPED, parse_study, read_study_file
 
 from .helpers import GOLDS
 

@@ -11,7 +11,7 @@ from .support import SAMPLE, ZEROS, mode, rehash, sha256, write
 
 prereg = support.prereg
 
-SCHEMA = json.loads((importlib.resources.files("custody") / "schemas/custody_gate_v1.schema.json").read_text())
+SCHEMA = json.loads((importlib.resources.files("custody") / "formats/schemas/custody_gate_v1.schema.json").read_text())
 
 
 def test_a_gate_is_sealed_with_its_lock_and_its_evidence(prereg, tmp_path):
@@ -35,7 +35,7 @@ def test_records_follow_the_published_schema(prereg):
         assert not any(validator.is_valid({**record, field: 1}) for field in [*record, "other"])
 
 
-@pytest.mark.parametrize("field", [*SCHEMA["required"], "other"])
+@pytest.mark.parametrize("field", [*SCHEMA["$defs"]["GateRecord"]["required"], "other"])
 def test_an_edit_of_any_field_is_caught(prereg, field):
     attest(prereg, "open", by="me")
     path = prereg / "GATE_open.json"

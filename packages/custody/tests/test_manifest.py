@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from custody import CheckFailed, Manifest
-from custody.manifest import checkout_tests, source_files
+from custody.kit.code import checkout_tests, source_files
 
 from .support import sha256, write
 
@@ -25,13 +25,24 @@ def test_the_digest_is_of_names_and_contents_alone(tmp_path):
 
 
 @pytest.mark.parametrize(("place", "tests"), [("src", ["toy/tests/test_a.py"]), ("site-packages", [])])
-def test_a_checkout_and_a_wheel_have_the_same_source(tmp_path, monkeypatch, place, tests):
-    for name in ("__init__.py", "studies/a.toml", "__pycache__/a.pyc", ".#a.py", "a.py~"):
+def test_a_checkout_and_a_wheel_bind_the_same_files_those_that_can_change_a_number(tmp_path, monkeypatch, place, tests):
+    for name in (
+        "__init__.py",
+        "studies/a.toml",
+        "__pycache__/a.pyc",
+        ".#a.py",
+        "a.py~",
+        "a.jsonl",
+        "stop.txt",
+        "views/a.css",
+        "commands/a.py",
+        "cli.py",
+    ):
         write(tmp_path / place / "toy" / name, "")
     for name in ("test_a.py", "samples/a.json"):
         write(tmp_path / "tests" / name, "")
     monkeypatch.syspath_prepend(tmp_path / place)
     monkeypatch.setitem(sys.modules, "toy", None)  # so that it is forgotten after the test
     del sys.modules["toy"]
-    assert list(source_files("toy")) == ["toy/__init__.py", "toy/studies/a.toml"]
+    assert list(source_files("toy")) == ["toy/__init__.py", "toy/a.jsonl", "toy/stop.txt", "toy/studies/a.toml"]
     assert list(checkout_tests("toy")) == tests

@@ -4,9 +4,8 @@ import shlex
 import pytest
 
 from custody import BadInput, CheckFailed, deviate, read_lock, seal_json
-from custody.result import (
-    Code,
-    code_notes,
+from custody.kit.code import Code, code_notes
+from custody.kit.result import (
     first_difference,
     fresh_name,
     library_versions,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from custody import BadInput, canonical_json, strict_json
-from custody.result import first_difference
+from custody.kit.result import first_difference
 from custody.strictjson import InvalidJson, decode, file_json, sha256_json
 
 from .support import sha256

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from custody import BadInput, CheckFailed, RunFailed
-from custody.terminal import new_app, print_table, progress, run_app, say
+from custody.kit.terminal import new_app, print_table, progress, run_app, say
 
 from .support import python
 
@@ -33,7 +33,7 @@ def test_users_text_stays_text(capsys):
 
 
 def test_an_ascii_terminal_gets_escapes():
-    code = "from custody.terminal import *; print_table(['h'], [['漢']])"
+    code = "from custody.kit.terminal import *; print_table(['h'], [['漢']])"
     assert "\\u6f22" in python(code, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout
 
 

@@ -11,7 +11,7 @@ from toys import flags, flip_a_weight_byte, raw_checkpoint, write_llama, write_r
 import custody
 import lmscore
 from custody import BadInput, CheckFailed, RunFailed
-from custody.result import lock_record
+from custody.kit.result import lock_record
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.results import assemble, taken_apart
 from lmscore.runner.running import load_with_torch, run

@@ -4,9 +4,9 @@ import csv
 import json
 import random
 
-from nullrunner.engine import evaluate
-from nullrunner.items import Items
-from nullrunner.options import Options
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.stats.engine import evaluate
+from nullrunner.tables.items import Items
 
 QUESTIONS = 150
 

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from nullrunner.controls import planted_fraction, run_steps
-from nullrunner.items import Items
-from nullrunner.options import Options
-from nullrunner.outcome import decide, headline, verdict_of
+from nullrunner.audit.controls import planted_fraction, run_steps
+from nullrunner.formats.outcome_v1 import decide, headline, verdict_of
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.tables.items import Items
 
 from . import batteries
 

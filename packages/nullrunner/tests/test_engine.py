@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from nullrunner import engine, kernel, minp
-from nullrunner.engine import evaluate
-from nullrunner.items import Items
-from nullrunner.options import Options
-from nullrunner.permute import Partition, permutations
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.stats import engine, kernel, minp
+from nullrunner.stats.engine import evaluate
+from nullrunner.stats.permute import Partition, permutations
+from nullrunner.tables.items import Items
 
 from . import batteries, twin
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from custody.errors import BadInput
-from nullrunner.items import read_items, to_jsonl
-from nullrunner.options import Options
-from nullrunner.tables import parse_table
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.tables.items import read_items, to_jsonl
+from nullrunner.tables.reader import parse_table
 
 from . import batteries
 

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from custody.pins import sha256_file
-from nullrunner.engine import evaluate
-from nullrunner.options import Options
+from nullrunner.formats.settings_v1 import Options
+from nullrunner.stats.engine import evaluate
 
 from . import questions
 

@@ -10,7 +10,7 @@ import pytest
 
 import nullrunner
 from custody.errors import CheckFailed
-from nullrunner.study import read_study
+from nullrunner.audit.study import read_study
 
 from . import batteries
 from .standin import write_scripted
@@ -18,7 +18,7 @@ from .standin import write_scripted
 SAMPLES = Path(__file__).with_name("samples")
 SCHEMAS = {
     file.name.removesuffix(".schema.json"): json.loads(file.read_text())
-    for file in importlib.resources.files("nullrunner").joinpath("schemas").iterdir()
+    for file in importlib.resources.files("nullrunner").joinpath("formats/schemas").glob("*.json")
 }
 
 

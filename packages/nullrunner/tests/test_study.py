@@ -4,9 +4,10 @@ import pytest
 
 import nullrunner
 from custody.errors import BadInput, CheckFailed
+from custody.kit.code import Code
+from custody.kit.result import lock_record
 from custody.locks import deviate, lock
-from custody.result import Code, lock_record
-from nullrunner import audit
+from nullrunner.audit import running
 
 from . import batteries
 from .standin import write_scripted
@@ -60,12 +61,12 @@ def test_other_code_under_a_lock_needs_a_deviation(study, tmp_path):
 def run_with_pasted(monkeypatch, record, **options):
     """A run whose every file agrees with a lock record that it was never held to."""
 
-    class Pasted(audit.Plan):
+    class Pasted(running.Plan):
         def __init__(self, **fields):
             super().__init__(**fields | {"lock": record})
 
     with monkeypatch.context() as patched:
-        patched.setattr(audit, "Plan", Pasted)
+        patched.setattr(running, "Plan", Pasted)
         return nullrunner.run(**options)
 
 

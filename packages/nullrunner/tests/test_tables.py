@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from custody.errors import BadInput
-from nullrunner.tables import as_text, parse_table, read_table
+from nullrunner.tables.reader import as_text, parse_table, read_table
 
 ROWS = [["007", "1"], ["NA", "0"], ["1.50", "1"], ['Café, "au" lait; noir', "0"], ["two\nlines", "1"]]
 

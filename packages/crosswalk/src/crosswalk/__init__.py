@@ -1,11 +1,11 @@
 """HLE, GraphWalks and multiple-choice items for the cue test, and the four-box grid."""
 
-from crosswalk.build import Build, build_b1, build_b3, build_mc
-from crosswalk.demonstration import Demo, demo
+from crosswalk.builders.build import Build, build_b1, build_b3, build_mc
+from crosswalk.drawing.page import Drawn, grid
 from crosswalk.errors import NotRun
-from crosswalk.page import Drawn, grid
-from crosswalk.runner import Run, run
-from crosswalk.verification import Verified, verify
+from crosswalk.pipeline.demonstration import Demo, demo
+from crosswalk.pipeline.runner import Run, run
+from crosswalk.pipeline.verification import Verified, verify
 
 __all__ = [
     "Build",

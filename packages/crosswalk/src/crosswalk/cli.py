@@ -10,10 +10,10 @@ from typing import Annotated, Any, cast
 import typer
 
 import crosswalk
-from crosswalk import display
+from crosswalk.drawing import terminal
 from crosswalk.errors import NoAccess, ParserFailure
-from crosswalk.items import MAX_DROPPED_PERCENT
-from custody.terminal import JsonFlag, new_app, print_json, run_app, say, warn
+from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT
+from custody.kit.terminal import JsonFlag, new_app, print_json, run_app, say, warn
 
 app = new_app("Items for the cue test from HLE, GraphWalks or any multiple-choice benchmark, and the four-box grid.")
 
@@ -92,7 +92,7 @@ def build_mc(
         join_continuations=join_continuations,
         max_dropped=max_dropped,
     )
-    command = display.audit_command(built)
+    command = terminal.audit_command(built)
     _show_build(built, json, next=command)
     if not json:
         say("Next, test the items:", f"  {command}")
@@ -132,7 +132,7 @@ def run(
     if json:
         print_json(_run_value(done))
     else:
-        display.show_run(done)
+        terminal.show_run(done)
         say("Next, draw the grid:", f"  {shlex.join(['crosswalk', 'grid', str(done.folder)])}")
     _exit(done)
 
@@ -149,7 +149,7 @@ def grid(
     if json:
         print_json(drawn.record | {"folder": str(drawn.json.parent)})
     else:
-        display.show_grid(drawn)
+        terminal.show_grid(drawn)
 
 
 @app.command()
@@ -176,8 +176,8 @@ def demo(out: Out = None, json: JsonFlag = False) -> None:
     if json:
         print_json({"run": _run_value(shown.run), "grid": shown.grid.record | {"folder": str(shown.grid.json.parent)}})
     else:
-        display.show_run(shown.run)
-        display.show_grid(shown.grid)
+        terminal.show_run(shown.run)
+        terminal.show_grid(shown.grid)
     _exit(shown.run)
 
 
@@ -187,7 +187,7 @@ def _show_build(built: crosswalk.Build, json: bool, **more: str) -> None:
             built.record | {"folder": str(built.folder), "items": str(built.items), "sha256": built.sha256} | more
         )
     else:
-        display.show_build(built)
+        terminal.show_build(built)
 
 
 def _run_value(done: crosswalk.Run) -> dict[str, Any]:

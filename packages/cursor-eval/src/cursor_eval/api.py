@@ -5,17 +5,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from cursor_eval import board
-from cursor_eval.display import page_context
 from cursor_eval.protocol import OPERATION_CURSOR
 from cursor_eval.settings import Options
+from cursor_eval.views.display import page_context
 from custody import seal_bytes
-from custody.pins import StrPath, sha256_bytes
-from custody.result import fresh_name
-from custody.strictjson import file_json
+from custody.kit import StrPath, file_json, sha256_bytes
+from custody.kit.result import fresh_name
 from lmscore import Frozen, Sealed, Verified
-from lmscore.runner import pages, planning, replay, running, shards
-from lmscore.runner.replay import VerifyOptions
-from lmscore.runner.results import new_file
+from lmscore.kit import VerifyOptions, new_file, pages, planning, replay, running, shards
 
 
 def run(**options: Unpack[Options]) -> Sealed:

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from cursor_eval.arms import MAX_NEW, prompt_text
 from cursor_eval.board import Case, transitions
 from cursor_eval.evaluate import Request, call_record
+from cursor_eval.formats.cursor_v1 import Call, CallRecord, CaseRecord, Row, RowStep
 from cursor_eval.parse import score
-from cursor_eval.records import Call, CallRecord, CaseRecord, Row, RowStep
 from cursor_eval.settings import Settings
 from custody import CheckFailed
-from custody.result import first_difference, require_same
-from lmscore.engine.calls import Sampled, Stops
-from lmscore.models.chat import render_prompt
-from lmscore.models.opened import ModelRecord
-from lmscore.models.tokenizer import Tokenizer
-from lmscore.runner.protocol import Replay
+from custody.kit.result import first_difference, require_same
+from lmscore import Replay
+from lmscore.kit import ModelRecord, Sampled, Stops, Tokenizer, render_prompt
 
 
 def audited_row(case: Case, record: CaseRecord, settings: Settings, model: ModelRecord, *, at: str) -> Row:

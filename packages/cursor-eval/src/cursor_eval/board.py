@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
 from custody import CheckFailed
-from custody.result import first_difference
-from custody.strictjson import sha256_json
+from custody.kit import sha256_json
+from custody.kit.result import first_difference
 
 SCHEMA, SEED, PER_FAMILY, SUBSET_PER_FAMILY = "source_scheduled_reasoning_confirmation_v1", 2026071502, 64, 16
 SOURCE_SHA256 = "19a84165f15b19911fc8ef229022e47753833d703d77d1e8cc25db9dfc993474"

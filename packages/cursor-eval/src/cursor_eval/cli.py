@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import cursor_eval
-from cursor_eval.display import show
+from cursor_eval.formats.cursor_v1 import Decode
 from cursor_eval.protocol import OPERATION_CURSOR
-from cursor_eval.records import Decode
-from custody.terminal import new_app, print_json, run_app, say
-from lmscore.runner.commands import add_result_commands, add_study_commands
-from lmscore.runner.flags import OUT, flag, with_flags
+from cursor_eval.views.display import show
+from custody.kit.options import flag, with_flags
+from custody.kit.terminal import JsonFlag, new_app, print_json, run_app, say
+from lmscore.kit import OUT, add_result_commands, add_study_commands
 
 _FLAGS = {
     "arms": flag(str, "a: source and step; b: suffix; c: suffix and state. [default: all]", metavar="all|a,b,c"),
@@ -18,9 +19,9 @@ _FLAGS = {
 
 
 @with_flags(OUT)
-def board(*, json: bool, out: str | None) -> None:
+def board(*, json: JsonFlag = False, **options: Any) -> None:
     """Generate the seeded board, hold it to its hashes, and seal it."""
-    written = cursor_eval.write_board(out=out)
+    written = cursor_eval.write_board(**options)
     if json:
         print_json(written)
     else:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from cursor_eval.arms import MAX_NEW, Arm, prompt_text
 from cursor_eval.board import Case, transitions
-from cursor_eval.records import CallRecord, CaseRecord, StepRecord
+from cursor_eval.formats.cursor_v1 import CallRecord, CaseRecord, StepRecord
 from cursor_eval.settings import Settings
-from lmscore.engine.calls import TOLERANCE, Engine, Meter, Sampled
-from lmscore.models.tokenizer import Prompt, Tokenizer
+from lmscore.kit import TOLERANCE, Engine, Meter, Prompt, Sampled, Tokenizer
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cursor_eval.arms import MAX_NEW
-from cursor_eval.records import Ledger, Usage
+from cursor_eval.formats.cursor_v1 import Ledger, Usage
 from cursor_eval.summary import Step
-from custody.result import require_same
-from lmscore.runner.provenance import Counted, computed
+from custody.kit.result import require_same
+from lmscore.kit import Counted, computed
 
 
 def ledger(steps: Sequence[Step], counted: Counted) -> Ledger:

@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict, cast
 
 from cursor_eval.arms import Arm
 from cursor_eval.board import OPERATIONS, Transition
-from custody.strictjson import InvalidJson, decode
+from custody.kit import InvalidJson, decode
 
 PARSE_ERRORS = (
     "empty_response",

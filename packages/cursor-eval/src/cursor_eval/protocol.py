@@ -7,21 +7,26 @@ from cursor_eval import audit, board, evaluate
 from cursor_eval.arms import MAX_NEW, parse_arms
 from cursor_eval.board import Case
 from cursor_eval.evaluate import Job
+from cursor_eval.formats.cursor_v1 import CaseRecord, Derived
 from cursor_eval.ledger import ledger
-from cursor_eval.records import CaseRecord, Derived
 from cursor_eval.settings import Options, Settings
 from cursor_eval.summary import Step, best_constants, summarize
 from custody import strict_json
-from custody.pins import MIB, sha256_bytes
-from custody.result import require_same
-from custody.strictjson import file_json
-from lmscore.engine.calls import Engine, Meter
-from lmscore.models.opened import ModelRecord
-from lmscore.models.spec import changed
-from lmscore.models.tokenizer import Tokenizer
-from lmscore.runner.inputs import Inputs
-from lmscore.runner.protocol import Protocol, Replay
-from lmscore.runner.provenance import Provenance, cases_of, is_partial
+from custody.kit import MIB, file_json, sha256_bytes
+from custody.kit.result import require_same
+from lmscore import Replay
+from lmscore.kit import (
+    Engine,
+    Inputs,
+    Meter,
+    ModelRecord,
+    Protocol,
+    Provenance,
+    Tokenizer,
+    cases_of,
+    changed,
+    is_partial,
+)
 
 _BOARD = {"source_sha256": board.SOURCE_SHA256, "rows_sha256": board.ROWS_SHA256, "subset_sha256": board.SUBSET_SHA256}
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from cursor_eval.arms import ARMS, Arm, ArmName, check_template
-from cursor_eval.records import Decode
+from cursor_eval.formats.cursor_v1 import Decode
 from custody import BadInput
-from lmscore.runner.options import ModelOptions
+from lmscore.kit import ModelOptions
 
 
 class Options(ModelOptions, total=False):

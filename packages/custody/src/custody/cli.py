@@ -10,12 +10,12 @@ from typing import Annotated
 import typer
 
 import custody
+from custody.kit.result import lock_record
+from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say
 from custody.locks import MAX_NOTE_BYTES
 from custody.pins import MIB, read_regular
-from custody.result import lock_record
 from custody.sums import SUMS_NAME, in_parallel
 from custody.sumsformat import format_sums
-from custody.terminal import JsonFlag, new_app, print_json, run_app, say
 from custody.text import decode_text
 
 app = new_app("Hashes, sealed files and locks for pre-registered work.")
@@ -38,7 +38,7 @@ def hash_files(files: list[str], json: JsonFlag = False) -> None:
 def sums(folder: Annotated[Path, typer.Argument(metavar="DIR")], json: JsonFlag = False) -> None:
     """Seal a SHA256SUMS of every file under a folder."""
     digest = custody.write_sums(folder)
-    _print(
+    print_result(
         json, {"path": str(folder / SUMS_NAME), "sha256": digest}, f"Sealed {folder / SUMS_NAME}", f"SHA-256 {digest}"
     )
 
@@ -52,7 +52,7 @@ def lock(
     """Write DOCUMENT.sha256, and make both read-only."""
     held = custody.lock(document, pins=pin or ())
     advice = f"A hash proves something only once it is published somewhere else: publish the text of {held.path.name}."
-    _print(json, lock_record(held, beside="."), *_described(held), advice)
+    print_result(json, lock_record(held, beside="."), *_described(held), advice)
 
 
 @app.command()
@@ -64,7 +64,7 @@ def deviate(
 ) -> None:
     """Seal the next DEVIATION_n.md, chained to the lock and to the one before."""
     deviation = custody.deviate(folder, _note(note), step=step)
-    _print(json, dataclasses.asdict(deviation), f"Sealed {deviation.name}", f"SHA-256 {deviation.sha256}")
+    print_result(json, dataclasses.asdict(deviation), f"Sealed {deviation.name}", f"SHA-256 {deviation.sha256}")
 
 
 @app.command()
@@ -77,7 +77,7 @@ def attest(
 ) -> None:
     """Seal a record that a gate is open, bound to the lock."""
     record = custody.attest(folder, gate, by=by, file=file)
-    _print(json, dataclasses.asdict(record), f"The gate {record.gate} is open, attested by {record.by}.")
+    print_result(json, dataclasses.asdict(record), f"The gate {record.gate} is open, attested by {record.by}.")
 
 
 @app.command()
@@ -90,7 +90,7 @@ def verify(path: Path, json: JsonFlag = False) -> None:
     problems = found.files.problems()
     problems += (line for fault in found.broken for line in ("broken: " + fault.replace("\n", "\n  ")).split("\n"))
     verdict = f"OK: {found.files.checked} of {found.files.checked} hashes hold." if found.ok else f"FAILED: {path}"
-    _print(json, value, *details, *problems, verdict)
+    print_result(json, value, *details, *problems, verdict)
     if not found.ok:
         raise typer.Exit(custody.CheckFailed.exit_code)
 
@@ -117,13 +117,6 @@ def _described(held: custody.Lock) -> list[str]:
         ),
         *(f"  gate       {gate.gate}, by {gate.by} at {gate.attested_at}" for gate in held.gates.values()),
     ]
-
-
-def _print(json: bool, value: object, *lines: str) -> None:
-    if json:
-        print_json(value)
-    else:
-        say(*lines)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from custody.pins import StrPath
-from lmscore.likelihood.display import page_context
+from custody.kit import StrPath
+from lmscore.formats.provenance_v1 import Sealed
 from lmscore.likelihood.protocol import LIKELIHOOD, Options
-from lmscore.runner import pages, planning, replay, running, shards
+from lmscore.runner import planning, replay, running, shards
 from lmscore.runner.planning import Frozen
-from lmscore.runner.provenance import Sealed
 from lmscore.runner.replay import VerifyOptions
 from lmscore.runner.results import Verified
+from lmscore.views import pages
+from lmscore.views.likelihood import page_context
 
 
 def run(**options: Unpack[Options]) -> Sealed:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import lmscore
-from custody.terminal import new_app, run_app
-from lmscore.likelihood.display import show
+from custody.kit.options import flag
+from custody.kit.terminal import new_app, run_app
+from lmscore.commands.subcommands import add_result_commands, add_study_commands
+from lmscore.formats.likelihood_v1 import Metric
 from lmscore.likelihood.protocol import LIKELIHOOD
-from lmscore.likelihood.records import Metric
-from lmscore.runner.commands import add_result_commands, add_study_commands
-from lmscore.runner.flags import flag
+from lmscore.views.likelihood import show
 
 _FLAGS = {
     "cases": flag(str, "Your own cases, as JSON Lines. [default: the contract's six]", metavar="FILE"),

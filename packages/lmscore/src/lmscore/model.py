@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from custody import BadInput
-from custody.pins import StrPath
+from custody.kit import StrPath
 from lmscore.engine.calls import Device, Dtype, Engine, Execution, Meter, Pair, Score, StopReason
 from lmscore.models.opened import open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices

@@ -10,21 +10,23 @@ from typing import Annotated, Unpack
 import typer
 
 import nullrunner
-from custody.errors import BadInput
-from custody.pins import sha256_file
-from custody.result import fresh_name
-from custody.sums import SUMS_NAME
-from custody.terminal import JsonFlag, new_app, print_json, progress, run_app, say, warn
-from nullrunner import display, outcome, phrases, pinned
-from nullrunner.audit import means_for, single_test
-from nullrunner.controls import PRIMARY
-from nullrunner.explain import cue_tables
-from nullrunner.flags import PairedSha256, ToolSha256, with_flags
-from nullrunner.folder import read_json
-from nullrunner.options import Flags, from_flags
-from nullrunner.report import REPORT_PAGE
-from nullrunner.results import EXPLAIN
-from nullrunner.steps import REPORT, Progress
+from custody import BadInput, sha256_file
+from custody.kit import SUMS_NAME
+from custody.kit.folders import read_json
+from custody.kit.options import with_flags
+from custody.kit.result import fresh_name
+from custody.kit.terminal import JsonFlag, new_app, print_json, progress, run_app, say, warn
+from nullrunner.audit import pinned
+from nullrunner.audit.controls import PRIMARY
+from nullrunner.audit.running import means_for, single_test
+from nullrunner.audit.steps import REPORT, Progress
+from nullrunner.commands.flags import RUN_FLAGS, TEST_FLAGS, PairedSha256, ToolSha256
+from nullrunner.formats import outcome_v1 as outcome
+from nullrunner.formats.result_v1 import EXPLAIN
+from nullrunner.formats.settings_v1 import Flags, from_flags
+from nullrunner.stats.explain import cue_tables
+from nullrunner.views import phrases, terminal
+from nullrunner.views.page import REPORT_PAGE
 
 app = new_app("Can probes with no model recover a benchmark's labels from its text?")
 
@@ -37,7 +39,7 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new f
 
 
 @app.command("test")
-@with_flags(but=["shuffle_within"])
+@with_flags(TEST_FLAGS)
 def cue_test(
     file: File,
     *,
@@ -62,18 +64,20 @@ def cue_test(
     except BadInput as error:
         warn(str(error), label="error")
         raise typer.Exit(1) from error
-    display.show_notes(result)
+    terminal.show_notes(result)
     if json:
         print_json(result)
     else:
-        display.show_test(result, result["explain"] or cue_tables(items, result, test=options.test), everything=explain)
+        terminal.show_test(
+            result, result["explain"] or cue_tables(items, result, test=options.test), everything=explain
+        )
     if out:
         _show_sealed(out, json)
     raise typer.Exit(0 if result["verdict"] == outcome.PASS else 1)
 
 
 @app.command()
-@with_flags()
+@with_flags(RUN_FLAGS)
 def run(
     file: Annotated[Path | None, typer.Argument(help=f"{_FILE_HELP} A study names its own.")] = None,
     out: Out = None,
@@ -95,11 +99,11 @@ def run(
         result = nullrunner.run(
             file, out=out, study=study, tool=tool, jobs=jobs, timeout=timeout, progress=advance, **flags
         )
-    display.show_notes(result)
+    terminal.show_notes(result)
     if json:
         print_json(result)
     else:
-        display.show_run(
+        terminal.show_run(
             result, read_json(out / PRIMARY / REPORT), read_json(out / EXPLAIN)["cells"], everything=explain
         )
         say("", f"Report  {out / REPORT_PAGE}")
@@ -107,7 +111,7 @@ def run(
 
 
 @app.command()
-@with_flags()
+@with_flags(RUN_FLAGS)
 def freeze(
     file: File,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: a new file under artifacts/]")] = None,
@@ -118,7 +122,7 @@ def freeze(
 ) -> None:
     """Write a study file that fixes an audit: the file's hash, the keys, the test and the seeds."""
     frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **flags)
-    display.show_notes(frozen)
+    terminal.show_notes(frozen)
     if json:
         print_json(frozen)
         return
@@ -184,7 +188,7 @@ def verify(
     if json:
         print_json({"ok": True, **dataclasses.asdict(found)})
     else:
-        say(f"OK: {folder} verifies.", *display.summary(found.result), f"SHA-256   {found.sha256}", *found.notes)
+        say(f"OK: {folder} verifies.", *terminal.summary(found.result), f"SHA-256   {found.sha256}", *found.notes)
 
 
 def _show_sealed(out: Path, json: bool) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from custody import CheckFailed
-from custody.result import first_difference
+from custody.kit.result import first_difference
+from lmscore.formats.likelihood_v1 import CandidateRecord, CaseRecord
 from lmscore.likelihood.jobs import recorded_job
-from lmscore.likelihood.records import CandidateRecord, CaseRecord
 from lmscore.models.opened import ModelRecord
 from lmscore.runner.protocol import Replay
 

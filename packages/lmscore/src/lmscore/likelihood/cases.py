@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from custody import BadInput, strict_json
-from custody.pins import MIB
+from custody.kit import MIB
 from lmscore.likelihood import contract
 
 MAX_CASES_BYTES = 128 * MIB

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from lmscore.engine.calls import TOLERANCE
-from lmscore.likelihood.records import Candidate, CandidateRecord, CaseRecord, Eos, Metric, Row, Summary
+from lmscore.formats.likelihood_v1 import Candidate, CandidateRecord, CaseRecord, Eos, Metric, Row, Summary
 
 SCORES: dict[
     Metric, Literal["normalized_log_likelihood", "total_log_likelihood", "candidate_plus_eos_total_log_likelihood"]

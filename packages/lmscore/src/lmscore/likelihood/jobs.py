@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
-from custody.pins import MIB
-from custody.result import MAX_RESULT_BYTES
+from custody.kit import MIB
+from custody.kit.result import MAX_RESULT_BYTES
 from lmscore.engine.calls import Engine, Meter, Pair, Score
+from lmscore.formats.likelihood_v1 import CandidateRecord, CaseRecord, EosRecord
 from lmscore.likelihood.cases import Case
-from lmscore.likelihood.records import CandidateRecord, CaseRecord, EosRecord
 from lmscore.models.tokenizer import Candidate, Tokenizer
 
 

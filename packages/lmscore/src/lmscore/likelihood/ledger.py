@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from custody.result import require_same
+from custody.kit.result import require_same
+from lmscore.formats.provenance_v1 import Computed, Counted, computed
 from lmscore.likelihood.jobs import Job
-from lmscore.runner.provenance import Computed, Counted, computed
 
 # No code path does any of these.
 _NEVER = (

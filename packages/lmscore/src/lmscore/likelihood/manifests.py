@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from custody.strictjson import sha256_json
+from custody.kit import sha256_json
 from lmscore.likelihood import contract
 from lmscore.likelihood.cases import Case
 from lmscore.likelihood.jobs import Job

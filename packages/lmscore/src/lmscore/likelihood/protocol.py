@@ -8,10 +8,12 @@ from typing import Any, Literal
 import msgspec
 
 from custody import BadInput
-from custody.pins import StrPath
-from custody.result import require_same
-from custody.text import decode_text
+from custody.kit import StrPath, decode_text
+from custody.kit.result import require_same
 from lmscore.engine.calls import Engine, Meter
+from lmscore.formats.likelihood_v1 import Bindings, CaseRecord, Derived, Metric
+from lmscore.formats.provenance_v1 import Provenance, is_partial
+from lmscore.formats.study_v1 import Pin
 from lmscore.likelihood import audit, contract
 from lmscore.likelihood import jobs as scoring
 from lmscore.likelihood.cases import MAX_CASES_BYTES, Case, contract_cases, parse_cases
@@ -19,7 +21,6 @@ from lmscore.likelihood.diagnose import HIERARCHY, SCORES, diagnose, summarize
 from lmscore.likelihood.jobs import Job
 from lmscore.likelihood.ledger import counted_ledger, logical_ledger
 from lmscore.likelihood.manifests import candidate_manifest_sha256, tokenized_manifest_sha256
-from lmscore.likelihood.records import Bindings, CaseRecord, Derived, Metric
 from lmscore.likelihood.source import check_source
 from lmscore.models.files import checkpoint_sha256, tokenizer_name
 from lmscore.models.opened import ModelRecord
@@ -28,8 +29,6 @@ from lmscore.models.tokenizer import Tokenizer
 from lmscore.runner.inputs import Inputs
 from lmscore.runner.options import ModelOptions
 from lmscore.runner.protocol import Protocol, Replay
-from lmscore.runner.provenance import Provenance, is_partial
-from lmscore.runner.study import Pin
 
 _MANIFEST, _TOKENIZED = "candidate_manifest_sha256", "tokenized_candidate_manifest_sha256"
 

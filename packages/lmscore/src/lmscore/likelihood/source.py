@@ -3,8 +3,8 @@
 from typing import Any
 
 from custody import CheckFailed, strict_json
-from custody.pins import MIB
-from custody.result import first_difference
+from custody.kit import MIB
+from custody.kit.result import first_difference
 from lmscore.likelihood import contract
 from lmscore.runner.inputs import Inputs
 

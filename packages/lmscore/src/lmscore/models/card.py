@@ -10,7 +10,7 @@ from typing import Any
 import tokenizers
 
 from custody import BadInput
-from custody.text import decode_text
+from custody.kit import decode_text
 from lmscore.engine.shape import Shape, Unsupported, hub_shape
 from lmscore.models import hub
 from lmscore.models.chat import Chat

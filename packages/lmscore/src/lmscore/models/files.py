@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from custody import CheckFailed, Manifest
-from custody.pins import open_regular, read_regular, require_sha256, sha256_bytes, sha256_stream
-from custody.strictjson import sha256_json
+from custody.kit import open_regular, read_regular, require_sha256, sha256_bytes, sha256_json, sha256_stream
 from lmscore.models.hub import MAX_TEXT_FILE_BYTES, TOKENIZER
 
 # The raw layout's two files have any name on disk, and these in a study.

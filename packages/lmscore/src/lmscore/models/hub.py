@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from custody import BadInput, RunFailed, strict_json
-from custody.pins import MIB, read_regular
+from custody.kit import MIB, read_regular
 
 CONFIG, TOKENIZER = "config.json", "tokenizer.json"
 GENERATION_CONFIG, TOKENIZER_CONFIG = "generation_config.json", "tokenizer_config.json"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from custody import BadInput
-from custody.pins import StrPath
+from custody.kit import StrPath
 from lmscore.engine.calls import Device, Dtype, Execution
 
 Digest = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]

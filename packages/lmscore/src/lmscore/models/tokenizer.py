@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import tokenizers
 
 from custody import BadInput
-from custody.text import decode_text
+from custody.kit import decode_text
 from lmscore.engine.calls import Tokens
 from lmscore.models.chat import Chat, render_prompt
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from custody import BadInput, CheckFailed
-from custody.pins import read_regular, require_sha256, sha256_bytes
-from lmscore.runner.study import Pin
+from custody.kit import read_regular, require_sha256, sha256_bytes
+from lmscore.formats.study_v1 import Pin
 
 
 @dataclass

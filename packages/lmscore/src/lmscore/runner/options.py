@@ -8,15 +8,14 @@ from typing import Any, Generic, Literal, TypedDict
 
 from msgspec.structs import replace
 
-from custody import BadInput, Lock, find_lock
-from custody.locks import lock_over
-from custody.pins import StrPath
-from custody.result import first_difference
+from custody import BadInput, Lock
+from custody.kit import StrPath
+from custody.kit.result import first_difference, study_lock
 from lmscore.engine.calls import Device, Dtype, Execution
+from lmscore.formats.study_v1 import EXPLORATORY, SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
 from lmscore.models.opened import MODEL_PATHS, is_raw
 from lmscore.models.spec import ModelSpec, changed, is_folder, wanted_devices
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.study import EXPLORATORY, SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
 
 
 class ModelOptions(TypedDict, total=False):
@@ -63,7 +62,7 @@ def choose(protocol: Protocol[S], options: Mapping[str, Any]) -> Choice[S]:
     named = "study" in options
     located = read_study_file(options.get("study", SHIPPED[0]), protocol.package)
     digest = located.file["sha256"]
-    lock = lock_over(options["lock"], sha256=digest) if "lock" in options else find_lock(located.path, sha256=digest)
+    lock = study_lock(located.path, sha256=digest, named=options.get("lock"))
     base = parse_study(located.file, protocol.settings)
     paths = _paths(protocol, base, located, options)
     if named:

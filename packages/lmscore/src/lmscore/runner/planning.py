@@ -11,16 +11,17 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from custody import BadInput, check_output, seal_bytes
-from custody.result import Code, fresh_name, lock_record, standing
+from custody.kit.code import Code
+from custody.kit.result import fresh_name, lock_record, standing
+from lmscore.formats.provenance_v1 import Identity, Shard, cases_of, relative, shard_digest
+from lmscore.formats.study_v1 import EXPLORATORY, SHIPPED, S, Study, fixed_part, study_text
 from lmscore.models.files import RAW_CHECKPOINT
 from lmscore.models.opened import OpenModel, is_raw, open_model
 from lmscore.models.spec import ModelSpec
 from lmscore.runner.inputs import Inputs, unpinned
 from lmscore.runner.options import Choice, choose, given_options
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.provenance import Identity, Shard, cases_of, relative, shard_digest
 from lmscore.runner.results import is_contract, new_file, schema_of
-from lmscore.runner.study import EXPLORATORY, SHIPPED, S, Study, fixed_part, study_text
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from lmscore.engine.calls import Engine, Meter
+from lmscore.formats.provenance_v1 import Provenance
+from lmscore.formats.study_v1 import S
 from lmscore.models.opened import ModelRecord
 from lmscore.models.tokenizer import Tokenizer
 from lmscore.runner.inputs import Inputs
-from lmscore.runner.provenance import Provenance
-from lmscore.runner.study import S
 
 
 @dataclass(frozen=True)

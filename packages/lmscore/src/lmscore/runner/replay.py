@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 from custody import BadInput, CheckFailed
-from custody.pins import StrPath
-from custody.result import require_same
+from custody.kit import StrPath
+from custody.kit.result import require_same
 from lmscore.engine.calls import TOLERANCE, Device, Meter
+from lmscore.formats.provenance_v1 import Shard, cases_of
+from lmscore.formats.study_v1 import S, to_study
 from lmscore.models.opened import MODEL_PATHS, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, wanted_devices
 from lmscore.runner import results
 from lmscore.runner.options import relocated
 from lmscore.runner.protocol import Protocol, Replay
-from lmscore.runner.provenance import Shard, cases_of
 from lmscore.runner.running import UNWATCHED, Watcher, load_with_torch
-from lmscore.runner.study import S, to_study
 
 
 class VerifyOptions(TypedDict, total=False):

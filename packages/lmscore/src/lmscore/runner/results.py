@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 
 from custody import BadInput, CheckFailed, check_output
-from custody.pins import StrPath, sha256_bytes
-from custody.result import Code, code_notes, lock_notes, read_result, require_same, standing
-from custody.strictjson import sha256_json
+from custody.kit import StrPath, sha256_bytes, sha256_json
+from custody.kit.code import Code, code_notes
+from custody.kit.result import lock_notes, read_result, require_same, standing
+from lmscore.formats.provenance_v1 import Provenance, cases_of, is_partial, shard_digest
+from lmscore.formats.study_v1 import S, Study, StudyFile, fixed_part, parse_study, to_study
 from lmscore.models.files import tokenizer_name
 from lmscore.models.opened import require_pins
 from lmscore.runner.protocol import Protocol, Replay
-from lmscore.runner.provenance import Provenance, cases_of, is_partial, shard_digest
-from lmscore.runner.study import S, Study, StudyFile, fixed_part, parse_study, to_study
 
 
 @dataclass(frozen=True)

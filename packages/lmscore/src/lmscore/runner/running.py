@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from custody import CheckFailed, Manifest, seal_json
-from custody.locks import now
-from custody.result import library_versions
+from custody.kit import now
+from custody.kit.result import library_versions
 from lmscore.engine.calls import Device, Engine, Meter
+from lmscore.formats.provenance_v1 import Counted, Provenance, Sealed, relative
+from lmscore.formats.study_v1 import S
 from lmscore.models.files import tokenizer_name
 from lmscore.models.opened import OpenModel
 from lmscore.runner.planning import Plan, Prepared, planned
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.provenance import Counted, Provenance, Sealed, relative
 from lmscore.runner.results import assemble, verify
-from lmscore.runner.study import S
 
 Loader = Callable[[OpenModel, Sequence[Device]], Engine]
 _LIBRARIES = ("torch", "tokenizers", "safetensors", "numpy", "jinja2", "llguidance")

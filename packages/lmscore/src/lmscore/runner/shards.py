@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from custody import BadInput, CheckFailed, seal_json
-from custody.pins import StrPath
-from custody.result import LockRecord, first_difference, fresh_name
+from custody.kit import StrPath
+from custody.kit.result import LockRecord, first_difference, fresh_name
+from lmscore.formats.provenance_v1 import Counted, MergedShard, Provenance, Sealed, relative, shared_by_shards
+from lmscore.formats.study_v1 import S
 from lmscore.runner.protocol import Protocol
-from lmscore.runner.provenance import Counted, MergedShard, Provenance, Sealed, relative, shared_by_shards
 from lmscore.runner.results import Verified, assemble, listed, new_file, taken_apart, verify
-from lmscore.runner.study import S
 
 
 def merge(

@@ -1,0 +1,1 @@
+"""From a benchmark's pinned data to sealed items."""

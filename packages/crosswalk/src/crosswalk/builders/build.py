@@ -1,0 +1,294 @@
+"""From a batch's benchmark, or a user's own file, to sealed items and the record of how they were made."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from crosswalk.builders import graphwalks, hle
+from crosswalk.builders.fetch import Input, open_inputs
+from crosswalk.errors import ParserFailure
+from crosswalk.formats.batch_v1 import (
+    BatchFile,
+    GraphWalks,
+    Hle,
+    KeyKind,
+    Layout,
+    NotApplicable,
+    Runnable,
+    convert,
+    load_batch,
+)
+from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, Built, Item, item_lines, parser_failed
+from crosswalk.formats.records_v1 import Balance, BuildRecord, InputRecord, plain, record_bytes
+from crosswalk.prereg import gates
+from crosswalk.prereg.deviations import Amended, amend, deviate_command
+from crosswalk.questions import reader
+from custody import BadInput, Lock, check_output, seal_bytes
+from custody.kit import StrPath, read_regular, sha256_bytes
+from custody.kit.code import Code
+from custody.kit.result import fresh_name, standing
+from nullrunner.kit import MAX_BYTES
+
+PACKAGES = ("crosswalk", "nullrunner", "custody")
+MAX_LISTED = 20
+
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A batch as its lock and deviations have it, and where its data comes from."""
+
+    source: BatchFile
+    lock: Lock | None
+    amended: Amended
+    data_dir: StrPath | None
+    unpinned: bool
+    progress: bool
+    code: Code
+
+    def runnable(self, name: str) -> Runnable:
+        benchmark = self.amended.benchmarks.get(name)
+        if benchmark is None or isinstance(benchmark, NotApplicable):
+            raise BadInput(f"{self.source.source} has no benchmark {name} with data to build")
+        return benchmark
+
+    def arms(self, name: str) -> set[str]:
+        """The grouped arm is no part of a locked batch. With no lock, every benchmark of questions gets it."""
+        benchmark = self.runnable(name)
+        by_default = self.lock is None and not isinstance(benchmark, GraphWalks)
+        return {*benchmark.exploratory_arms, *(["grouped"] if by_default else [])}
+
+
+@dataclass(frozen=True)
+class Product:
+    """A build before it is written: its record, and its item files by name."""
+
+    record: BuildRecord
+    files: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Build:
+    """A sealed build. `record` is the content of its `NAME_build.json`, and `sha256` that file's hash."""
+
+    folder: Path
+    items: Path
+    sha256: str
+    record: dict[str, Any]
+
+
+def build_b1(
+    *,
+    out: StrPath | None = None,
+    batch: StrPath | None = None,
+    prereg: StrPath | None = None,
+    data_dir: StrPath | None = None,
+    unpinned: bool = False,
+    notify: Notify | None = None,
+    progress: bool = False,
+) -> Build:
+    """Build HLE's items and pairs. `notify` receives the warning that comes before any data is touched."""
+    return _build(make_plan(batch, prereg, data_dir, unpinned, progress), "b1", out, notify)
+
+
+def build_b3(
+    *,
+    out: StrPath | None = None,
+    batch: StrPath | None = None,
+    prereg: StrPath | None = None,
+    data_dir: StrPath | None = None,
+    unpinned: bool = False,
+    progress: bool = False,
+) -> Build:
+    """Build GraphWalks' items."""
+    return _build(make_plan(batch, prereg, data_dir, unpinned, progress), "b3", out, None)
+
+
+def build_mc(
+    file: StrPath,
+    *,
+    out: StrPath | None = None,
+    options: Sequence[str] = (),
+    key: str | None = None,
+    key_kind: KeyKind | None = None,
+    id: str | None = None,
+    category: str | None = None,
+    header: bool | None = None,
+    encoding: str = "utf-8",
+    join_continuations: bool = False,
+    max_dropped: int = MAX_DROPPED_PERCENT,
+) -> Build:
+    """Build items from any multiple-choice table. `options` names one column, or one column for each option."""
+    columns = (options,) if isinstance(options, str) else tuple(options)
+    given = Layout(columns, key, key_kind, id, category, header, encoding, join_continuations, max_dropped)
+    layout = convert(plain(given), Layout, source="the options of build-mc")
+    folder = _output(out, "mc")
+    data = read_regular(file, limit=MAX_BYTES)
+    built = reader.build_items(data, layout, source=str(file))
+    source = InputRecord(Path(file).name, len(data), sha256_bytes(data), "none")
+    advice = "Check how the file was read, below. Flags name another layout, and --max-dropped raises the limit."
+    product = product_of("mc", "mc", built, [source], layout, Code.take(*PACKAGES).sha256)
+    return _seal(product, folder, advice, *built.notes)
+
+
+def make_plan(
+    batch: StrPath | None, folder: StrPath | None, data_dir: StrPath | None, unpinned: bool, progress: bool
+) -> Plan:
+    """All that is checked before any data is touched: the batch, the lock, its deviations and the first gates."""
+    source = load_batch(batch)
+    if data_dir is not None and not Path(data_dir).is_dir():
+        raise BadInput(f"--data-dir must name a folder, and {data_dir} is none")
+    lock = None if folder is None else gates.open_prereg(folder, source)
+    if lock:
+        gates.require_build_gates(lock, source.batch)
+    amended = amend(source.batch, lock.deviations, folder=lock.folder) if lock else amend(source.batch, ())
+    return Plan(source, lock, amended, data_dir, unpinned, progress, Code.take(*PACKAGES))
+
+
+def make_product(plan: Plan, name: str, notify: Notify | None) -> Product:
+    benchmark, lock = plan.runnable(name), plan.lock
+    if lock:
+        gates.require_first_parser(lock, name, benchmark, plan.amended.parser_changes[name])
+    if notify and not isinstance(benchmark, GraphWalks):
+        notify(_control_warning(plan, name))
+    if lock:
+        gates.require_terms(lock, benchmark)
+    with open_inputs(benchmark, data_dir=plan.data_dir, unpinned=plan.unpinned, progress=plan.progress) as inputs:
+        built = build_items(benchmark, inputs)
+    sources = [InputRecord(source.name, source.size, source.sha256, source.pin) for source in inputs]
+    product = product_of(name, plain(benchmark)["builder"], built, sources, benchmark.parser, plan.code.sha256)
+    record = msgspec.structs.replace(
+        product.record,
+        standing=standing(pinned=not plan.unpinned, locked=lock is not None),
+        generated=plan.source.batch.generated,
+        batch_sha256=plan.source.sha256,
+        lock_sha256=lock.lock_sha256 if lock else None,
+        deviations=[deviation.sha256 for deviation in lock.deviations] if lock else [],
+        seed=benchmark.seed,
+        notes=[*built.notes, *filter(None, [benchmark.disclosure, benchmark.caveat])],
+    )
+    return Product(record, product.files)
+
+
+def build_items(benchmark: Runnable, inputs: Sequence[Input]) -> Built:
+    if isinstance(benchmark, Hle):
+        return hle.build_items(hle.read_rows(inputs, benchmark.parser), benchmark.parser, seed=benchmark.seed)
+    if isinstance(benchmark, GraphWalks):
+        tasks = graphwalks.read_tasks(inputs, benchmark.parser)
+        return graphwalks.build_items(tasks, benchmark.parser, seed=benchmark.seed)
+    data = read_regular(inputs[0].descriptor_path, limit=MAX_BYTES)
+    built = reader.build_items(data, benchmark.parser, source=inputs[0].name, pairs_seed=benchmark.seed)
+    # How a file was read may quote its header, and without one that is an item's text.
+    return dataclasses.replace(built, notes=()) if benchmark.internal else built
+
+
+def balance_of(items: Sequence[Item]) -> Balance:
+    unkeyed = sum(item.label for item in items)
+    return Balance(len(items) - unkeyed, unkeyed, round(max(unkeyed, len(items) - unkeyed) / len(items), 4))
+
+
+def too_many_dropped(record: BuildRecord) -> bool:
+    percent = record.parser.get("max_dropped", MAX_DROPPED_PERCENT)
+    return parser_failed(dropped=len(record.dropped), eligible=record.eligible, percent=percent)
+
+
+def parser_failure(record: BuildRecord, *advice: str) -> ParserFailure:
+    percent = record.parser.get("max_dropped", MAX_DROPPED_PERCENT)
+    limit = f"more than {percent}%" if record.kept else "which leaves none"
+    summary = f"{len(record.dropped):,} of {record.eligible:,} rows were dropped, {limit}"
+    return ParserFailure(summary, *dropped_lines(record), *advice)
+
+
+def dropped_lines(record: BuildRecord) -> list[str]:
+    lines = [f"{drop.id}{f' ({drop.place})' if drop.place else ''}: {drop.reason}" for drop in record.dropped]
+    rest = len(lines) - MAX_LISTED
+    return lines[:MAX_LISTED] + ([f"… and {rest:,} more, all listed in {record.name}"] if rest > 0 else [])
+
+
+def parser_advice(plan: Plan, name: str) -> list[str]:
+    if plan.lock is None:
+        return [f"A batch file of your own (--batch) may change [benchmarks.{name}.parser]."]
+    advice = [f"Only a deviation, written before its first test, may change [benchmarks.{name}.parser]."]
+    if plain(plan.runnable(name).parser).get("join_continuations") is False:
+        why, toml = "Options run over several lines.", f"[benchmarks.{name}.parser]\njoin_continuations = true"
+        command = deviate_command(plan.lock.folder, step=f"{name} build", why=why, toml=toml)
+        advice += ["If the options of those rows run over several lines, this one joins them:", command]
+    return advice
+
+
+def _build(plan: Plan, name: str, out: StrPath | None, notify: Notify | None) -> Build:
+    folder = _output(out, name)
+    return _seal(make_product(plan, name, notify), folder, *parser_advice(plan, name))
+
+
+def _output(out: StrPath | None, name: str) -> Path:
+    folder = fresh_name(name, "") if out is None else Path(out)
+    check_output(folder / f"{name}_build.json")
+    return folder
+
+
+def product_of(
+    name: str, builder: Any, built: Built, inputs: list[InputRecord], parser: object, code_sha256: str
+) -> Product:
+    """As for a user's own file: with no batch, no lock and no pin."""
+    record = BuildRecord(
+        schema="crosswalk_build_v1",
+        benchmark=name,
+        builder=builder,
+        standing="exploratory",
+        generated=False,
+        batch_sha256=None,
+        lock_sha256=None,
+        deviations=[],
+        code_sha256=code_sha256,
+        inputs=inputs,
+        parser=plain(parser),
+        seed=None,
+        eligible=built.eligible,
+        kept=built.eligible - len(built.dropped),
+        parser_failure=True,
+        dropped_by_reason=built.dropped_by_reason(),
+        dropped=list(built.dropped),
+        counts=dict(built.counts),
+        tallies={title: dict(tally) for title, tally in built.tallies.items()},
+        balance=None,
+        files={},
+        notes=list(built.notes),
+    )
+    if too_many_dropped(record):
+        return Product(record, {})
+    lists = {record.items_name: built.items, record.pairs_name: built.pairs}
+    files = {file: item_lines(items) for file, items in lists.items() if items}
+    hashes = {file: sha256_bytes(data) for file, data in files.items()}
+    balance = balance_of(built.items)
+    return Product(msgspec.structs.replace(record, parser_failure=False, balance=balance, files=hashes), files)
+
+
+def seal_product(product: Product, folder: Path) -> str:
+    """The record goes last, so a folder that has one is whole. After a kill, the same bytes may already be there."""
+    for name, data in product.files.items():
+        if not (folder / name).is_file() or (folder / name).read_bytes() != data:
+            seal_bytes(folder / name, data)
+    return seal_bytes(folder / product.record.name, record_bytes(product.record))
+
+
+def _seal(product: Product, folder: Path, *advice: str) -> Build:
+    record, digest = product.record, seal_product(product, folder)
+    if record.parser_failure:
+        raise parser_failure(record, f"No items were written; the counts are in {folder / record.name}.", *advice)
+    return Build(folder, folder / record.items_name, digest, plain(record))
+
+
+def _control_warning(plan: Plan, name: str) -> str:
+    warning = (
+        f"the shuffled control will probably void {name}: the pooled test treats a question's options as independent, "
+        "and so fires on most multiple-choice data that holds no cue."
+    )
+    if plan.lock and "grouped" not in plan.arms(name):
+        return "\n  ".join([warning, *gates.grouped_offer(plan.lock, name)])
+    return f"{warning} `crosswalk run` also runs the grouped test, as an exploratory arm."

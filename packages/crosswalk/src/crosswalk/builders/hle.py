@@ -1,0 +1,87 @@
+"""O2: HLE's multiple-choice, text-only questions become one item an option. No message here may hold a row's text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from crosswalk.builders.fetch import Input
+from crosswalk.builders.parquet import Parquet
+from crosswalk.errors import NeedsDeviation
+from crosswalk.formats.batch_v1 import HleParser
+from crosswalk.formats.items_v1 import Built, Drop, in_order
+from crosswalk.questions.option_lines import (
+    NO_CATEGORY,
+    REASONS,
+    Question,
+    draw_pairs,
+    drop_reason,
+    key_letter,
+    keyed_letters,
+    parse_options,
+)
+from custody import BadInput
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    question: str
+    answer: str
+    answer_type: str
+    category: str
+    has_image: bool
+
+
+def read_rows(inputs: Sequence[Input], parser: HleParser) -> Iterator[Row]:
+    """Only six columns are read: others hold images."""
+    texts = ["id", "question", parser.answer_column, "answer_type", "category"]
+    seen: set[str] = set()
+    for table in map(Parquet, inputs):
+        table.require({**dict.fromkeys(texts, "text"), "image": "text"})
+        for index, (name, question, answer, kind, category, image) in enumerate(table.rows([*texts, "image"])):
+            if not name or name in seen:
+                raise BadInput(f"{table.name}, row {index}: its id is missing or repeated, and an id names a question")
+            seen.add(name)
+            yield Row(name, question or "", answer or "", kind or "", category or NO_CATEGORY, bool(image))
+
+
+def build_items(rows: Iterable[Row], parser: HleParser, *, seed: int) -> Built:
+    rows = sorted(rows, key=lambda row: row.id)
+    choice = [row for row in rows if _letters(row.answer_type) == _letters(parser.multiple_choice_value)]
+    if not choice:
+        raise NeedsDeviation(
+            f"none of the {len(rows):,} rows has the answer_type {parser.multiple_choice_value!r}, so the build stops "
+            "for a deviation that sets `multiple_choice_value`"
+        )
+    text_only = [row for row in choice if not row.has_image]
+    kept: list[Question] = []
+    dropped: list[Drop] = []
+    text_after = 0
+    for row in text_only:
+        block = parse_options(
+            row.question, option_line=parser.option_line, join_continuations=parser.join_continuations
+        )
+        keyed = [place for place, letter in enumerate(block.letters) if letter == key_letter(row.answer)]
+        if reason := drop_reason(block.texts, keyed, consecutive=block.consecutive):
+            dropped.append(Drop(row.id, reason))
+        else:
+            kept.append(Question(row.id, row.category, block.texts, keyed[0]))
+            text_after += block.text_after
+    return Built(
+        items=in_order(item for question in kept for item in question.items()),
+        dropped=dropped,
+        eligible=len(text_only),
+        reasons=REASONS,
+        counts={
+            "rows": len(rows),
+            "rows_with_image": sum(row.has_image for row in rows),
+            "multiple_choice": len(choice),
+            "multiple_choice_with_image": len(choice) - len(text_only),
+            "kept_with_text_after_options": text_after,
+        },
+        tallies={"keyed_letters": keyed_letters(kept)},
+        pairs=draw_pairs(kept, seed=seed),
+    )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, text.lower()))

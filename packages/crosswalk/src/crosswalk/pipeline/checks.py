@@ -1,0 +1,120 @@
+"""What `verify` holds one build, or one arm, to. No message here quotes an item."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from crosswalk.builders.build import balance_of, build_items, product_of, too_many_dropped
+from crosswalk.builders.fetch import open_inputs
+from crosswalk.formats.batch_v1 import BatchFile, NotApplicable, Runnable, ToolPins
+from crosswalk.formats.items_v1 import Item, in_order, item_lines
+from crosswalk.formats.records_v1 import Arm, ArmName, BuildRecord, plain
+from crosswalk.pipeline.arms import SHUFFLES
+from crosswalk.prereg import gates
+from crosswalk.prereg.deviations import amend
+from custody import CheckFailed, Lock
+from custody.kit import StrPath, compare, read_regular
+from custody.kit.result import require_same, standing
+from nullrunner.kit import (
+    MAX_BYTES,
+    NOT_SCORABLE,
+    PLANTED_RUNS,
+    PRIMARY,
+    TOOL_EXPLAIN,
+    TOOL_SHA256,
+    Options,
+    decide,
+    verdict_of,
+)
+
+
+def check_build(build: BuildRecord) -> None:
+    """The record against itself."""
+    tested = [] if build.parser_failure else [build.items_name, *build.files.keys() & {build.pairs_name}]
+    derived = {
+        "kept": build.eligible - len(build.dropped),
+        "parser_failure": too_many_dropped(build),
+        "dropped_by_reason": dict.fromkeys(build.dropped_by_reason, 0) | Counter(drop.reason for drop in build.dropped),
+        "files": {name: build.files.get(name, "a hash") for name in tested},
+    }
+    require_same(derived, {field: getattr(build, field) for field in derived}, at=build.name)
+
+
+def check_items(folder: Path, build: BuildRecord) -> None:
+    """The record against its item files."""
+    compare(folder, build.files).require(folder / build.name)
+    if build.parser_failure:
+        return
+    data = read_regular(folder / build.items_name, limit=MAX_BYTES)
+    try:
+        items = msgspec.json.Decoder(Item).decode_lines(data)
+    except msgspec.DecodeError:
+        items = []
+    if not items or item_lines(in_order(items)) != data:
+        raise CheckFailed(f"{folder / build.items_name} is not a sorted file of items")
+    require_same(plain(balance_of(items)), plain(build.balance), at=f"{build.name}.balance")
+    require_same(len({item.id for item in items}), build.kept, at=f"{build.name}.kept")
+
+
+def check_rules(build: BuildRecord, name: str, source: BatchFile, lock: Lock | None, *, tested: bool) -> None:
+    """The record against the batch, its pins, and the deviations that stood when it was made."""
+    deviations = lock.deviations[: len(build.deviations)] if lock else ()
+    benchmark = amend(source.batch, deviations).benchmarks[name]
+    if isinstance(benchmark, NotApplicable):
+        raise CheckFailed(f"{name} is not applicable, and yet has a build")
+    pinned = all(each.pin != "none" for each in build.inputs)
+    derived = {
+        "benchmark": name,
+        "builder": plain(benchmark)["builder"],
+        "standing": standing(pinned=pinned, locked=lock is not None),
+        "generated": source.batch.generated,
+        "batch_sha256": source.sha256,
+        "lock_sha256": lock.lock_sha256 if lock else None,
+        "deviations": [deviation.sha256 for deviation in deviations],
+        "parser": plain(benchmark.parser),
+        "seed": benchmark.seed,
+    }
+    require_same(derived, {field: getattr(build, field) for field in derived}, at=build.name)
+    if not {benchmark.disclosure, benchmark.caveat} <= {None, *build.notes}:
+        raise CheckFailed(f"{build.name} lacks the benchmark's disclosure or caveat")
+    require_same([file.name for file in benchmark.files], [each.name for each in build.inputs], at="its inputs")
+    for file, found in zip(benchmark.files if pinned else (), build.inputs, strict=False):
+        expected = file.sha256 or (found.sha256 if found.pin == "hub" else file.second_hand_sha256)
+        require_same([file.size or found.size, expected], [found.size, found.sha256], at=f"the pin of {file.name}")
+    if lock:
+        gates.require_terms(lock, benchmark)
+    if lock and tested:
+        mark = gates.first_test(lock, name)
+        require_same(mark and mark.parser, build.parser, at=f"{gates.mark_name(name)}: parser")
+
+
+def check_rebuild(build: BuildRecord, benchmark: Runnable, data_dir: StrPath) -> None:
+    """The record against the data itself."""
+    with open_inputs(benchmark, data_dir=data_dir, unpinned=True) as inputs:
+        hashes = [[each.sha256 for each in side] for side in (build.inputs, inputs)]
+        require_same(*hashes, at=f"the SHA-256 of {build.benchmark}'s files in {data_dir}")
+        built = build_items(benchmark, inputs)
+    again = product_of(build.benchmark, build.builder, built, build.inputs, benchmark.parser, build.code_sha256).record
+    for field in ("eligible", "dropped", "counts", "tallies", "balance", "files"):
+        require_same(plain(getattr(again, field)), plain(getattr(build, field)), at=f"{build.name}.{field}")
+
+
+def check_arm(arm: Arm, name: ArmName, build: BuildRecord, pins: ToolPins) -> None:
+    """Each verdict from its p, and the outcome from the verdicts."""
+    at = f"{build.benchmark}.arms.{name}"
+    planted = [] if name == "paired" else [f"planted-{number}" for number in range(PLANTED_RUNS)]
+    shuffled = [f"shuffled-{number}" for number in range(SHUFFLES.get(name, 0))]
+    steps = {step.name: step for step in arm.steps if step.name != TOOL_EXPLAIN}
+    require_same([*planted, *shuffled, PRIMARY], list(steps), at=f"{at}.steps")
+    if arm.tool_sha256:
+        require_same(pins.sha256 or TOOL_SHA256, arm.tool_sha256, at=f"{at}.tool_sha256")
+    for step in arm.steps:
+        derived = verdict_of(step.worst_cell.adj_p, Options().alpha) if step.worst_cell else (NOT_SCORABLE, False)
+        require_same(derived, (step.verdict, step.borderline), at=f"{at}, {step.name}: verdict and borderline")
+    if name == "paired" or build.balance is None:
+        require_same(None, plain(arm.outcome), at=f"{at}.outcome")
+        return
+    n = build.kept if name == "grouped" else build.balance.label_0 + build.balance.label_1
+    verdicts = ([steps[each].verdict for each in names] for names in (planted, shuffled))
+    require_same(plain(decide(plain(arm.primary), *verdicts, n=n)), plain(arm.outcome), at=f"{at}.outcome")

@@ -1,0 +1,1 @@
+"""What was fixed beforehand: the lock, its gates and its deviations."""

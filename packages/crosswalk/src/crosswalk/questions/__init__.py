@@ -1,0 +1,1 @@
+"""Any multiple-choice file, as questions with their options and keys."""

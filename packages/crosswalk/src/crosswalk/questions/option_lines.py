@@ -1,0 +1,103 @@
+"""O2's option parser, its drop rules and its items: one parser for HLE and for `build-mc`."""
+
+import random
+import re
+import string
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from crosswalk.formats.items_v1 import Item, in_order
+
+OPTION_LINE = r"^\s*\(?([A-Z])[\.\):]\s+(.*\S)\s*$"
+# The same matches. The contract's form takes quadratic time on a letter that only spaces follow.
+_OPTION_LINE = re.compile(r"\s*+\(?([A-Z])[.):]\s++(.*\S)")
+
+TOO_FEW = "too_few_options"
+NOT_CONSECUTIVE = "letters_not_consecutive"
+NO_SINGLE_KEY = "key_matches_no_single_option"
+IDENTICAL = "identical_options"
+REASONS = (TOO_FEW, NOT_CONSECUTIVE, NO_SINGLE_KEY, IDENTICAL)
+NO_CATEGORY = "(none)"
+
+
+@dataclass(frozen=True)
+class Block:
+    """The options of a question, in their order. `text_after` is whether anything but spaces follows them."""
+
+    letters: tuple[str, ...]
+    texts: tuple[str, ...]
+    text_after: bool = False
+
+    @property
+    def consecutive(self) -> bool:
+        return self.letters == tuple(string.ascii_uppercase[: len(self.letters)])
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question that was kept. `keyed` is the position of its key among `options`."""
+
+    id: str
+    category: str
+    options: tuple[str, ...]
+    keyed: int
+
+    def items(self, *, positions: bool = False) -> list[Item]:
+        return [
+            Item(self.id, text, int(place != self.keyed), self.category, position=place if positions else None)
+            for place, text in enumerate(self.options)
+        ]
+
+
+def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continuations: bool = False) -> Block:
+    """The last contiguous block of option lines. Lines end at LF only, and a blank line ends a block.
+
+    With `join_continuations`, other lines join the option above them, after one space. An `A` that follows such a line
+    begins a new block, so that a lettered list in the question's own text is not taken for options.
+    """
+    match = (_OPTION_LINE if option_line == OPTION_LINE else re.compile(option_line)).match
+    block: list[tuple[str, list[str]]] = []
+    ended = text_after = False
+    for line in question.split("\n"):
+        if found := match(line):
+            letter, text = found[1] or "", found[2] or ""
+            if ended or (letter == "A" and block and len(block[-1][1]) > 1):
+                block = []
+            block.append((letter, [text]))
+            ended = text_after = False
+        elif not line.strip():
+            ended = True
+        elif join_continuations and block and not ended:
+            block[-1][1].append(line.strip())
+        else:
+            ended, text_after = True, bool(block)
+    return Block(tuple(letter for letter, _ in block), tuple(" ".join(lines) for _, lines in block), text_after)
+
+
+def key_letter(answer: str) -> str:
+    """`answer.strip().upper()`, without surrounding parentheses or a trailing period."""
+    return answer.strip().upper().lstrip("(").rstrip(").")
+
+
+def drop_reason(texts: Sequence[str], keyed: Sequence[int], *, consecutive: bool = True) -> str | None:
+    """The first of the contract's four reasons that applies. `keyed` holds the positions that the key matches."""
+    faults = (len(texts) < 2, not consecutive, len(keyed) != 1, len(set(texts)) < len(texts))
+    return next((reason for reason, fault in zip(REASONS, faults, strict=True) if fault), None)
+
+
+def keyed_letters(questions: Sequence[Question]) -> dict[str, int]:
+    """How often each position is keyed, by its letter, or by its number past Z."""
+    counts = Counter(question.keyed for question in questions)
+    return {string.ascii_uppercase[place] if place < 26 else str(place + 1): counts[place] for place in sorted(counts)}
+
+
+def draw_pairs(questions: Iterable[Question], *, seed: int) -> list[Item]:
+    """O1: each keyed option against one of its distractors."""
+    draws = random.Random(seed)
+    pairs: list[Item] = []
+    for question in sorted(questions, key=lambda question: question.id):
+        items = in_order(question.items())
+        pairs += (item for item in items if item.label == 0)
+        pairs.append(draws.choice([item for item in items if item.label == 1]))
+    return in_order(pairs)

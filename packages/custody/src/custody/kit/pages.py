@@ -1,0 +1,30 @@
+"""How every package sets up its self-contained pages."""
+
+import importlib.resources
+from typing import TYPE_CHECKING
+
+from custody.kit.terminal import printable
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+def page_environment(*folders: str) -> "jinja2.Environment":
+    """For the templates in these folders, each named as `package/folder`. They may use `stylesheet`."""
+    import jinja2  # the sibling that makes a page depends on it
+
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(*folder.split("/", 1)) for folder in folders]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=visible,
+    )
+    environment.globals["stylesheet"] = importlib.resources.files("custody.kit").joinpath("page.css").read_text("utf-8")
+    return environment
+
+
+def visible(value: object) -> object:
+    """A control or direction character shows as its escape, so that it can neither hide nor reorder text."""
+    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value

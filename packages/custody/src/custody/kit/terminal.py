@@ -1,0 +1,111 @@
+"""The edge of every command: the error boundary, `--json`, tables and progress. Users' text stays text."""
+
+import contextlib
+import itertools
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from custody.errors import BadInput, CustodyError, RunFailed
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+
+
+def new_app(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+
+def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
+    """Run a command line to its exit. A failure that we foresee prints its message and no traceback."""
+    try:
+        _refuse_repeats(app, sys.argv[1:] if arguments is None else arguments)
+        app(args=arguments, prog_name=name)
+    except CustodyError as error:
+        warn(str(error), label="error")
+        sys.exit(error.exit_code)
+    except (OSError, MemoryError) as error:
+        warn(str(error) or "out of memory", label="error")
+        sys.exit(RunFailed.exit_code)
+
+
+def printable(text: str) -> str:
+    """One line, in which control characters show as escapes and cannot steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        typer.echo(_encodable(printable(line)))
+
+
+def warn(message: str, *, label: str = "warning") -> None:
+    typer.echo(f"{label}: " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, sort_keys=True, indent=2, allow_nan=False))
+
+
+def print_result(as_json: bool, value: object, *lines: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(*lines)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+    """The first `left` columns are words; the rest are figures, set to the right."""
+    from rich import box  # rich takes longer to import than most commands take to run
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(printable(title)), justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_encodable(printable(str(cell)))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+@contextlib.contextmanager
+def progress(description: str, total: int, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar on stderr, which shows only on a terminal."""
+    if not shown or not sys.stderr.isatty():
+        yield lambda steps: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
+    clocks = (bars.TimeElapsedColumn(), bars.TimeRemainingColumn())
+    with bars.Progress(*columns, *clocks, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _refuse_repeats(app: typer.Typer, arguments: Sequence[str]) -> None:
+    """The parser would keep the last of two values, and drop the other in silence."""
+    commands = getattr(typer.main.get_command(app), "commands", {})
+    if not arguments or arguments[0] not in commands:
+        return
+    options = {flag: each for each in commands[arguments[0]].params for flag in (*each.opts, *each.secondary_opts)}
+    words, seen = iter(arguments[1:]), set()
+    for word in itertools.takewhile("--".__ne__, words):
+        flag, attached, _ = word.partition("=")
+        if flag.startswith("-") and (option := options.get(flag)):
+            if option.name in seen and not option.multiple:
+                raise BadInput(f"{flag} is given twice, and takes one value")
+            seen.add(option.name)
+            if not option.is_flag and not attached:
+                next(words, None)

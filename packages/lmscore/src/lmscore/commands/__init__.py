@@ -1,0 +1,1 @@
+"""The command line of both model packages. Nothing here decides a number."""

@@ -1,0 +1,1 @@
+"""A test or a run: its steps, its folder, its study and its verification."""

@@ -1,0 +1,1 @@
+"""The flags of the command line. Nothing here decides a number."""

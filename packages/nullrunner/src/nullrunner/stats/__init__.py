@@ -1,0 +1,1 @@
+"""Our engine: probes, permutations and their statistics. It sees items, never files."""

@@ -1,0 +1,24 @@
+"""How large an input may be. Past any of these, it is refused before the work that it would cost."""
+
+from custody import BadInput
+from custody.kit import MIB
+
+MAX_BYTES = 512 * MIB
+MAX_ROWS = 500_000
+MAX_COLUMNS = 1_000
+MAX_VALUES = 25_000_000
+MAX_DEPTH = 32
+
+MAX_ITEMS = 500_000
+MAX_STRATA = 1_000
+MAX_POSITIONS = 100
+MAX_TEXT_CHARACTERS = 100_000
+MAX_CHARACTERS = 100_000_000
+
+MAX_PERMUTATIONS = 1_000_000
+MAX_STATISTICS = 150_000_000  # cells × permutations, at 8 bytes each
+
+
+def require_at_most(count: int, limit: int, unit: str, *, source: str) -> None:
+    if count > limit:
+        raise BadInput(f"{source} has more than {limit:,} {unit}, which is the limit")

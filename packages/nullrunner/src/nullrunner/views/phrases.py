@@ -1,0 +1,77 @@
+"""Sentences that the terminal and the page share."""
+
+import string
+from collections.abc import Mapping
+from typing import Any
+
+from nullrunner.formats.outcome_v1 import PAIRED_LABEL, PLANTED_NEEDED, POWER_CAVEAT, Outcome, void_at
+
+Record = Mapping[str, Any]
+
+TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
+EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
+STATED_STANDING = "The standing is as that study states it, and is checked with that study, not with this folder."
+VOID_BY_CHANCE = (
+    "At alpha 0.05, chance alone does this to about 1 audit in 20. "
+    "The pooled test does it far more often when items come in groups."
+)
+NO_CHOICE_RULES = (
+    "No choice rules: they need exactly one label-0 item, the keyed one, in every group. "
+    "If the keyed items are label 1 here, give the other value to --positive-label."
+)
+
+
+def power_caveat(test: str) -> str:
+    units = {"grouped": " Here n counts questions, not options.", "paired": " Here n counts pairs."}
+    return POWER_CAVEAT + units.get(test, "")
+
+
+def engine(record: Record) -> str:
+    if record["name"] == "native":
+        return "nullrunner's own engine"
+    pins = ", ".join(pin[:12] for pin in (record["tool_sha256"], record["paired_tool_sha256"]) if pin)
+    tool = "the pinned nulltest 1.4" if record["contract_tool"] else f"a tool other than the contract's ({pins})"
+    return tool if record["name"] == "pinned" else f"{tool}, matched by nullrunner's own engine in every cell"
+
+
+def keys(record: Record) -> str:
+    read = {name: record[name] for name in ("text", "label", "explode", "stratum", "group")}
+    chosen = ", ".join(f"{name} {key!r}" for name, key in read.items() if key is not None)
+    strata = ", no strata" if record["stratum"] is None else ""
+    return f"{chosen}{strata}; label 0 is {record['label_0']!r} and label 1 is {record['label_1']!r}"
+
+
+def label(keys: Record, number: int) -> str:
+    value = keys[f"label_{number}"]
+    return f"label {number}" if value == str(number) else f"label {number} ({value})"
+
+
+def planted(found: Outcome, fraction: float) -> str:
+    return (
+        f'detected in {found.planted_detected} of {found.planted_runs} copies with "x" appended to {fraction:.0%} '
+        f"of the label-1 items ({PLANTED_NEEDED} are needed)"
+    )
+
+
+def shuffled(found: Outcome) -> str:
+    copies = "copy" if found.shuffled_runs == 1 else "copies"
+    return (
+        f"fired in {found.shuffled_fired} of {found.shuffled_runs} {copies} with shuffled labels "
+        f"({void_at(found.shuffled_runs)} would void the verdict)"
+    )
+
+
+def choice_rules(record: Record) -> str:
+    best, beating = record["best"], [rule["rule"] for rule in record["rules"] if rule["separates"]]
+    return (
+        f"{'Above chance: ' + ', '.join(beating) if beating else 'No rule is detectably above chance'}. "
+        f"The best, {best['rule']}, is right on {best['accuracy']:.1%} of {record['n_groups']:,} questions "
+        f"(chance {best['chance']:.1%}, adjusted p {best['adj_p']:.4f}). That is the score for a model to beat."
+    )
+
+
+def median(probe: str, value: float) -> str:
+    if probe == "length":
+        return f"{value:.1f}".removesuffix(".0") + " characters"
+    letters = ["not a letter", *string.ascii_lowercase]
+    return f"{value:g} ({letters[int(value)]})"
