@@ -57,9 +57,9 @@ def load_engine(model: OpenModel, devices: Sequence[Device]) -> TorchEngine:
 def _network(model: OpenModel, device: Device) -> Network:
     files, shape, dtype = model.files, model.card.shape, model.run.dtype
     if shape is None:
-        from lmscore.engine.hf import load_hf
+        from lmscore.models.pretrained import load_hf
 
-        return load_hf(files.paths[CONFIG].parent, device=device, dtype=dtype)
+        return load_hf(files, device=device, dtype=dtype)
     if RAW_CHECKPOINT in files.weights:
         source = str(files.paths[RAW_CHECKPOINT])
         decoder, step = load_raw(files.weights[RAW_CHECKPOINT], source=source, device=device, dtype=dtype)
