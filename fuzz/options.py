@@ -14,11 +14,11 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["crosswalk"]):
+    from crosswalk.builders.multiple_choice import build_items
     from crosswalk.formats.batch_v1 import Layout
     from crosswalk.formats.items_v1 import item_lines
     from crosswalk.questions.cells import read_choices
     from crosswalk.questions.option_lines import parse_options
-    from crosswalk.questions.reader import build_items
     from custody import BadInput
 
 literal = runpy.run_path(str(Path(__file__).parents[1] / "packages/crosswalk/tests/twin.py"))["options"]

@@ -6,9 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from crosswalk.builders import parquet
+from crosswalk.builders import multiple_choice, parquet
 from crosswalk.formats import batch_v1
-from crosswalk.questions import reader
 
 from .support import GRAPH_FILES, capped, question, task, write, write_graphs, write_hle
 
@@ -36,8 +35,8 @@ def test_a_batch_file(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("options", "rows", "message"),
     [
-        (reader.MAX_OPTIONS + 1, 1, "line 1 has 101 options"),
-        (100, reader.MAX_ITEMS // 100 + 1, "500,100 options in all"),
+        (multiple_choice.MAX_POSITIONS + 1, 1, "line 1 has 101 options"),
+        (100, multiple_choice.MAX_ITEMS // 100 + 1, "500,100 options in all"),
     ],
 )
 def test_the_options_of_a_question_and_of_a_file(tmp_path, options, rows, message):

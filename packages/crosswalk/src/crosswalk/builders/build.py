@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from crosswalk.builders import graphwalks, hle
+from crosswalk.builders import graphwalks, hle, multiple_choice
 from crosswalk.builders.fetch import Input, open_inputs
 from crosswalk.errors import ParserFailure
 from crosswalk.formats.batch_v1 import (
@@ -26,7 +26,6 @@ from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, Built, Item, item_li
 from crosswalk.formats.records_v1 import Balance, BuildRecord, InputRecord, plain, record_bytes
 from crosswalk.prereg import gates
 from crosswalk.prereg.deviations import Amended, amend, deviate_command
-from crosswalk.questions import reader
 from custody import BadInput, Lock, check_output, seal_bytes
 from custody.kit import StrPath, read_regular, sha256_bytes
 from custody.kit.code import Code
@@ -129,7 +128,7 @@ def build_mc(
     layout = convert(plain(given), Layout, source="the options of build-mc")
     folder = _output(out, "mc")
     data = read_regular(file, limit=MAX_BYTES)
-    built = reader.build_items(data, layout, source=str(file))
+    built = multiple_choice.build_items(data, layout, source=str(file))
     source = InputRecord(Path(file).name, len(data), sha256_bytes(data), "none")
     advice = "Check how the file was read, below. Flags name another layout, and --max-dropped raises the limit."
     product = product_of("mc", "mc", built, [source], layout, Code.take(*PACKAGES).sha256)
@@ -182,7 +181,7 @@ def build_items(benchmark: Runnable, inputs: Sequence[Input]) -> Built:
         tasks = graphwalks.read_tasks(inputs, benchmark.parser)
         return graphwalks.build_items(tasks, benchmark.parser, seed=benchmark.seed)
     data = read_regular(inputs[0].descriptor_path, limit=MAX_BYTES)
-    built = reader.build_items(data, benchmark.parser, source=inputs[0].name, pairs_seed=benchmark.seed)
+    built = multiple_choice.build_items(data, benchmark.parser, source=inputs[0].name, pairs_seed=benchmark.seed)
     # How a file was read may quote its header, and without one that is an item's text.
     return dataclasses.replace(built, notes=()) if benchmark.internal else built
 

@@ -16,6 +16,7 @@ _TEXT_KEYS = ("text", "choices", "options", "content", "option", "choice", "valu
 _LABEL_KEYS = ("label", "letter", "key", "id")
 _MARK_KEYS = ("labels", "correct", "is_correct", "score")
 _PREFIX = re.compile(r"\s*+(?:\(([A-Za-z])\)|([A-Za-z])[.):])\s*+")
+_HEADING = re.compile(r"(?im)(?:^|(?<=[.?!] ))(?:answer |possible )?(?:options|choices|answers|选项) ?[:：]\Z")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"""
 _PRINTED = re.compile(
@@ -32,6 +33,7 @@ class Choices:
     labels: tuple[str, ...] = ()
     marked: tuple[int, ...] | None = None
     consecutive: bool = True
+    stem: str | None = None
 
 
 def read_choices(value: Any, *, join_continuations: bool = False) -> Choices:
@@ -40,7 +42,7 @@ def read_choices(value: Any, *, join_continuations: bool = False) -> Choices:
         if nested := _printed_value(value):
             return read_choices(nested)
         block = parse_options(value, join_continuations=join_continuations)
-        return Choices(block.texts, block.letters, consecutive=block.consecutive)
+        return Choices(block.texts, block.letters, consecutive=block.consecutive, stem=_stem(value, block.lines))
     if isinstance(value, list):
         if value and all(isinstance(each, dict) for each in value):
             keys = (*_TEXT_KEYS, *_LABEL_KEYS, *_MARK_KEYS)
@@ -66,6 +68,13 @@ def without_prefixes(choices: Choices) -> Choices | None:
             return None
         texts.append(text[prefix.end() :])
     return dataclasses.replace(choices, texts=tuple(texts)) if 2 <= len(texts) == len(choices.texts) else None
+
+
+def _stem(question: str, options: range) -> str | None:
+    """The question without the lines of its options, and without their heading."""
+    lines = question.split("\n")
+    before = _HEADING.sub("", "\n".join(lines[: options.start]).rstrip()).rstrip()
+    return "\n".join([before, *lines[options.stop :]]).strip() or None
 
 
 def _parallel(fields: dict[str, Any]) -> Choices:

@@ -1,6 +1,7 @@
 """Where a multiple-choice table keeps its options. A layout that could be read two ways is asked about."""
 
 import re
+import shlex
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ _DISTRACTOR = re.compile(r"(incorrect|wrong|distractor)(answer|option|choice)?\d
 
 
 @dataclass(frozen=True)
-class Options:
+class OptionRows:
     """Every row's options. Where the key has a column of its own among them, their order means nothing."""
 
     rows: Sequence[Choices]
@@ -28,7 +29,7 @@ class Options:
     notes: tuple[str, ...]
 
 
-def find_options(table: Table, layout: Layout) -> Options:
+def find_options(table: Table, layout: Layout) -> OptionRows:
     key = layout.key and table.column(layout.key)
     if layout.options:
         columns = tuple(map(table.column, layout.options))
@@ -48,9 +49,9 @@ def find_options(table: Table, layout: Layout) -> Options:
     # One row of "A. Lincoln" and "B. Obama" is no prefix, so the file decides and not the row.
     bare = [without_prefixes(choices) for choices in rows]
     if 2 * sum(choices is not None for choices in bare) <= len(rows):
-        return Options(rows, columns, ordered, (note,))
+        return OptionRows(rows, columns, ordered, (note,))
     rows = [stripped or choices for stripped, choices in zip(bare, rows, strict=True)]
-    return Options(rows, columns, ordered, (note, "Their letter prefixes are removed."))
+    return OptionRows(rows, columns, ordered, (note, "Their letter prefixes are removed."))
 
 
 def _across(row: Row, columns: Sequence[str], marked: tuple[int, ...] | None) -> Choices:
@@ -74,7 +75,7 @@ def _recognise(table: Table, layout: Layout) -> tuple[tuple[str, ...], str | Non
             "Name their column, or their columns, with --options."
         )
     if len(found) > 1:
-        choices = " or ".join(f"--options {','.join(columns)!r}" for columns in found)
+        choices = " or ".join(f"--options {shlex.quote(','.join(columns))}" for columns in found)
         raise BadInput(f"{table.source} has options in more than one place: pass {choices}")
     return found[0], None
 

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from crosswalk.formats.batch_v1 import KeyKind, Layout
 from crosswalk.questions.cells import Choices
-from crosswalk.questions.columns import Options
+from crosswalk.questions.columns import OptionRows
 from crosswalk.questions.option_lines import key_letter
 from custody import BadInput
 from nullrunner.kit import Table, as_text
@@ -37,8 +37,17 @@ class Reading:
         return sum(map(bool, self.keyed))
 
 
-def find_keys(table: Table, options: Options, layout: Layout) -> tuple[Sequence[tuple[int, ...]], str]:
-    """The keyed positions of each row, and a sentence that says how they were read."""
+@dataclass(frozen=True)
+class Keys:
+    """The keyed positions of each row, and how they were read. Keys that the options themselves mark have no `kind`."""
+
+    keyed: Sequence[tuple[int, ...]]
+    note: str
+    column: str | None = None
+    kind: KeyKind | None = None
+
+
+def find_keys(table: Table, options: OptionRows, layout: Layout) -> Keys:
     if not options.ordered or (
         not layout.key and 2 * sum(row.marked is not None for row in options.rows) > len(table.rows)
     ):
@@ -48,7 +57,8 @@ def find_keys(table: Table, options: Options, layout: Layout) -> tuple[Sequence[
                 f"{table.source}: the options' own layout says which is keyed, so --key-kind would not be used. "
                 "Leave it out, or name another column with --key."
             )
-        return [row.marked or () for row in options.rows], f"Key: {how}."
+        column = None if options.ordered else table.column(layout.key or options.columns[0])
+        return Keys([row.marked or () for row in options.rows], f"Key: {how}.", column)
     found = [table.column(layout.key)] if layout.key else filter(None, map(table.find, KEY_COLUMNS))
     columns = [column for column in dict.fromkeys(found) if column not in options.columns]
     if not columns:
@@ -67,7 +77,7 @@ def find_keys(table: Table, options: Options, layout: Layout) -> tuple[Sequence[
         )
     if rivals := [reading for reading in readings if _rivals(reading, best)]:
         raise _ambiguous(table, [best, *rivals])
-    return best.keyed, f"Key: the column {best.column!r}, as {KINDS[best.kind]}."
+    return Keys(best.keyed, f"Key: the column {best.column!r}, as {KINDS[best.kind]}.", best.column, best.kind)
 
 
 def _rivals(other: Reading, best: Reading) -> bool:
@@ -90,7 +100,7 @@ def _ambiguous(table: Table, readings: Sequence[Reading]) -> BadInput:
     return BadInput("\n  ".join([f"{table.source}: the key can be read in ways that disagree. Pass one of:", *lines]))
 
 
-def _read(table: Table, options: Options, column: str, kind: KeyKind) -> Reading:
+def _read(table: Table, options: OptionRows, column: str, kind: KeyKind) -> Reading:
     keys = (_single(row.get(column)) for row in table.rows)
     rows = zip(keys, options.rows, strict=True)
     keyed = [_positions(key, kind, choices, options.columns) if key.strip() else () for key, choices in rows]

@@ -28,6 +28,7 @@ class Block:
     letters: tuple[str, ...]
     texts: tuple[str, ...]
     text_after: bool = False
+    lines: range = range(0)
 
     @property
     def consecutive(self) -> bool:
@@ -59,20 +60,24 @@ def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continu
     match = (_OPTION_LINE if option_line == OPTION_LINE else re.compile(option_line)).match
     block: list[tuple[str, list[str]]] = []
     ended = text_after = False
-    for line in question.split("\n"):
+    first = last = 0
+    for number, line in enumerate(question.split("\n")):
         if found := match(line):
             letter, text = found[1] or "", found[2] or ""
             if ended or (letter == "A" and block and len(block[-1][1]) > 1):
                 block = []
+            first, last = first if block else number, number + 1
             block.append((letter, [text]))
             ended = text_after = False
         elif not line.strip():
             ended = True
         elif join_continuations and block and not ended:
             block[-1][1].append(line.strip())
+            last = number + 1
         else:
             ended, text_after = True, bool(block)
-    return Block(tuple(letter for letter, _ in block), tuple(" ".join(lines) for _, lines in block), text_after)
+    letters, texts = tuple(letter for letter, _ in block), tuple(" ".join(lines) for _, lines in block)
+    return Block(letters, texts, text_after, range(first, last))
 
 
 def key_letter(answer: str) -> str:

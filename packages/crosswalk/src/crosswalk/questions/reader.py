@@ -1,5 +1,6 @@
-"""`build-mc`: any multiple-choice table becomes one item an option, under O2's drop rules."""
+"""Any multiple-choice table as questions, under O2's drop rules. `build-mc` and trials both read through here."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,64 +8,102 @@ from pathlib import Path
 
 import msgspec
 
-from crosswalk.formats.batch_v1 import Layout
-from crosswalk.formats.items_v1 import Built, Drop, in_order
-from crosswalk.questions.columns import Options, find_options
-from crosswalk.questions.keys import KEY_COLUMNS, find_keys
-from crosswalk.questions.option_lines import (
-    NO_CATEGORY,
-    REASONS,
-    Question,
-    draw_pairs,
-    drop_reason,
-    key_letter,
-    keyed_letters,
-)
+from crosswalk.formats.batch_v1 import KeyKind, Layout
+from crosswalk.formats.items_v1 import Drop
+from crosswalk.questions.columns import OptionRows, find_options
+from crosswalk.questions.keys import KEY_COLUMNS, Keys, find_keys
+from crosswalk.questions.option_lines import drop_reason, key_letter
 from custody import BadInput
-from nullrunner.kit import MAX_ITEMS, MAX_POSITIONS, Row, Table, as_text, parse_table
+from nullrunner.kit import Row, Table, as_text, parse_table
 
-MAX_OPTIONS = MAX_POSITIONS  # what is built here must be testable
 EMPTY_OPTION = "empty_option"
 ID_COLUMNS = ("id", "question_id", "qid")
 CATEGORY_COLUMNS = ("category", "subject")
 
 
+@dataclass(frozen=True, slots=True)
+class FileQuestion:
+    """`keyed` is the key's position among `options`, and `index` that of the question's row in the table.
+
+    Where the options were lines of the question's own text, `stem` is that text without them or their heading.
+    """
+
+    id: str
+    category: str | None
+    options: tuple[str, ...]
+    keyed: int
+    index: int
+    stem: str | None
+
+
 @dataclass(frozen=True)
-class Read:
+class QuestionFile:
+    """A file's questions in its own order, and how it was read.
+
+    `key_first` says that the file stores the key first, or in a column of its own: the options' order means nothing.
+    """
+
     table: Table
-    options: Options
-    keyed: Sequence[tuple[int, ...]]
+    questions: tuple[FileQuestion, ...]
+    dropped: tuple[Drop, ...]
     notes: tuple[str, ...]
+    option_columns: tuple[str, ...]
+    key_column: str | None
+    key_kind: KeyKind | None
+    id_column: str | None
+    category_column: str | None
+    header: bool
+    key_first: bool
 
 
-def build_items(data: bytes, layout: Layout, *, source: str, pairs_seed: int | None = None) -> Built:
-    read = _read(data, layout, source)
-    table = read.table
-    ids, id_note = _ids(table, layout.id)
+@dataclass(frozen=True)
+class _Parts:
+    table: Table
+    options: OptionRows
+    keys: Keys
+    header: bool = True
+
+
+def read_questions(data: bytes, layout: Layout, *, source: str, keys: bytes | None = None) -> QuestionFile:
+    """The suffix of `source` gives the format. `keys` is the content of a separate file of keys."""
+    if keys is not None:
+        raise BadInput(f"{source}: its keys must be in one of its columns")
+    parts = _read(data, layout, source)
+    table = parts.table
+    ids, id_column = _ids(table, layout.id)
     category = _optional_column(table, layout.category, CATEGORY_COLUMNS)
-    kept: list[Question] = []
+    kept: list[FileQuestion] = []
     dropped: list[Drop] = []
-    for index, (name, choices, keyed) in enumerate(zip(ids, read.options.rows, read.keyed, strict=True)):
+    for index, (name, choices, keyed) in enumerate(zip(ids, parts.options.rows, parts.keys.keyed, strict=True)):
         reason = drop_reason(choices.texts, keyed, consecutive=choices.consecutive)
         if reason or not all(map(str.strip, choices.texts)):
             dropped.append(Drop(name, reason or EMPTY_OPTION, f"{table.unit} {table.numbers[index]}"))
         else:
             stratum = as_text(table.rows[index].get(category)).strip() if category else ""
-            kept.append(Question(name, stratum or NO_CATEGORY, choices.texts, keyed[0]))
-    ordered = read.options.ordered
-    return Built(
-        items=in_order(item for question in kept for item in question.items(positions=ordered)),
-        dropped=dropped,
-        eligible=len(table.rows),
-        reasons=(*REASONS, EMPTY_OPTION),
-        counts={"rows": len(table.rows), "categories": len({question.category for question in kept})},
-        tallies={"keyed_letters": keyed_letters(kept)} if ordered else {},
-        pairs=() if pairs_seed is None else draw_pairs(kept, seed=pairs_seed),
-        notes=(*read.notes, id_note, f"Category: the column {category!r}." if category else "Category: none."),
+            kept.append(FileQuestion(name, stratum or None, choices.texts, keyed[0], index, choices.stem))
+    return QuestionFile(
+        table=table,
+        questions=tuple(kept),
+        dropped=tuple(dropped),
+        notes=(
+            *([] if parts.header else ["No header: columns are numbered from 1."]),
+            *table.notes,
+            *parts.options.notes,
+            parts.keys.note,
+            f"Id: the column {id_column!r}." if id_column else "Id: the row's index, from 0.",
+            f"Category: the column {category!r}." if category else "Category: none.",
+        ),
+        option_columns=parts.options.columns,
+        key_column=parts.keys.column,
+        key_kind=parts.keys.kind,
+        id_column=id_column,
+        category_column=category,
+        header=parts.header,
+        key_first=not parts.options.ordered,
     )
 
 
-def _read(data: bytes, layout: Layout, source: str) -> Read:
+def _read(data: bytes, layout: Layout, source: str) -> _Parts:
     """Unless a flag says, a CSV or TSV file has no header only if its first row reads as a question like the rest."""
     parse = functools.partial(parse_table, data, source=source, encoding=layout.encoding)
     named = Path(source).suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet")
@@ -97,19 +136,12 @@ def _is_question(row: Row, layout: Layout) -> bool:
     return not named and (len(key_letter(key)) == 1 or key.isdigit() or key in cells.values())
 
 
-def _interpret(table: Table, layout: Layout) -> Read:
+def _interpret(table: Table, layout: Layout) -> _Parts:
     options = find_options(table, layout)
-    sizes = [len(choices.texts) for choices in options.rows]
-    if max(sizes) > MAX_OPTIONS:
-        place = table.place(sizes.index(max(sizes)))
-        raise BadInput(f"{place} has {max(sizes):,} options, and the limit is {MAX_OPTIONS:,}")
-    if sum(sizes) > MAX_ITEMS:
-        raise BadInput(f"{table.source} has {sum(sizes):,} options in all, and the limit is {MAX_ITEMS:,}")
-    keyed, key_note = find_keys(table, options, layout)
-    return Read(table, options, keyed, (*table.notes, *options.notes, key_note))
+    return _Parts(table, options, find_keys(table, options, layout))
 
 
-def _headerless(table: Table, layout: Layout) -> Read:
+def _headerless(table: Table, layout: Layout) -> _Parts:
     """As MMLU has it, unless flags say otherwise: the question, its options, and the key."""
     filled = [column for column in table.columns if any(row[column].strip() for row in table.rows)]
     key = layout.key or filled[-1]
@@ -117,16 +149,16 @@ def _headerless(table: Table, layout: Layout) -> Read:
     options = layout.options or tuple(between or filled[:1])
     read = _interpret(table, msgspec.structs.replace(layout, options=options, key=key))
     # A column of ids or passages before the options would shift every key.
-    keyed = {place for places in read.keyed for place in places}
+    keyed = {place for places in read.keys.keyed for place in places}
     if not layout.options and len(options) > 1 and not keyed >= {0, len(options) - 1}:
         raise BadInput(
             f"{table.source} has no header, and the first or the last of the columns {', '.join(options)} is never "
             "keyed, so it may be no option. Name the options' columns by number, as in --options 2,3,4,5."
         )
-    return Read(table, read.options, read.keyed, ("No header: columns are numbered from 1.", *read.notes))
+    return dataclasses.replace(read, header=False)
 
 
-def _ids(table: Table, name: str | None) -> tuple[list[str], str]:
+def _ids(table: Table, name: str | None) -> tuple[list[str], str | None]:
     """A column that was not asked for serves only if it tells all rows apart."""
     if column := _optional_column(table, name, ID_COLUMNS):
         ids, seen = [as_text(row.get(column)).strip() for row in table.rows], {""}
@@ -135,8 +167,8 @@ def _ids(table: Table, name: str | None) -> tuple[list[str], str]:
                 raise BadInput(f"{table.place(index)}: its {column!r} is blank or repeated. Pass --id none.")
             seen.add(each)
         if len(seen) > len(ids):
-            return ids, f"Id: the column {column!r}."
-    return [f"{index:06d}" for index in range(len(table.rows))], "Id: the row's index, from 0."
+            return ids, column
+    return [f"{index:06d}" for index in range(len(table.rows))], None
 
 
 def _optional_column(table: Table, name: str | None, usual: Sequence[str]) -> str | None:
