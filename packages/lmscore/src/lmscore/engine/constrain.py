@@ -18,6 +18,7 @@ _COMPACT: "llguidance._lib.JsonCompileOptions" = {
     "item_separator": ",",
     "key_separator": ":",
 }
+_SPACED: "llguidance._lib.JsonCompileOptions" = {**_COMPACT, "item_separator": ", ?", "key_separator": ": ?"}
 
 
 def read_vocabulary(tokenizer_json: str, *, vocab_size: int, eos_ids: Sequence[int]) -> Vocabulary:
@@ -27,9 +28,10 @@ def read_vocabulary(tokenizer_json: str, *, vocab_size: int, eos_ids: Sequence[i
         raise BadInput(f"constrained decoding cannot use this tokenizer: {error}") from error
 
 
-def compile_schema(schema: Mapping[str, object], vocabulary: Vocabulary) -> Matcher:
+def compile_schema(schema: Mapping[str, object], vocabulary: Vocabulary, *, spaced: bool = False) -> Matcher:
     """A matcher at the start of the schema. Each call takes its own copy."""
-    matcher = Matcher(vocabulary, Matcher.grammar_from_json_schema(dict(schema), overrides=_COMPACT), log_level=0)
+    grammar = Matcher.grammar_from_json_schema(dict(schema), overrides=_SPACED if spaced else _COMPACT)
+    matcher = Matcher(vocabulary, grammar, log_level=0)
     if matcher.is_error():
         raise BadInput(f"constrained decoding cannot use this JSON Schema: {matcher.get_error()}")
     return matcher

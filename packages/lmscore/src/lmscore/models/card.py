@@ -79,7 +79,7 @@ def make_tokenizer(
         raise BadInput("the model has no chat template: pass --no-chat")
     bos_id = None
     if add_bos:
-        bos = _automatic_bos(vocabulary)
+        bos = automatic_bos(vocabulary)
         if bos is None and card.bos is None:
             raise BadInput("--add-bos is set, but the model names no BOS token")
         bos_id = bos if bos is not None else _token_id(vocabulary, card, card.bos, "BOS")
@@ -87,7 +87,7 @@ def make_tokenizer(
 
 
 def bos_warnings(tokenizer: Tokenizer, card: Card) -> list[str]:
-    bos = _automatic_bos(tokenizer.vocabulary)
+    bos = automatic_bos(tokenizer.vocabulary)
     if bos is None and card.adds_bos and card.bos is not None:
         bos = _token_id(tokenizer.vocabulary, card, card.bos, "BOS")
     if bos is None or tokenizer.bos_id is not None:
@@ -98,7 +98,7 @@ def bos_warnings(tokenizer: Tokenizer, card: Card) -> list[str]:
     return [f"this model expects the BOS token {name} before a prompt, and none is inserted. Pass --add-bos for one."]
 
 
-def _automatic_bos(vocabulary: tokenizers.Tokenizer) -> int | None:
+def automatic_bos(vocabulary: tokenizers.Tokenizer) -> int | None:
     """The token that the tokenizer would put first, if it were let."""
     token = vocabulary.id_to_token(0) or "a"
     encoded = vocabulary.encode(token, add_special_tokens=True)

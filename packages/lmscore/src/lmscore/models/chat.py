@@ -1,13 +1,20 @@
 """A chat template, rendered in jinja2's sandbox as transformers renders it."""
 
+import datetime
 import functools
 import json
 import re
-from typing import Any, NoReturn, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, NotRequired, TypedDict
 
+import jinja2.meta
 import jinja2.sandbox
 
 from custody import BadInput
+
+_CLOCK = "strftime_now"
+_OUR_VARIABLES = frozenset({"messages", "add_generation_prompt", _CLOCK})
+_WITHOUT_IT = "Pass --no-chat to run without it."
 
 
 class Chat(TypedDict):
@@ -15,34 +22,144 @@ class Chat(TypedDict):
 
     template: str
     special_tokens: dict[str, str]
+    variables: NotRequired[dict[str, Any]]
+    date: NotRequired[str]
 
 
-def render_prompt(text: str, chat: Chat | None) -> str:
-    """The text that is tokenized: as it is, or as one user turn that awaits the assistant."""
+class Turn(TypedDict):
+    """`role` is "system", "user" or "assistant"."""
+
+    role: str
+    content: str
+
+
+def configured(chat: Chat, variables: Mapping[str, object] | None, date: str | None) -> Chat:
+    """`chat` with a study's settings. It gains a field only where that can change a prompt."""
+    chat = chat.copy()
+    if variables:
+        known = template_variables(chat)
+        if unknown := sorted(variables.keys() - known):
+            offered = ", ".join(sorted(known - chat["special_tokens"].keys())) or "none"
+            raise BadInput(f"the chat template has no variable {unknown[0]!r} to set. It has: {offered}.")
+        try:  # as they will be read back from a result, whose keys are sorted
+            chat["variables"] = json.loads(json.dumps(dict(variables), allow_nan=False, sort_keys=True))
+        except (TypeError, ValueError) as error:
+            raise BadInput(f"a template variable must be a JSON value, so put a date in quotes: {error}") from error
+    if date is not None:
+        _moment(date)
+        if reads_the_date(chat):
+            chat["date"] = date
+    return chat
+
+
+def template_variables(chat: Chat) -> frozenset[str]:
+    """The names that the template reads, and that a study may set."""
+    return _names(chat["template"]) - _OUR_VARIABLES
+
+
+def reads_the_date(chat: Chat) -> bool:
+    return _CLOCK in _names(chat["template"])
+
+
+def render_prompt(text: str | Sequence[Turn], chat: Chat | None) -> str:
+    """The text that is tokenized: as it is, or as turns that await the assistant. A string is one user turn."""
     if chat is None:
+        if not isinstance(text, str):
+            raise BadInput("a prompt of several turns needs the chat template: pass --chat")
         return text
-    turn = {"messages": [{"role": "user", "content": text}], "add_generation_prompt": True}
+    turns = [Turn(role="user", content=text)] if isinstance(text, str) else list(text)
+    if not turns:
+        raise BadInput("the prompt has no turn")
     try:
-        rendered = _compiled(chat["template"]).render(
-            {**chat["special_tokens"], **turn, "tools": None, "documents": None}
-        )
-    except Exception as error:  # a template is a program, and may raise anything
-        raise BadInput(f"the chat template failed: {error}. Pass --no-chat to run without it.") from error
-    if text.strip() not in rendered:
-        raise BadInput("the chat template drops or changes the prompt. Pass --no-chat to run without it.")
+        rendered = render(turns, chat)
+    except BadInput as error:
+        if _fails_for_the_system_turn(turns, chat):
+            raise BadInput(
+                f"the chat template refuses a system turn ({error.__cause__}). Move that text into the prompt."
+            ) from error
+        raise
+    if len(turns) > 1:
+        _require_every_turn(turns, chat)
+    # A template may take its own switches out of the system turn, as SmolLM3's does with /no_think.
+    if any(turn["content"].strip() not in rendered for turn in turns if turn["role"] != "system"):
+        raise BadInput(f"the chat template drops or changes the prompt. {_WITHOUT_IT}")
     return rendered
 
 
-@functools.lru_cache(maxsize=4)
+def render(turns: Sequence[Turn], chat: Chat, *, awaiting: bool = True) -> str:
+    """What the template writes, unchecked. `awaiting` is transformers' `add_generation_prompt`."""
+    context: dict[str, object] = {**chat["special_tokens"], "tools": None, "documents": None}
+    context.update(chat.get("variables", {}), messages=turns, add_generation_prompt=awaiting)
+    if "date" in chat:  # never today's: a prompt must not depend on the day of the run
+        context[_CLOCK] = _moment(chat["date"]).strftime
+    try:
+        return _compiled(chat["template"]).render(context)
+    except Exception as error:  # a template is a program, and may raise anything
+        if isinstance(error, jinja2.UndefinedError) and _CLOCK in str(error):
+            raise BadInput("the chat template writes the day's date: fix one with --date YYYY-MM-DD") from error
+        raise _failed(error) from error
+
+
+def marked(*roles: str) -> list[Turn]:
+    """Turns whose texts no template writes by itself, so that they can be found in what it renders."""
+    return [Turn(role=role, content=f"Turn{index}Text") for index, role in enumerate(roles)]
+
+
+def _require_every_turn(turns: Sequence[Turn], chat: Chat) -> None:
+    """The turns' own texts cannot show it, since one may also stand in another."""
+    marks = marked(*(turn["role"] for turn in turns))
+    rendered = render(marks, chat)
+    for number, mark in enumerate(marks, 1):
+        if mark["content"] not in rendered:
+            remedy = "Move that text into the prompt." if mark["role"] == "system" else _WITHOUT_IT
+            raise BadInput(f"the chat template drops the {mark['role']} turn ({number} of {len(marks)}). {remedy}")
+
+
+def _fails_for_the_system_turn(turns: Sequence[Turn], chat: Chat) -> bool:
+    others = [turn for turn in turns if turn["role"] != "system"]
+    try:
+        render(others, chat)
+    except BadInput:
+        return False
+    return True
+
+
+def _moment(date: str) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(date)
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"--date {date} is no date: write it as YYYY-MM-DD") from error
+
+
+@functools.lru_cache(maxsize=8)
 def _compiled(template: str) -> jinja2.Template:
-    # There is no strftime_now, on purpose: a prompt must not depend on the day of the run.
+    return _sandbox().from_string(_without_generation_tags(template))
+
+
+@functools.lru_cache(maxsize=8)
+def _names(template: str) -> frozenset[str]:
+    try:
+        return frozenset(jinja2.meta.find_undeclared_variables(_sandbox().parse(_without_generation_tags(template))))
+    except (jinja2.TemplateError, RecursionError) as error:
+        raise _failed(error) from error
+
+
+def _sandbox() -> jinja2.Environment:
     sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
     sandbox.filters["tojson"] = _to_json
     sandbox.globals["raise_exception"] = _raise
-    # transformers' `generation` tag only marks a span for training.
-    return sandbox.from_string(re.sub(r"(\{%[-+]?\s*(?:end)?)generation\b", r"\1with", template))
+    return sandbox
+
+
+def _without_generation_tags(template: str) -> str:
+    """transformers' `generation` tag only marks a span for training."""
+    return re.sub(r"(\{%[-+]?\s*(?:end)?)generation\b", r"\1with", template)
+
+
+def _failed(error: Exception) -> BadInput:
+    return BadInput(f"the chat template failed: {error}. {_WITHOUT_IT}")
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,8 @@ import msgspec
 from custody import BadInput, CheckFailed
 from lmscore.engine.shape import raw_shape
 from lmscore.models import hub
-from lmscore.models.card import Card, bos_warnings, make_tokenizer, read_card
-from lmscore.models.chat import Chat
+from lmscore.models.card import Card, automatic_bos, bos_warnings, make_tokenizer, read_card
+from lmscore.models.chat import Chat, configured
 from lmscore.models.files import RAW_CHECKPOINT, RAW_TOKENIZER, ModelFiles, tokenizer_name
 from lmscore.models.spec import ModelSpec, RunSpec
 from lmscore.models.tokenizer import Tokenizer, load_vocabulary
@@ -62,9 +63,21 @@ class OpenModel:
 
 
 def open_model(
-    spec: ModelSpec, run: RunSpec, paths: Mapping[str, Path], stack: contextlib.ExitStack, *, chat_if_any: bool = False
+    spec: ModelSpec,
+    run: RunSpec,
+    paths: Mapping[str, Path],
+    stack: contextlib.ExitStack,
+    *,
+    chat_if_any: bool = False,
+    bos_if_expected: bool = False,
+    template_variables: Mapping[str, object] | None = None,
+    date: str | None = None,
 ) -> OpenModel:
-    """With `chat_if_any`, a model that has no chat template takes plain text. `stack` closes the weights' files."""
+    """`stack` closes the weights' files, and the result's `run` says what the two `if` options decided.
+
+    With `chat_if_any`, a model that has no chat template takes plain text. With `bos_if_expected`, a BOS is added
+    if transformers' tokenizer would add one. The chat template sees `template_variables`, and `date` as today.
+    """
     places, name, revision = _locate(spec, paths)
     files, events = ModelFiles.open(places, spec.sha256, stack), collections.Counter[str]()
     source = tokenizer_name(places)
@@ -77,6 +90,12 @@ def open_model(
         card = Card(None, spec.context_length or usual, vocabulary.get_vocab_size(), spec.step)
     if chat_if_any and card.chat is None:
         run = msgspec.structs.replace(run, chat=False)
+    if bos_if_expected and automatic_bos(vocabulary) is not None:
+        run = msgspec.structs.replace(run, add_bos=True)
+    if template_variables and not run.chat:
+        raise BadInput("template variables serve only a chat template: pass --chat, or leave them out")
+    if run.chat and card.chat:
+        card = dataclasses.replace(card, chat=configured(card.chat, template_variables, date))
     tokenizer = make_tokenizer(vocabulary, card, eos=run.eos, add_bos=run.add_bos, chat=run.chat)
     record = ModelRecord(
         name=name,
