@@ -107,6 +107,11 @@ def test_a_result_is_read_under_its_schema_and_its_digest(tmp_path):
         ({"a": (1, {"b": 2})}, {"a": [1, {"b": 2}]}, None),
         ({"a": [1, {"b": 2}]}, {"a": [1, {"b": 3}]}, "a[1].b should be 2, not 3"),
         (1, 1.0, "the value should be 1, not 1.0"),
+        (
+            1.0,
+            1,
+            "the value should be 1.0, not 1. A tool such as jq rewrites numbers so: use the file as it was sealed",
+        ),
         ([1], [True], "[0] should be 1, not True"),
         ({"a": None}, {}, "a is missing"),
         ({}, {"a": 1}, "a is not expected"),

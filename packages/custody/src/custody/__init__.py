@@ -1,9 +1,10 @@
 """Hashes, sealed files and locks for pre-registered work. Importing this loads only the standard library."""
 
+from custody.coverage import find_lock
 from custody.deviations import Deviation
 from custody.errors import BadInput, CheckFailed, CustodyError, RunFailed
 from custody.gates import Gate
-from custody.locks import Lock, attest, deviate, find_lock, lock, read_lock
+from custody.locks import Lock, attest, deviate, lock, read_lock
 from custody.manifest import Manifest
 from custody.pins import read_pinned, sha256_file
 from custody.seal import check_output, seal_bytes, seal_json

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -60,11 +60,15 @@ def deviate(
     folder: Locked,
     note: Annotated[str, typer.Argument(help="What changes and why: the text, a file that holds it, or - for stdin.")],
     step: Annotated[str, typer.Option(help="The step that this is written before.")],
+    pin: Annotated[
+        list[Path] | None, typer.Option(help="A new file that the lock holds from now on. Repeatable.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Seal the next DEVIATION_n.md, chained to the lock and to the one before."""
-    deviation = custody.deviate(folder, _note(note), step=step)
-    print_result(json, dataclasses.asdict(deviation), f"Sealed {deviation.name}", f"SHA-256 {deviation.sha256}")
+    deviation = custody.deviate(folder, _note(note), step=step, pins=pin or ())
+    value = {**dataclasses.asdict(deviation), "pins": deviation.pins}
+    print_result(json, value, f"Sealed {deviation.name}", *_pin_lines(deviation.pins), f"SHA-256 {deviation.sha256}")
 
 
 @app.command()
@@ -108,15 +112,15 @@ def _note(note: str) -> str:
 
 
 def _described(held: custody.Lock) -> list[str]:
-    return [
-        f"Locked {held.document}, SHA-256 {held.sha256}",
-        *(f"  pin        {name}, SHA-256 {digest}" for name, digest in held.pins.items()),
-        *(
-            f"  deviation  {each.name}, " + (f"step {each.step}" if each.chained else "not chained")
-            for each in held.deviations
-        ),
-        *(f"  gate       {gate.gate}, by {gate.by} at {gate.attested_at}" for gate in held.gates.values()),
-    ]
+    lines = [f"Locked {held.document}, SHA-256 {held.sha256}", *_pin_lines(held.pins)]
+    for each in held.deviations:
+        lines.append(f"  deviation  {each.name}, " + (f"step {each.step}" if each.chained else "not chained"))
+        lines += (f"  {line}" for line in _pin_lines(each.pins))
+    return lines + [f"  gate       {gate.gate}, by {gate.by} at {gate.attested_at}" for gate in held.gates.values()]
+
+
+def _pin_lines(pins: Mapping[str, str]) -> list[str]:
+    return [f"  pin        {name}, SHA-256 {digest}" for name, digest in pins.items()]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,10 +1,11 @@
 """Changes after a lock: numbered, hashed, and chained to the lock and to each other."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from custody.errors import CheckFailed, RunFailed
+from custody.errors import BadInput, CheckFailed, RunFailed
 from custody.pins import read_pinned, sha256_file
 from custody.seal import seal_bytes
 from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of, sidecar_sha256
@@ -17,6 +18,8 @@ _HEADER = re.compile(
     r"# Deviation (?P<number>[0-9]{1,9})\n\n- Step: (?P<step>.+)\n- Written: (?P<written_at>.+)\n"
     r"- Lock: (?P<lock_sha256>[0-9a-f]{64}) (?P<lock>[^/\n]+)\n- Previous: (?P<previous>[0-9a-f]{64}|none)\n\n"
 )
+# Pins follow the note, where a reader of the header alone takes them for part of it.
+_PIN = re.compile(r"^- Pin: (?P<sha256>[0-9a-f]{64}) (?P<name>[^\r\n]+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,22 @@ class Deviation:
     chained: bool
     step: str | None = None
     written_at: str | None = None
+
+    @property
+    def pins(self) -> dict[str, str]:
+        """The digests of the files that it pins, by their paths from the lock's folder."""
+        return pins_in(self.text)
+
+
+def pins_in(text: str) -> dict[str, str]:
+    """A path that would lead out of the folder is only text."""
+    pins = {pin["name"]: pin["sha256"] for pin in _PIN.finditer(text)}
+    return {name: digest for name, digest in pins.items() if {"", ".."}.isdisjoint(name.split("/"))}
+
+
+def lock_named_in(text: str) -> str | None:
+    header = _HEADER.match(text)
+    return header["lock"] if header else None
 
 
 def is_deviation(path: Path) -> bool:
@@ -51,7 +70,7 @@ def read_deviations(folder: Path) -> tuple[Deviation, ...]:
     return tuple(found)
 
 
-def write_deviation(lock: Path, note: str, *, step: str, written_at: str) -> Deviation:
+def write_deviation(lock: Path, note: str, *, step: str, written_at: str, pins: Mapping[str, str]) -> Deviation:
     before = read_deviations(lock.parent)
     number, previous = len(before) + 1, before[-1].sha256 if before else "none"
     path = lock.with_name(f"DEVIATION_{number}.md")
@@ -59,6 +78,10 @@ def write_deviation(lock: Path, note: str, *, step: str, written_at: str) -> Dev
         f"# Deviation {number}\n\n- Step: {step}\n- Written: {written_at}\n"
         f"- Lock: {sha256_file(lock)} {lock.name}\n- Previous: {previous}\n\n{note}\n"
     )
+    if pins:
+        text += "\n" + "".join(f"- Pin: {digest} {name}\n" for name, digest in pins.items())
+    if len(text.encode()) > MAX_DOCUMENT_BYTES:
+        raise BadInput(f"{len(pins):,} pins are too many for one deviation: pin their SHA256SUMS instead")
     digest = seal_bytes(path, text.encode())
     try:
         seal_bytes(sidecar_of(path), format_sums({path.name: digest}))
@@ -71,7 +94,11 @@ def write_deviation(lock: Path, note: str, *, step: str, written_at: str) -> Dev
 def _read(folder: Path, number: int, previous: str) -> Deviation:
     path = folder / f"DEVIATION_{number}.md"
     if not path.exists():
-        raise CheckFailed(f"{path} is missing: there is a gap in the deviations")
+        sign = "its hash file" if sidecar_of(path).exists() else "a later deviation"
+        raise CheckFailed(
+            f"{path} is missing, and {sign} shows that it was written. Restore it from a copy. "
+            "A deviation is withdrawn by a new one, never by deleting it."
+        )
     if not sidecar_of(path).exists():
         raise CheckFailed(f"{path} is not hashed. In its folder, run: sha256sum {path.name} > {path.name}.sha256")
     digest = read_sidecar(sidecar_of(path))[0][path.name]

@@ -13,7 +13,7 @@ from custody.sidecar import sidecar_sha256
 from custody.strictjson import sha256_json, strict_json
 
 SCHEMA = "custody_gate_v1"
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+GATE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def is_gate(path: Path) -> bool:
 
 
 def write_gate(folder: Path, gate: Gate) -> None:
-    if not _NAME.fullmatch(gate.gate):
+    if not GATE_NAME.fullmatch(gate.gate):
         raise BadInput(f"{gate.gate!r} cannot name a gate: use up to 100 letters, digits, '.', '_' and '-'")
     path = folder / f"GATE_{gate.gate}.json"
     if os.path.lexists(path):

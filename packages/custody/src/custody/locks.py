@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from custody.deviations import Deviation, is_deviation, read_deviations, write_deviation
+from custody.deviations import Deviation, is_deviation, pins_in, read_deviations, write_deviation
 from custody.errors import BadInput, CheckFailed
 from custody.gates import Gate, is_gate, read_gates, write_gate
-from custody.pins import DIGEST, MIB, StrPath, parse_digest, read_regular, require_sha256, sha256_bytes, sha256_file
+from custody.litter import is_litter
+from custody.pins import MIB, StrPath, read_regular, sha256_bytes, sha256_file
 from custody.seal import check_output, seal_bytes
 from custody.sidecar import MAX_DOCUMENT_BYTES, SUFFIX, document_of, is_sidecar, read_sidecar, sidecar_of
 from custody.sums import compare
@@ -49,12 +50,14 @@ def lock(document: StrPath, *, pins: Iterable[StrPath] = ()) -> Lock:
     """Write `DOCUMENT.sha256`, which lists the document and then its pins, and make both read-only."""
     document = Path(document)
     data = read_regular(document, limit=MAX_DOCUMENT_BYTES, no_symlink=True)
-    if is_deviation(document) or is_gate(document) or document.suffix == SUFFIX or not document.name.isprintable():
+    has_another_meaning = is_deviation(document) or is_gate(document) or document.suffix == SUFFIX
+    if has_another_meaning or is_litter(document.name) or not document.name.isprintable():
         raise BadInput(f"{document} cannot be locked under that name: rename it")
     sidecar = sidecar_of(document)
     if os.path.lexists(sidecar):
         raise BadInput(
-            f"{sidecar} already exists, and a lock is never replaced: record a change with `custody deviate`"
+            f"{sidecar} already exists, and a lock is never replaced: "
+            "record a change with `custody deviate`, and give it any new file with --pin"
         )
     check_output(sidecar)
     hashes = {document.name: sha256_bytes(data)}
@@ -81,17 +84,28 @@ def read_lock(path: StrPath) -> Lock:
     document = document_of(sidecar)
     hashes, lock_sha256 = read_sidecar(sidecar)
     compare(sidecar.parent, hashes).require(f"the lock {sidecar}")
+    deviations = read_deviations(sidecar.parent)
+    for deviation in deviations:
+        compare(sidecar.parent, deviation.pins).require(f"what {sidecar.parent / deviation.name} pins")
     digest = hashes.pop(document.name)
-    return Lock(document, digest, lock_sha256, hashes, read_deviations(sidecar.parent), read_gates(sidecar))
+    return Lock(document, digest, lock_sha256, hashes, deviations, read_gates(sidecar))
 
 
-def deviate(path: StrPath, note: str, *, step: str) -> Deviation:
-    """Seal the next `DEVIATION_n.md` of a lock. `step` names the step that it is written before."""
-    held = read_lock(path)
+def deviate(path: StrPath, note: str, *, step: str, pins: Iterable[StrPath] = ()) -> Deviation:
+    """Seal the next `DEVIATION_n.md` of a lock. `step` names the step that it is written before.
+
+    From then on the lock also holds `pins`, which are new files: what is already pinned keeps its bytes.
+    """
+    sidecar = _locate(Path(path))
+    hashes = {_pin_name(pin, sidecar.parent): sha256_file(pin, no_symlink=True) for pin in map(Path, pins)}
+    _require_new(hashes, sidecar)
+    held = read_lock(sidecar)
     note = note.strip()
     if not note or re.search("[\0\ud800-\udfff]", note) or len(note.encode()) > MAX_NOTE_BYTES:
         raise BadInput("a deviation needs a note, in UTF-8 and of at most 8 MiB, that says what changes and why")
-    return write_deviation(held.path, note, step=_one_line(step, "the step"), written_at=now())
+    if pins_in(note):
+        raise BadInput("the note has a line `- Pin: SHA-256 NAME`, which would pin that file: use --pin, or reword it")
+    return write_deviation(held.path, note, step=_one_line(step, "the step"), written_at=now(), pins=hashes)
 
 
 def attest(path: StrPath, gate: str, *, by: str, file: StrPath | None = None) -> Gate:
@@ -103,44 +117,25 @@ def attest(path: StrPath, gate: str, *, by: str, file: StrPath | None = None) ->
     return record
 
 
-def find_lock(path: StrPath, *, sha256: str) -> Lock | None:
-    """The lock over a file whose bytes hashed to `sha256`, or None.
-
-    It is looked for in the file's folder, those above, and the working folder.
-
-    A lock is over the file that it locks, each that it pins, and each whose digest its document gives. A lock that
-    names the file and does not hold, or holds other bytes, is refused. So is one whose Markdown document was changed
-    or removed, since nobody can say what that pinned.
-    """
-    given, sha256 = Path(path), parse_digest(sha256)
-    for file in dict.fromkeys([given.parent.resolve() / given.name, given.resolve()]):
-        claims = [
-            (sidecar, name)
-            for folder in file.parents
-            for sidecar in sorted(lock_files(folder), key=lambda found: found != sidecar_of(file))
-            if _claims(sidecar, name := file.relative_to(folder).as_posix(), sha256)
-        ]
-        held = [_require_over(read_lock(sidecar), name, given, sha256) for sidecar, name in claims]
-        if held:
-            return held[0]
-        if not lock_files(file.parent) and any(map(is_deviation, file.parent.glob("DEVIATION_*.md.sha256"))):
-            raise CheckFailed(f"{given.parent} holds deviations, but their lock is gone: restore its {SUFFIX} file")
-    for sidecar in lock_files(Path()):
-        if sha256.encode() in (_bytes(sidecar) + _bytes(document_of(sidecar))).lower():
-            return lock_over(sidecar, sha256=sha256)
-    return None
-
-
-def lock_over(path: StrPath, *, sha256: str) -> Lock:
-    """The lock at `path`, which must be over the study that hashed to `sha256`."""
-    held = read_lock(path)
-    if not _covers(held, sha256):
-        raise CheckFailed(f"the lock {held.path} is not over this study: it nowhere gives the SHA-256 {sha256}")
-    return held
-
-
 def lock_files(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob(f"*{SUFFIX}")) if not is_deviation(path) and is_sidecar(path)]
+    paths = (path for path in sorted(folder.glob(f"*{SUFFIX}")) if not is_litter(path.name))
+    return [path for path in paths if not is_deviation(path) and is_sidecar(path)]
+
+
+def _require_new(hashes: Mapping[str, str], sidecar: Path) -> None:
+    """Earlier results stay checkable only while the files that they ran from do."""
+    pinned = read_sidecar(sidecar)[0]
+    for deviation in read_deviations(sidecar.parent):
+        pinned |= deviation.pins
+    for name, digest in hashes.items():
+        if not name.isprintable():
+            raise BadInput(f"a deviation cannot pin a file under the name {name!a}: rename it")
+        if pinned.get(name, digest) != digest:
+            raise CheckFailed(
+                f"{sidecar.parent / name} is already pinned with other bytes, and a pin is never replaced\n"
+                f"  Save the new version under another name, restore the one with SHA-256 {pinned[name]}, "
+                "and pin the new file."
+            )
 
 
 def _pin_name(pin: Path, folder: Path) -> str:
@@ -167,45 +162,6 @@ def _locate(path: Path) -> Path:
     if len(found) > 1 and path / f"PREREG.md{SUFFIX}" not in found:
         raise BadInput(f"{path} holds several locks ({', '.join(lock.name for lock in found)}): name one of them")
     return found[0] if len(found) == 1 else path / f"PREREG.md{SUFFIX}"
-
-
-def _claims(sidecar: Path, name: str, sha256: str) -> bool:
-    """Whether a lock is, or may have been, over this file. The hash file of some download is left alone."""
-    document = document_of(sidecar)
-    data = _bytes(document)
-    try:
-        listed = read_sidecar(sidecar)[0]
-        lists = name in listed or sha256 in listed.values()
-        intact = listed[document.name] == sha256_bytes(data)
-    except (BadInput, CheckFailed):
-        damaged = _bytes(sidecar)
-        lists, intact = os.fsencode(name) in damaged or sha256.encode() in damaged.lower(), False
-    if lists or document.name == name or (document.suffix == ".md" and not intact):
-        return True
-    text = data.decode(errors="replace")
-    named = re.compile(rf"(?<![\w./-])(\./)?{re.escape(name)}(?![\w/-]|\.\w)")
-    lines = (line for line in text.split("\n") if name in line)
-    return sha256 in text.lower() or any(named.search(line) and DIGEST.search(line) for line in lines)
-
-
-def _require_over(held: Lock, name: str, path: Path, sha256: str) -> Lock:
-    listed = {held.document.name: held.sha256, **held.pins}
-    if name in listed:
-        require_sha256(path, expected=listed[name], found=sha256)
-    elif not _covers(held, sha256):
-        raise CheckFailed(f"{held.document} pins {name} by another SHA-256 than it has now, {sha256}: it was changed")
-    return held
-
-
-def _covers(held: Lock, sha256: str) -> bool:
-    return sha256 in (held.sha256, *held.pins.values()) or sha256.encode() in _bytes(held.document).lower()
-
-
-def _bytes(path: Path) -> bytes:
-    try:
-        return read_regular(path, limit=MAX_DOCUMENT_BYTES)
-    except BadInput:
-        return b""
 
 
 def _one_line(text: str, what: str) -> str:

@@ -17,6 +17,9 @@ StrPath = str | os.PathLike[str]
 MIB = 1 << 20
 DIGEST = re.compile(r"[0-9a-fA-F]{64}")
 _HINT_LIMIT = 16 * MIB  # a mismatch in a larger file is reported without reading it again
+# Windows has neither O_NOFOLLOW nor O_NONBLOCK, and without O_BINARY it would convert line endings as it reads.
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def sha256_bytes(data: bytes) -> str:
@@ -58,7 +61,9 @@ def open_regular(path: StrPath, *, no_symlink: bool = False, read_only: bool = F
 
 def _open(path: StrPath, *, no_symlink: bool, read_only: bool) -> int:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if no_symlink else 0))
+        if no_symlink and not _NO_FOLLOW and Path(path).is_symlink():
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+        descriptor = os.open(path, _READ | (_NO_FOLLOW if no_symlink else 0))
     except OSError as error:
         if no_symlink and error.errno == errno.ELOOP:
             raise CheckFailed(f"{path} is a symlink, and a regular file is required: use the file itself") from error

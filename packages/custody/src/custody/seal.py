@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-import fcntl
+import importlib.util
 import os
 import secrets
 import tempfile
@@ -20,6 +20,7 @@ _ATTEMPTS = 20
 def check_output(path: StrPath) -> None:
     """Refuse, before any long work, a path that could not be sealed. Nothing is left on the disk."""
     path = Path(path)
+    require_posix(path)
     if path.name.endswith(TEMPORARY_SUFFIX):
         raise BadInput(f"{path}: names that end in {TEMPORARY_SUFFIX} are kept for unfinished writes")
     try:
@@ -33,6 +34,18 @@ def check_output(path: StrPath) -> None:
         tempfile.TemporaryFile(dir=folder, suffix=TEMPORARY_SUFFIX).close()
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error
+
+
+def require_posix(path: Path) -> None:
+    if importlib.util.find_spec("fcntl") is None:
+        raise BadInput(f"cannot write {path}: sealing needs a POSIX system. On Windows, use WSL, or only verify.")
+
+
+def flock(descriptor: int, *, shared: bool = False, wait: bool = False) -> None:
+    """Raises BlockingIOError if another process holds the file, unless told to wait."""
+    import fcntl  # Windows has none, and a reviewer there only reads
+
+    fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
 
 
 def seal_json(path: StrPath, value: object) -> str:
@@ -67,7 +80,7 @@ def clear_temporaries(folder: StrPath) -> None:
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            flock(descriptor, shared=True)
             path.unlink()
 
 
@@ -94,7 +107,7 @@ def _create(path: Path, data: bytes) -> int:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW, 0o600)
     try:
         with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            flock(descriptor, wait=True)
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(descriptor, rest) :]

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from custody.errors import BadInput, CheckFailed, CustodyError
+from custody.litter import is_litter
 from custody.pins import MIB, StrPath, line_ending_hint, read_regular, sha256_file
 from custody.seal import TEMPORARY_SUFFIX, check_output, clear_temporaries, seal_bytes
+from custody.stamps.replies import is_reply
 from custody.sumsformat import MAX_LINES, format_sums, parse_sums
 
 SUMS_NAME = "SHA256SUMS"
@@ -29,6 +31,7 @@ class Comparison:
     missing: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     hints: Mapping[str, str] = field(default_factory=dict)
+    litter: tuple[str, ...] = ()  # not listed, and passed over
 
     @property
     def ok(self) -> bool:
@@ -52,13 +55,22 @@ def write_sums(folder: StrPath) -> str:
     """Seal a SHA256SUMS of every file under `folder`, and return its own SHA-256."""
     folder = Path(folder)
     check_output(folder / SUMS_NAME)
-    names = _listing(folder)
+    names = listing(folder)
     if unfinished := _unfinished(names):
         for parent in {(folder / name).parent for name in unfinished}:
             clear_temporaries(parent)
-        names = _listing(folder)
+        names = listing(folder)
     if unfinished := _unfinished(names):
         raise BadInput(f"{folder / unfinished[0]} is an unfinished write: wait for its writer, or delete it")
+    return seal_sums(folder, names)
+
+
+def seal_sums(folder: StrPath, names: Iterable[str]) -> str:
+    """Seal a SHA256SUMS of these files alone, named by their paths from `folder`, and return its own SHA-256."""
+    folder, names = Path(folder), sorted(set(names), key=os.fsencode)
+    check_output(folder / SUMS_NAME)
+    if outside := [name for name in names if not {"", ".", ".."}.isdisjoint(name.split("/"))]:
+        raise BadInput(f"{outside[0]!r} is not the plain path of a file inside {folder}")
     if not 0 < len(names) <= MAX_LINES:
         raise BadInput(f"{folder} holds {len(names):,} files, and {SUMS_NAME} lists from 1 to {MAX_LINES:,}")
     digests = in_parallel(lambda name: sha256_file(f"{folder}/{name}", no_symlink=True), names)
@@ -75,20 +87,22 @@ def compare_sums(path: StrPath) -> Comparison:
     """
     path = Path(path, SUMS_NAME) if Path(path).is_dir() else Path(path)
     hashes = parse_sums(read_regular(path, limit=MAX_SUMS_BYTES), source=str(path))
-    return compare(path.parent, hashes, present=_listing(path.parent) if path.name == SUMS_NAME else ())
+    return compare(path.parent, hashes, present=listing(path.parent) if path.name == SUMS_NAME else ())
 
 
 def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] = ()) -> Comparison:
-    """Compare files with their digests. Those of `present` that have no digest are extra."""
+    """Compare files with their digests. Those of `present` that have no digest are extra, but for litter and stamps."""
     missing = [name for name in hashes if not os.path.lexists(f"{folder}/{name}")]
     names = sorted(hashes.keys() - set(missing))
     faults = in_parallel(lambda name: _fault(f"{folder}/{name}", hashes[name]), names)
     changed = {name: fault for name, fault in zip(names, faults, strict=True) if fault is not None}
-    extra = [name for name in present if name not in hashes]
+    unlisted = [name for name in present if name not in hashes]
+    extra = [name for name in unlisted if not is_litter(name) and not is_reply(folder / name)]
     hints = {name: hint for name, hint in changed.items() if hint}
     hints |= dict.fromkeys(_unfinished(extra), "an unfinished write, which may be deleted once its writer has ended")
     hints |= {name: hint for name in missing if (hint := _why_missing(folder, name))}
-    return Comparison(len(hashes), tuple(changed), tuple(missing), tuple(extra), hints)
+    litter = tuple(filter(is_litter, unlisted))
+    return Comparison(len(hashes), tuple(changed), tuple(missing), tuple(extra), hints, litter)
 
 
 def in_parallel(work: Callable[[str], T], names: Iterable[str]) -> list[T]:
@@ -135,7 +149,7 @@ def _unfinished(names: Iterable[str]) -> list[str]:
     return [name for name in names if name.endswith(TEMPORARY_SUFFIX)]
 
 
-def _listing(folder: Path) -> list[str]:
+def listing(folder: Path) -> list[str]:
     """All that is not a real folder, but for the top SHA256SUMS. A link to a folder is listed, not followed."""
     names, prefixes = [], [""]
     while prefixes:

@@ -29,7 +29,8 @@ def format_sums(hashes: Mapping[str, str]) -> bytes:
         raw = escaped = os.fsencode("./-" if name == "-" else name)  # to sha256sum, a bare "-" is the standard input
         for escape, character in _ESCAPES.items():
             escaped = escaped.replace(character, escape)
-        lines.append(b"%s%s  %s\n" % (b"\\" * (escaped != raw), digest.encode(), escaped))
+        mark = b"" if escaped == raw else b"\\"
+        lines.append(b"%s%s  %s\n" % (mark, digest.encode(), escaped))
     return b"".join(lines)
 
 

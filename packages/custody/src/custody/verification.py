@@ -69,6 +69,8 @@ def _verify_lock(sidecar: Path) -> Verification:
         broken.append(str(error))
     try:
         deviations = read_deviations(sidecar.parent)
+        pinned = [compare(sidecar.parent, deviation.pins) for deviation in deviations]
+        files = _joined([Verification(each) for each in (files, *pinned)]).files
     except CustodyError as error:
         broken.append(str(error))
     try:

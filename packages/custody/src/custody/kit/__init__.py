@@ -3,7 +3,8 @@
 # ruff: noqa: F401
 from custody.deviations import read_deviations
 from custody.gates import read_gates
-from custody.locks import lock_over, now
+from custody.litter import is_litter
+from custody.locks import now
 from custody.pins import (
     DIGEST,
     MIB,
@@ -15,9 +16,8 @@ from custody.pins import (
     sha256_bytes,
     sha256_stream,
 )
-from custody.seal import TEMPORARY_SUFFIX, clear_temporaries
 from custody.sidecar import read_sidecar, sidecar_of
 from custody.strictjson import InvalidJson, decode, file_json, sha256_json
-from custody.sums import SUMS_NAME, compare, compare_sums
+from custody.sums import SUMS_NAME, compare, compare_sums, seal_sums
 from custody.sumsformat import format_sums, parse_sums
 from custody.text import decode_text, parse_toml

@@ -1,25 +1,29 @@
 """An output folder that survives a kill. Files are sealed one by one; what cannot be reused is moved, never deleted."""
 
 import contextlib
-import fcntl
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from custody.errors import BadInput, CustodyError
 from custody.kit.result import MAX_RESULT_BYTES
 from custody.pins import read_regular, sha256_bytes, sha256_file
-from custody.seal import TEMPORARY_SUFFIX, clear_temporaries, seal_bytes
+from custody.seal import TEMPORARY_SUFFIX, clear_temporaries, flock, require_posix, seal_bytes
 from custody.strictjson import strict_json
 
 SUPERSEDED = "superseded"
 
 
 @contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Make a folder, hold it against a second run into it, and clear what a killed one left unfinished."""
+def claimed(folder: Path, *, shared: bool = False, waiting: Callable[[], None] | None = None) -> Iterator[None]:
+    """Make a folder, hold it against a second run into it, and clear what a killed one left unfinished.
+
+    `shared` holders, such as shards, keep out only one that is not. If the folder is taken, `waiting` is called once
+    and the claim waits its turn; without it, the claim is refused.
+    """
+    require_posix(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
@@ -27,9 +31,12 @@ def claimed(folder: Path) -> Iterator[None]:
         raise BadInput(f"cannot use {folder} as the output folder: {error.strerror}") from error
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            flock(descriptor, shared=shared)
         except BlockingIOError:
-            raise BadInput(f"another run is writing to {folder}: wait for it, or choose a new folder") from None
+            if waiting is None:
+                raise BadInput(f"another run is writing to {folder}: wait for it, or choose a new folder") from None
+            waiting()
+            flock(descriptor, shared=shared, wait=True)
         except OSError:
             pass  # some network file systems cannot lock a folder; seals are exclusive all the same
         for parent in {path.parent for path in folder.rglob(f"*{TEMPORARY_SUFFIX}")}:

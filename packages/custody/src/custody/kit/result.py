@@ -6,12 +6,13 @@ import os
 import platform
 import reprlib
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
+from custody.coverage import covering_deviation, covers, find_lock, lock_over
 from custody.errors import BadInput, CheckFailed
-from custody.locks import Lock, find_lock, lock_over, now, read_lock
+from custody.locks import Lock, now, read_lock
 from custody.pins import MIB, StrPath, parse_digest, read_regular, require_sha256, sha256_bytes
 from custody.strictjson import strict_json
 
@@ -46,7 +47,7 @@ def standing(*, pinned: bool, locked: bool) -> Standing:
 
 def study_lock(study: StrPath, *, sha256: str, named: StrPath | None = None) -> Lock | None:
     """The lock over a study file: the one that the user `named`, or else the one that is found."""
-    return find_lock(study, sha256=sha256) if named is None else lock_over(named, sha256=sha256)
+    return find_lock(study, sha256=sha256) if named is None else lock_over(named, sha256=sha256, study=study)
 
 
 def lock_record(lock: Lock, *, beside: StrPath) -> LockRecord:
@@ -75,17 +76,54 @@ def lock_notes(
             raise CheckFailed(f"lock.deviations[{number - 1}] differs from the deviation that was hashed")
     place = Path(beside, record["path"]) if lock is None else Path(lock)
     if lock is None and not os.path.lexists(place):
-        return [f"The lock {record['document']} is not at {place}, so neither it nor late deviations were checked."]
+        absent = f"The lock {record['document']} is not at {place}, so neither it nor late deviations were checked."
+        recorded = study_deviation(record, study) if study else None
+        return [absent, came_by_deviation(recorded["name"])] if recorded else [absent]
     found = read_lock(place)
     if found.lock_sha256 != record["lock_sha256"]:
         raise CheckFailed(
             f"the result names another lock than {found.path}\n  recorded lock_sha256 {record['lock_sha256']}\n"
             f"  found    lock_sha256 {found.lock_sha256}\n  If its own lock has moved, say where it is now."
         )
-    held = lock_record(found if study is None else lock_over(place, sha256=study), beside=beside)
-    stood, late = held["deviations"][: len(record["deviations"])], held["deviations"][len(record["deviations"]) :]
-    require_same({**held, "path": record["path"], "deviations": stood}, record, at="lock")
-    return [f"{deviation['name']} is late: it was written after this run began." for deviation in late]
+    _require_kept(record["deviations"], found)
+    count = len(record["deviations"])
+    stood, late = dataclasses.replace(found, deviations=found.deviations[:count]), found.deviations[count:]
+    if study is not None and not covers(stood, study):
+        raise CheckFailed(
+            f"the lock {found.path} was not over this study when the run began: it nowhere gave the SHA-256 {study}"
+        )
+    require_same({**lock_record(stood, beside=beside), "path": record["path"]}, record, at="lock")
+    notes = [f"{deviation.name} is late: it was written after this run began." for deviation in late]
+    if study is not None and (covering := covering_deviation(stood, study)):
+        notes.insert(0, came_by_deviation(covering.name))
+    return notes
+
+
+def study_deviation(record: LockRecord, study: str) -> DeviationRecord | None:
+    """The deviation by which the study with this SHA-256 came, from a result alone.
+
+    A result does not hold the lock's document, so a digest that a deviation repeats from it counts as new.
+    """
+    if study in (record["sha256"], *record["pins"].values()):
+        return None
+    return next((deviation for deviation in record["deviations"] if study in deviation["text"].lower()), None)
+
+
+def came_by_deviation(name: str) -> str:
+    return f"The study is not the one first locked: it came by {name}."
+
+
+def _require_kept(recorded: Sequence[DeviationRecord], lock: Lock) -> None:
+    """The chain cannot show that its last links were removed or written again. A result that recorded them can."""
+    present = {deviation.number: deviation.sha256 for deviation in lock.deviations}
+    for deviation in recorded:
+        if present.get(deviation["number"]) != deviation["sha256"]:
+            fate = "was replaced since" if deviation["number"] in present else "is gone"
+            raise CheckFailed(
+                f"{lock.folder / deviation['name']} stood when the run began, and {fate}\n"
+                f"  Restore it and its hash file. Its SHA-256 was {deviation['sha256']}, "
+                f"and the result holds its text in lock.deviations[{deviation['number'] - 1}]."
+            )
 
 
 def library_versions(*names: str) -> dict[str, str]:
@@ -136,4 +174,7 @@ def first_difference(expected: object, found: object, *, at: str = "") -> str | 
         return None
     brief = reprlib.Repr()
     brief.maxstring = 120
-    return f"{at or 'the value'} should be {brief.repr(expected)}, not {brief.repr(found)}"
+    difference = f"{at or 'the value'} should be {brief.repr(expected)}, not {brief.repr(found)}"
+    if type(expected) is float and type(found) is int and expected == found:
+        return f"{difference}. A tool such as jq rewrites numbers so: use the file as it was sealed"
+    return difference

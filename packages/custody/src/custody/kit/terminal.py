@@ -3,15 +3,17 @@
 import contextlib
 import itertools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, NoReturn, TextIO
 
 import typer
 
 from custody.errors import BadInput, CustodyError, RunFailed
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
 
 
 def new_app(help: str) -> typer.Typer:
@@ -22,15 +24,21 @@ def new_app(help: str) -> typer.Typer:
 
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
     """Run a command line to its exit. A failure that we foresee prints its message and no traceback."""
+    words = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        _refuse_repeats(app, sys.argv[1:] if arguments is None else arguments)
+        _refuse_repeats(app, words)
         app(args=arguments, prog_name=name)
     except CustodyError as error:
-        warn(str(error), label="error")
-        sys.exit(error.exit_code)
+        _fail(words, str(error), error.exit_code)
     except (OSError, MemoryError) as error:
-        warn(str(error) or "out of memory", label="error")
-        sys.exit(RunFailed.exit_code)
+        _fail(words, str(error) or "out of memory", RunFailed.exit_code)
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # typer and rich exit with 1, which is a verdict
+            sys.exit(CLOSED_PIPE)
+        raise
+    finally:
+        with _reader_may_leave(sys.stdout):
+            sys.stdout.flush()
 
 
 def printable(text: str) -> str:
@@ -39,16 +47,19 @@ def printable(text: str) -> str:
 
 
 def say(*lines: str) -> None:
-    for line in lines:
-        typer.echo(_encodable(printable(line)))
+    with _reader_may_leave(sys.stdout):
+        for line in lines:
+            typer.echo(_encodable(printable(line)))
 
 
 def warn(message: str, *, label: str = "warning") -> None:
-    typer.echo(f"{label}: " + "\n".join(map(printable, message.split("\n"))), err=True)
+    with _reader_may_leave(sys.stderr):
+        typer.echo(f"{label}: " + "\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def print_json(value: object) -> None:
-    typer.echo(json.dumps(value, sort_keys=True, indent=2, allow_nan=False))
+    with _reader_may_leave(sys.stdout):
+        typer.echo(json.dumps(value, sort_keys=True, indent=2, allow_nan=False))
 
 
 def print_result(as_json: bool, value: object, *lines: str) -> None:
@@ -70,7 +81,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
         table.add_column(Text(printable(title)), justify="left" if index < left else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_encodable(printable(str(cell)))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    with console.capture() as drawn:
+        console.print(table)
+    with _reader_may_leave(sys.stdout):
+        typer.echo(drawn.get(), nl=False)
 
 
 @contextlib.contextmanager
@@ -87,6 +102,25 @@ def progress(description: str, total: int, *, shown: bool = True) -> Iterator[Ca
     with bars.Progress(*columns, *clocks, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(printable(description), total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+def _fail(words: Sequence[str], message: str, exit_code: int) -> NoReturn:
+    """A failed check is `verify`'s answer, so under --json it is a JSON value too."""
+    warn(message, label="error")
+    if words and words[0] == "verify" and "--json" in itertools.takewhile("--".__ne__, words):
+        print_json({"ok": False, "error": message, "exit_code": exit_code})
+    sys.exit(exit_code)
+
+
+@contextlib.contextmanager
+def _reader_may_leave(stream: TextIO) -> Iterator[None]:
+    """After `| head` has its lines, the rest goes nowhere, and the command ends its work with its own exit code."""
+    try:
+        yield
+    except BrokenPipeError:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, stream.fileno())
+        os.close(nowhere)
 
 
 def _encodable(text: str) -> str:
