@@ -90,7 +90,7 @@ def lock_notes(
     stood, late = dataclasses.replace(found, deviations=found.deviations[:count]), found.deviations[count:]
     if study is not None and not covers(stood, study):
         raise CheckFailed(
-            f"the lock {found.path} was not over this study when the run began: it nowhere gave the SHA-256 {study}"
+            f"the lock {found.path} is not over this study: when the run began, it nowhere gave the SHA-256 {study}"
         )
     require_same({**lock_record(stood, beside=beside), "path": record["path"]}, record, at="lock")
     notes = [f"{deviation.name} is late: it was written after this run began." for deviation in late]
