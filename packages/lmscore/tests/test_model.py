@@ -45,6 +45,8 @@ def test_a_random_model_keeps_to_a_schema_in_compact_form(tmp_path, execution):
         (lambda model: model.decode("one prompt"), "a list of prompts"),
         (lambda model: model.decode(["a"], max_new=0), "at least 1"),
         (lambda model: model.decode(["a"], schema={"type": "nonsense"}), "JSON Schema"),
+        (lambda model: model.decode(["a"], stop=[""]), "none of them empty"),
+        (lambda model: model.decode(["a"], spaced=True), "pass schema too"),
         (lambda model: model.score(("ab", "cd")), "pair 0: expected a prompt and a candidate"),
     ],
 )

@@ -9,6 +9,8 @@ from toys import raw_checkpoint
 from custody import RunFailed
 from lmscore.engine.calls import Meter, Pair
 from lmscore.engine.linear import PackedLinear
+from lmscore.engine.network import likelihoods
+from lmscore.engine.network import score as scored
 
 from . import twin
 from .helpers import EXECUTIONS, network, values
@@ -24,7 +26,7 @@ few_tokens = st.lists(st.integers(3, 5), min_size=1, max_size=9)  # so that pref
 )
 def test_every_option_of_the_raw_layout_scores_as_the_twin(cfg, execution):
     checkpoint = raw_checkpoint(**cfg)
-    for pair, score in zip(PAIRS, network(checkpoint).score(PAIRS, 0, execution, Meter()), strict=True):
+    for pair, score in zip(PAIRS, scored(network(checkpoint), PAIRS, 0, execution, Meter()), strict=True):
         assert values(score) == pytest.approx(twin.log_likelihoods(checkpoint, pair.prompt, pair.candidate), abs=2e-5)
         after = twin.logits(checkpoint, [*pair.prompt, *pair.candidate])[-1].log_softmax(-1)
         assert (score.eos.rank, score.eos.top_id) == (1 + (after > after[0]).sum(), after.argmax())
@@ -40,7 +42,7 @@ def test_every_option_of_the_raw_layout_scores_as_the_twin(cfg, execution):
 )
 def test_shared_equals_independent_under_any_budget_and_computes_each_prefix_once(pairs, chunk, block, rows):
     scorer, meter = network(CHECKPOINT, chunk=chunk, block=block, logits=264 * rows), Meter()
-    shared, independent = scorer.score(pairs, 0, "shared", meter), scorer.score(pairs, 0, "independent", Meter())
+    shared, independent = scored(scorer, pairs, 0, "shared", meter), scored(scorer, pairs, 0, "independent", Meter())
     for ours, theirs in zip(shared, independent, strict=True):
         assert values(ours) == pytest.approx(values(theirs), abs=1e-4)
     prefixes = [
@@ -54,10 +56,10 @@ def test_shared_equals_independent_under_any_budget_and_computes_each_prefix_onc
 
 def test_a_pair_scores_the_same_alone_among_others_and_in_reverse():
     scorer = network(CHECKPOINT)
-    alone = [scorer.score([pair], 0, "independent", Meter())[0] for pair in PAIRS]
-    assert scorer.score(PAIRS, 0, "independent", Meter()) == alone
-    assert scorer.score(PAIRS[::-1], 0, "independent", Meter()) == alone[::-1]
-    for score, expected in zip(scorer.score(PAIRS[::-1], 0, "shared", Meter()), alone[::-1], strict=True):
+    alone = [scored(scorer, [pair], 0, "independent", Meter())[0] for pair in PAIRS]
+    assert scored(scorer, PAIRS, 0, "independent", Meter()) == alone
+    assert scored(scorer, PAIRS[::-1], 0, "independent", Meter()) == alone[::-1]
+    for score, expected in zip(scored(scorer, PAIRS[::-1], 0, "shared", Meter()), alone[::-1], strict=True):
         assert values(score) == pytest.approx(values(expected), abs=1e-4)
 
 
@@ -67,7 +69,7 @@ def test_a_nan_or_infinite_logit_off_the_target_fails(poison, execution):
     checkpoint = raw_checkpoint(tie_embeddings=False)
     checkpoint["model"]["head.weight"][250:252, 0] = torch.tensor([poison, -poison])
     with pytest.raises(RunFailed, match="NaN or infinite"):
-        network(checkpoint).score(PAIRS[:1], 0, execution, Meter())
+        scored(network(checkpoint), PAIRS[:1], 0, execution, Meter())
 
 
 def test_independent_gives_the_same_bits_on_any_number_of_threads(needs):
@@ -75,5 +77,14 @@ def test_independent_gives_the_same_bits_on_any_number_of_threads(needs):
     needs(isinstance(scorer.decoder.head, PackedLinear), "an x86 CPU with oneDNN")
     for threads in (2, 1):  # ending on the one thread that the other tests use
         torch.set_num_threads(threads)
-        found.append(scorer.score(PAIRS, 0, "independent", Meter()))
+        found.append(scored(scorer, PAIRS, 0, "independent", Meter()))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS)
+def test_likelihoods_are_the_twins_and_never_feed_a_candidates_last_token(execution):
+    for pair, found in zip(PAIRS, likelihoods(network(CHECKPOINT), PAIRS, execution, Meter()), strict=True):
+        assert found == pytest.approx(twin.log_likelihoods(CHECKPOINT, pair.prompt, pair.candidate)[:-1], abs=2e-5)
+    meter, copies = Meter(), 1 if execution == "shared" else 4
+    likelihoods(network(CHECKPOINT), [Pair([5, 9, 7], [letter]) for letter in range(20, 24)], execution, meter)
+    assert (meter.calls, meter.forward_positions, meter.projected_positions) == (4, 3 * copies, copies)

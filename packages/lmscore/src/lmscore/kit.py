@@ -3,7 +3,19 @@
 # ruff: noqa: F401
 from lmscore.commands.flags import OUT
 from lmscore.commands.subcommands import add_result_commands, add_study_commands
-from lmscore.engine.calls import TOLERANCE, Device, Dtype, Engine, Execution, Meter, Pair, Sampled, StopReason, Stops
+from lmscore.engine.calls import (
+    TOLERANCE,
+    Device,
+    Dtype,
+    Ending,
+    Engine,
+    Execution,
+    Meter,
+    Pair,
+    Sampled,
+    StopReason,
+    Stops,
+)
 from lmscore.formats.provenance_v1 import Computed, Counted, Envelope, Provenance, cases_of, computed, is_partial
 from lmscore.formats.study_v1 import Study
 from lmscore.models.chat import Chat, Turn, render_prompt

@@ -6,24 +6,27 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from custody import BadInput
 from custody.kit import StrPath
-from lmscore.engine.calls import Device, Dtype, Engine, Execution, Meter, Pair, Score, StopReason
+from lmscore.engine.calls import Device, Dtype, Ending, Engine, Execution, Meter, Pair, Score
+from lmscore.models.chat import Turn
 from lmscore.models.opened import open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
-from lmscore.models.tokenizer import Prompt, Tokenizer
+from lmscore.models.tokenizer import Tokenizer
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Response:
-    """`token_ids` ends with the EOS, if there was one, and `text` does not. `margins` are in logits, one a token."""
+    """`token_ids` ends with any EOS or stop string, and `text` does not. `margins` are in logits, one a token."""
 
     text: str
     token_ids: tuple[int, ...]
     margins: tuple[float, ...]
-    stop_reason: StopReason
+    stop_reason: Ending
 
 
 class Model:
@@ -36,32 +39,75 @@ class Model:
     def device(self) -> Device:
         return self._engine.device
 
-    def score(self, pairs: Iterable[tuple[str, str]]) -> list[Score]:
+    def score(self, pairs: Iterable[tuple[str | Sequence[Turn], str]]) -> list[Score]:
         """The log-likelihood of each candidate after its prompt. Pass all pairs at once, so that they share work."""
-        prompts: dict[str, Prompt] = {}
-        tokenized = []
-        for index, pair in enumerate(pairs):
-            where = f"pair {index}"
-            if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
-                raise BadInput(f"{where}: expected a prompt and a candidate, as two strings")
-            if pair[0] not in prompts:
-                prompts[pair[0]] = self._tokenizer.prompt(pair[0], where=where)
-            prompt = prompts[pair[0]]
-            tokenized.append(Pair(prompt.token_ids, self._tokenizer.candidate(prompt, pair[1], where=where).token_ids))
-        return self._engine.score(tokenized, Meter())
+        listed = list(pairs)
+        groups: dict[str, list[int]] = {}
+        for index, pair in enumerate(listed):
+            if not (isinstance(pair, tuple | list) and len(pair) == 2 and _is_prompt(pair[0]) and _is_text(pair[1])):
+                raise BadInput(
+                    f"pair {index}: expected a prompt and a candidate, as two strings or as turns and a string"
+                )
+            groups.setdefault(repr(pair[0]), []).append(index)
+        own = list(groups.values())
+        where = [f"pair {each[0]}" for each in own]
+        prompts = _accepted(self._tokenizer.prompts([listed[each[0]][0] for each in own], where=where))
+        texts = [[listed[index][1] for index in each] for each in own]
+        found = self._tokenizer.candidates(prompts, texts, where=lambda group, at: f"pair {own[group][at]}")
+        tokenized = {
+            index: Pair(prompt.token_ids, candidate.token_ids)
+            for prompt, indexes, candidates in zip(prompts, own, found, strict=True)
+            for index, candidate in zip(indexes, _accepted(candidates), strict=True)
+        }
+        return self._engine.score([tokenized[index] for index in range(len(listed))], Meter())
 
     def decode(
-        self, prompts: Iterable[str], *, max_new: int = 32, schema: Mapping[str, object] | None = None
+        self,
+        prompts: Iterable[str | Sequence[Turn]],
+        *,
+        max_new: int = 32,
+        schema: Mapping[str, object] | None = None,
+        stop: str | Sequence[str] = (),
+        spaced: bool = False,
     ) -> list[Response]:
-        """Greedy continuations. With a JSON Schema, only tokens that keep to it, in compact form, can be chosen."""
-        texts = list(prompts)
-        if isinstance(prompts, str) or not all(isinstance(text, str) for text in texts) or max_new < 1:
-            raise BadInput("decode takes a list of prompts, and a max_new of at least 1")
-        tokens = [self._tokenizer.prompt(text, where=f"prompt {index}").token_ids for index, text in enumerate(texts)]
+        """Greedy continuations, each up to its first `stop` string.
+
+        With a JSON Schema, only tokens that keep to it can be chosen: in compact form, or `spaced` after `:` and `,`.
+        """
+        texts, stop = list(prompts), [stop] if isinstance(stop, str) else list(stop)
+        if isinstance(prompts, str) or not all(map(_is_prompt, texts)) or max_new < 1:
+            raise BadInput(
+                "decode takes a list of prompts, each a string or a list of turns, and a max_new of at least 1"
+            )
+        if spaced and schema is None:
+            raise BadInput("spaced is a form of JSON under a schema: pass schema too")
+        where = [f"prompt {index}" for index in range(len(texts))]
+        tokens = [prompt.token_ids for prompt in _accepted(self._tokenizer.prompts(texts, where=where))]
         return [
-            Response(self._tokenizer.text(each.decoded), each.token_ids, each.margins, each.stop_reason)
-            for each in self._engine.decode(tokens, max_new, schema, Meter())
+            Response(self._tokenizer.response(each, stop), each.token_ids, each.margins, each.stop_reason)
+            for each in self._engine.decode(tokens, max_new, schema, Meter(), stop=stop, spaced=spaced)
         ]
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _is_prompt(value: object) -> bool:
+    if not isinstance(value, tuple | list):
+        return _is_text(value)
+    return all(
+        isinstance(turn, dict) and _is_text(turn.get("role")) and _is_text(turn.get("content")) for turn in value
+    )
+
+
+def _accepted(found: Sequence[T | BadInput]) -> list[T]:
+    accepted = []
+    for each in found:
+        if isinstance(each, BadInput):
+            raise each
+        accepted.append(each)
+    return accepted
 
 
 def load(

@@ -8,7 +8,8 @@ from typing import Literal, Protocol
 Execution = Literal["independent", "shared"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 Device = Literal["cuda", "mps", "cpu"]
-StopReason = Literal["eos", "max_new", "context_limit"]
+StopReason = Literal["eos", "max_new", "context_limit"]  # all there are without stop strings, as the released formats
+Ending = Literal[StopReason, "stop"]
 Tokens = Sequence[int]
 
 # How far `shared` may lie from `independent`, in log-likelihood a token, in float32.
@@ -55,7 +56,7 @@ class Sampled:
 
     token_ids: tuple[int, ...]
     margins: tuple[float, ...]
-    stop_reason: StopReason
+    stop_reason: Ending
 
     @property
     def decoded(self) -> tuple[int, ...]:
@@ -111,6 +112,17 @@ class Engine(Protocol):
 
     def score(self, pairs: Sequence[Pair], meter: Meter) -> list[Score]: ...
 
+    def likelihoods(self, pairs: Sequence[Pair], meter: Meter) -> list[tuple[float, ...]]:
+        """Of each candidate's tokens, without EOS: so its last token is never fed."""
+
     def decode(
-        self, prompts: Sequence[Tokens], max_new: int, schema: Mapping[str, object] | None, meter: Meter
-    ) -> list[Sampled]: ...
+        self,
+        prompts: Sequence[Tokens],
+        max_new: int,
+        schema: Mapping[str, object] | None,
+        meter: Meter,
+        *,
+        stop: Sequence[str] = (),
+        spaced: bool = False,
+    ) -> list[Sampled]:
+        """A row ends with the token that completes a `stop` string. `spaced` JSON has a space after `:` and `,`."""

@@ -1,11 +1,11 @@
 """Greedy decoding: the choice of a token, and the independent execution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from lmscore.engine.calls import Meter, Sampled, StopReason, Stops, Tokens
+from lmscore.engine.calls import Ending, Meter, Sampled, Stops, Tokens
 from lmscore.engine.constrain import Matcher, mask_logits
 from lmscore.engine.decoder import Decoder, attention
 from lmscore.engine.logits import finite, require_usable, top_two
@@ -18,6 +18,7 @@ class Row:
     prompt: Tokens
     matcher: Matcher | None
     calls: int = 1
+    holds_stop: Callable[[Tokens], bool] | None = None  # asked after each token
     tokens: list[int] = field(default_factory=list)
     margins: list[float] = field(default_factory=list)
     sampled: Sampled | None = None
@@ -27,7 +28,7 @@ class Row:
         """Of its latest token."""
         return len(self.prompt) + len(self.tokens) - 1
 
-    def finish(self, reason: StopReason, meter: Meter) -> None:
+    def finish(self, reason: Ending, meter: Meter) -> None:
         self.sampled = Sampled(tuple(self.tokens), tuple(self.margins), reason)
         meter.answered(len(self.prompt), len(self.tokens), calls=self.calls)
 
@@ -41,7 +42,9 @@ def choose(logits: Tensor, rows: Sequence[Row], stops: Stops, meter: Meter) -> N
     for row, token, first, other in zip(rows, best.tolist(), finite(top), second.tolist(), strict=True):
         row.tokens.append(token)
         row.margins.append(first - other)
-        reason = stops.reason(len(row.prompt), len(row.tokens), token)
+        reason: Ending | None = stops.reason(len(row.prompt), len(row.tokens), token)
+        if reason != "eos" and row.holds_stop and row.holds_stop(row.tokens):
+            reason = "stop"
         meter.advance(row.calls * (stops.max_new - len(row.tokens) + 1 if reason else 1) / stops.max_new)
         if reason:
             row.finish(reason, meter)

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import torch
 
-from lmscore.engine.calls import Execution, Meter, Pair, Score, Stops
+from lmscore.engine.calls import Execution, Meter, Pair, Stops
 from lmscore.engine.greedy import Row, choose
-from lmscore.engine.score import read_score
+from lmscore.engine.score import Reading, read_logits, targets
 
 T = TypeVar("T")
 _BATCH_LOGITS = 1 << 25  # floats; a single sequence may take more
@@ -27,25 +27,16 @@ class HfNetwork:
     model: Any
     vocab_size: int
 
-    def score(self, pairs: Sequence[Pair], eos_id: int, execution: Execution, meter: Meter) -> list[Score]:
-        keys = [
-            (0 if execution == "shared" else index, Pair(tuple(pair.prompt), tuple(pair.candidate)))
-            for index, pair in enumerate(pairs)
-        ]
-        scores = {}
-        for batch in self._batches(
-            dict.fromkeys(keys), lambda key: len(key[1].prompt) + len(key[1].candidate), execution
-        ):
-            rows, keep = (
-                [[*pair.prompt, *pair.candidate] for _, pair in batch],
-                1 + max(len(pair.candidate) for _, pair in batch),
-            )
-            for key, logits in zip(batch, self.forward(rows, keep, meter).logits, strict=True):
-                scores[key] = read_score(key[1], [logits[-1 - len(key[1].candidate) :].float()], eos_id)
+    def read(self, pairs: Sequence[Pair], eos_id: int | None, execution: Execution, meter: Meter) -> list[Reading]:
+        wanted = [targets(pair, eos_id) for pair in pairs]
+        fed = [[*pair.prompt, *each[:-1]] for pair, each in zip(pairs, wanted, strict=True)]
+        readings = {}
+        for batch in self._batches(range(len(pairs)), lambda index: len(fed[index]), execution):
+            output = self.forward([fed[index] for index in batch], max(len(wanted[index]) for index in batch), meter)
+            for index, logits in zip(batch, output.logits, strict=True):
+                readings[index] = read_logits(wanted[index], [logits[-len(wanted[index]) :].float()], eos_id)
                 meter.advance(1)
-        for pair in pairs:
-            meter.answered(len(pair.prompt), len(pair.candidate))
-        return [scores[key] for key in keys]
+        return [readings[index] for index in range(len(pairs))]
 
     def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
         for batch in self._batches(rows, lambda row: len(row.prompt), execution):

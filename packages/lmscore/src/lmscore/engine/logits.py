@@ -1,6 +1,7 @@
 """What is read from float32 logits. Every path, ours or transformers', decides here."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -17,13 +18,10 @@ def require_usable(logits: Tensor) -> None:
         raise RunFailed("the model gave a NaN or infinite logit, so there is no result. Its weights may be damaged.")
 
 
-def log_probabilities(logits: Tensor) -> Tensor:
-    require_usable(logits)
-    return logits.log_softmax(-1)
-
-
 def finite(values: Tensor) -> list[float]:
+    """A NaN or +inf among a row's logits makes each of its log-probabilities NaN."""
     if not values.isfinite().all():
+        require_usable(values.nan_to_num(math.nan, math.inf, 0))
         raise RunFailed("the model gave a scored token a probability of zero, and a result holds only finite numbers")
     return values.tolist()
 
@@ -35,11 +33,15 @@ def top_two(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return best[:, 0], top, scores.scatter_(1, best, -math.inf).amax(-1)
 
 
-def eos_scores(log_probs: Tensor, eos_id: int) -> list[EosScore]:
-    """One for each row of [rows, vocab], which this overwrites."""
+def eos_columns(log_probs: Tensor, eos_id: int) -> tuple[Tensor, ...]:
+    """The fields of an `EosScore` for each row of [rows, vocab], which this overwrites. It waits for no device."""
     eos = log_probs[:, eos_id].clone()
     ranks = (log_probs > eos[:, None]).sum(-1, dtype=torch.int32) + 1
-    best, top, second = top_two(log_probs)
+    return eos, ranks, *top_two(log_probs)
+
+
+def eos_scores(columns: Sequence[Tensor]) -> list[EosScore]:
+    eos, ranks, best, top, second = columns
     return list(map(EosScore, finite(eos), ranks.tolist(), best.tolist(), finite(top), finite(second)))
 
 

@@ -8,12 +8,13 @@ from custody import CheckFailed
 from lmscore.engine import constrain
 from lmscore.engine.calls import Device, Execution, Meter, Pair, Sampled, Score, Stops, Tokens
 from lmscore.engine.device import choose_device, exact_arithmetic, preflight
-from lmscore.engine.network import DecoderNetwork, Network, decode
+from lmscore.engine.network import DecoderNetwork, Network, decode, likelihoods, score
 from lmscore.engine.walk import Budget
 from lmscore.engine.weights import load_raw, load_safetensors
 from lmscore.models.files import RAW_CHECKPOINT
 from lmscore.models.hub import CONFIG
 from lmscore.models.opened import OpenModel
+from lmscore.models.stopping import stop_finder
 from lmscore.models.tokenizer import Tokenizer
 
 
@@ -27,15 +28,27 @@ class TorchEngine:
 
     def score(self, pairs: Sequence[Pair], meter: Meter) -> list[Score]:
         with exact_arithmetic(self.device):
-            return self.network.score(pairs, self.tokenizer.eos_ids[0], self.execution, meter) if pairs else []
+            return score(self.network, pairs, self.tokenizer.eos_ids[0], self.execution, meter)
+
+    def likelihoods(self, pairs: Sequence[Pair], meter: Meter) -> list[tuple[float, ...]]:
+        with exact_arithmetic(self.device):
+            return likelihoods(self.network, pairs, self.execution, meter)
 
     def decode(
-        self, prompts: Sequence[Tokens], max_new: int, schema: Mapping[str, object] | None, meter: Meter
+        self,
+        prompts: Sequence[Tokens],
+        max_new: int,
+        schema: Mapping[str, object] | None,
+        meter: Meter,
+        *,
+        stop: Sequence[str] = (),
+        spaced: bool = False,
     ) -> list[Sampled]:
-        matcher = None if schema is None else constrain.compile_schema(schema, self._vocabulary)
+        matcher = None if schema is None else constrain.compile_schema(schema, self._vocabulary, spaced=spaced)
         stops = Stops(self.tokenizer.eos_ids, max_new, self.tokenizer.context_length)
+        holds_stop = stop_finder(self.tokenizer, stop) if stop else None
         with exact_arithmetic(self.device):
-            return decode(self.network, prompts, matcher, stops, self.execution, meter) if prompts else []
+            return decode(self.network, prompts, matcher, stops, self.execution, meter, holds_stop) if prompts else []
 
     @functools.cached_property
     def _vocabulary(self) -> constrain.Vocabulary:

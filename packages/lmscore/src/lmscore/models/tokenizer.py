@@ -1,20 +1,28 @@
-"""Text to token ids and back. Nothing is inserted, truncated, dropped or retokenized in silence."""
+"""Text to token ids and back. Nothing is inserted, truncated, dropped or retokenized in silence.
+
+`prompt` and `candidate` are the rule, and tokenize whole texts. Their plurals give the same from batches of distinct
+parts (see `seams`), and hand whatever looks amiss to the rule, which words every refusal.
+"""
 
 import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import tokenizers
 
 from custody import BadInput
 from custody.kit import decode_text
-from lmscore.engine.calls import Tokens
-from lmscore.models.chat import Chat, render_prompt
+from lmscore.engine.calls import Sampled, Tokens
+from lmscore.models import seams
+from lmscore.models.chat import Chat, Turn, render_prompt
 
+T = TypeVar("T")
 MAX_CHARACTERS = 2_000_000
+_BATCH_CHARACTERS = 1 << 20  # the library keeps some hundred bytes for each token of a batch
 
 
 @dataclass(frozen=True)
@@ -55,14 +63,20 @@ class Tokenizer:
     context_length: int
     model_vocab_size: int
 
-    @property
+    @functools.cached_property
     def eos_tokens(self) -> list[str]:
         return [str(self.vocabulary.id_to_token(token)) for token in self.eos_ids]
 
-    def prompt(self, text: str, *, where: str) -> Prompt:
+    def prompt(self, text: str | Sequence[Turn], *, where: str) -> Prompt:
+        if text == "" and self.bos_id is not None and not self.chat:
+            return Prompt("", [self.bos_id])
         if not text:
-            raise BadInput(f"{where}: the prompt is empty")
-        rendered = render_prompt(text, self.chat)
+            remedy = "" if self.chat else ". To have the BOS token alone as the context, add it (--add-bos)."
+            raise BadInput(f"{where}: the prompt is empty{remedy}")
+        try:
+            rendered = render_prompt(text, self.chat)
+        except BadInput as error:
+            raise BadInput(f"{where}: {error}") from error
         token_ids, encoding = self._encode(rendered, where)
         self._require_kept(rendered, encoding.ids, where)
         return Prompt(rendered, token_ids)
@@ -72,6 +86,10 @@ class Tokenizer:
         if not text:
             raise BadInput(f"{where}: the candidate is empty")
         whole, encoding = self._encode(prompt.text + text, where)
+        if not prompt.text and encoding.ids[:1] == prompt.token_ids:
+            raise BadInput(
+                f"{where}: the candidate begins with the BOS token, which is its context already. Remove it."
+            )
         head, rest = whole[: len(prompt.token_ids)], whole[len(prompt.token_ids) :]
         # A candidate that comes back as it was typed needs no second look at the whole prompt.
         if head != prompt.token_ids or not self.vocabulary.decoder or self._decode(rest) != text:
@@ -90,13 +108,73 @@ class Tokenizer:
             )
         if not rest:
             raise BadInput(f"{where}: the tokenizer drops the whole candidate {text[:20]!r}")
-        for token, name in zip(self.eos_ids, self.eos_tokens, strict=True):
-            if token in rest or name in text:
-                raise BadInput(f"{where}: the candidate holds the EOS token {name!r}. Remove it: EOS is scored apart.")
-        spans = map(encoding.token_to_chars, range(len(encoding) - len(rest), len(encoding) - 1))
-        ends = (span[1] - len(prompt.text) if span else 0 for span in spans)
-        cuts = [*itertools.accumulate(ends, max, initial=0), len(text)]
-        return Candidate(rest, [text[start:stop] for start, stop in itertools.pairwise(cuts)])
+        if name := self._eos_in(text, rest):
+            raise BadInput(f"{where}: the candidate holds the EOS token {name!r}. Remove it: EOS is scored apart.")
+        return Candidate(rest, _pieces(encoding, len(rest), len(prompt.text), text))
+
+    def prompts(self, texts: Sequence[str | Sequence[Turn]], *, where: Sequence[str]) -> list[Prompt | BadInput]:
+        """`prompt` of each text, or its refusal. Lines that texts have in common are tokenized once."""
+        rendered = [self._rendered(text) for text in texts]
+        parts = [(seams.lines(text) if self._lead else [text]) if text else [] for text in rendered]
+        firsts = self._kept_ids((each[0] for each in parts if each), "", 0)
+        laters = self._kept_ids((part for each in parts for part in each[1:]), seams.LEAD, self._lead)
+
+        def joined(text: str, parts: list[str]) -> Prompt | None:
+            found = [firsts[parts[0]], *map(laters.__getitem__, parts[1:])] if parts else [None]
+            token_ids: list[int] = []
+            for each in found:
+                if not each:
+                    return None
+                token_ids += each
+            if self.bos_id is not None and token_ids[0] != self.bos_id:
+                token_ids.insert(0, self.bos_id)
+            return Prompt(text, token_ids) if len(token_ids) <= self.context_length else None
+
+        return [
+            joined(whole, cut) or _attempt(functools.partial(self.prompt, text, where=place))
+            for text, whole, cut, place in zip(texts, rendered, parts, where, strict=True)
+        ]
+
+    def candidates(
+        self, prompts: Sequence[Prompt], texts: Sequence[Sequence[str]], *, where: Callable[[int, int], str]
+    ) -> list[list[Candidate | BadInput]]:
+        """`candidate` of each text after its prompt, or its refusal. `where` takes the index of each."""
+        endings = [seams.ending(prompt.text) if self._lead else prompt.text for prompt in prompts]
+        heads = self._kept_ids(endings, "", 0)
+        pairs = list(dict.fromkeys((end, text) for end, own in zip(endings, texts, strict=True) for text in own))
+        found: dict[tuple[str, str], Candidate] = {}
+        for (end, text), each in zip(pairs, self._kept(end + text for end, text in pairs), strict=True):
+            if each and (head := heads[end]) and each[0][: len(head)] == head:
+                rest = each[0][len(head) :]
+                if rest and not self._eos_in(text, rest):
+                    found[end, text] = Candidate(rest, _pieces(each[1], len(rest), len(end), text))
+
+        def one(index: int, at: int, text: str) -> Candidate | BadInput:
+            prompt, quick = prompts[index], found.get((endings[index], text))
+            if (
+                quick
+                and len(prompt.token_ids) + len(quick.token_ids) <= self.context_length
+                and len(prompt.text) + len(text) <= MAX_CHARACTERS
+            ):
+                return quick
+            return _attempt(functools.partial(self.candidate, prompt, text, where=where(index, at)))
+
+        return [[one(index, at, text) for at, text in enumerate(own)] for index, own in enumerate(texts)]
+
+    def continuations(
+        self, prompts: Sequence[Prompt], texts: Sequence[Sequence[str]], *, where: Sequence[str]
+    ) -> list[list[list[int]] | BadInput]:
+        """For each prompt, the token ids of all its candidates, or the first refusal among them."""
+        return [
+            next((each for each in own if isinstance(each, BadInput)), None)
+            or [each.token_ids for each in own if isinstance(each, Candidate)]
+            for own in self.candidates(prompts, texts, where=lambda index, at: where[index])
+        ]
+
+    def response(self, sampled: Sampled, stop: Sequence[str]) -> str:
+        """The decoded text, up to the earliest stop string."""
+        text = self.text(sampled.decoded)
+        return text[: min((text.index(each) for each in stop if each in text), default=len(text))]
 
     def text(self, token_ids: Tokens) -> str:
         """Special tokens stay visible, and an id that the tokenizer lacks shows as `<|id:N|>`."""
@@ -104,6 +182,42 @@ class Tokenizer:
         return "".join(
             self._decode(list(run)) if known else "".join(f"<|id:{token}|>" for token in run) for known, run in runs
         )
+
+    def _rendered(self, text: str | Sequence[Turn]) -> str:
+        """Empty, for a prompt that is left to `prompt`."""
+        try:
+            rendered = render_prompt(text, self.chat) if text else ""
+        except BadInput:
+            return ""
+        return rendered if len(rendered) <= MAX_CHARACTERS else ""
+
+    def _kept_ids(self, parts: Iterable[str], lead: str, lead_tokens: int) -> dict[str, list[int] | None]:
+        distinct = list(dict.fromkeys(parts))
+        found = self._kept((lead + part for part in distinct), offsets=False)
+        return {part: each[0][lead_tokens:] if each else None for part, each in zip(distinct, found, strict=True)}
+
+    def _kept(
+        self, texts: Iterable[str], *, offsets: bool = True
+    ) -> Iterator[tuple[list[int], tokenizers.Encoding] | None]:
+        """Each text encoded, on all cores; None unless the model has its tokens and they keep its characters."""
+        encode = self.vocabulary.encode_batch if offsets else self.vocabulary.encode_batch_fast
+        for batch in _batches(text if len(text) <= MAX_CHARACTERS else "" for text in texts):
+            try:
+                encodings = encode(batch, add_special_tokens=False)
+            except Exception:  # the library raises the base class, and does not say for which text
+                yield from [None] * len(batch)
+                continue
+            token_ids = [encoding.ids for encoding in encodings]
+            decoded = self.vocabulary.decode_batch(token_ids, skip_special_tokens=False)
+            for text, ids, encoding, back in zip(batch, token_ids, encodings, decoded, strict=True):
+                kept = ids and max(ids) < self.model_vocab_size and not self._lost(text, back)
+                yield (ids, encoding) if kept else None
+
+    def _eos_in(self, text: str, token_ids: Tokens) -> str | None:
+        for token, name in zip(self.eos_ids, self.eos_tokens, strict=True):
+            if token in token_ids or name in text:
+                return name
+        return None
 
     def _encode(self, text: str, where: str) -> tuple[list[int], tokenizers.Encoding]:
         if len(text) > MAX_CHARACTERS:
@@ -154,6 +268,13 @@ class Tokenizer:
         return " " if " " in text and self._drops_spaces else ""
 
     @functools.cached_property
+    def _lead(self) -> int:
+        """How many tokens `seams.LEAD` takes; 0 if this tokenizer must be given whole texts."""
+        if self._drops_spaces or not seams.has_seams(self.vocabulary):
+            return 0
+        return len(self._kept_ids([seams.LEAD], "", 0)[seams.LEAD] or ())
+
+    @functools.cached_property
     def _drops_spaces(self) -> bool:
         try:
             apart, joined = (self.vocabulary.encode(probe, add_special_tokens=False).ids for probe in ("a a", "aa"))
@@ -168,3 +289,30 @@ class Tokenizer:
         after = [rf"(?<={re.escape(token.content)})\s+" for token in added if token.rstrip]
         before = [rf"\s+(?={re.escape(token.content)})" for token in added if token.lstrip]
         return re.compile("|".join([*after, *before]) or "$^")
+
+
+def _pieces(encoding: tokenizers.Encoding, count: int, start: int, text: str) -> list[str]:
+    """`text` begins at character `start` of what was encoded, and makes its last `count` tokens."""
+    spans = map(encoding.token_to_chars, range(len(encoding) - count, len(encoding) - 1))
+    ends = (span[1] - start if span else 0 for span in spans)
+    cuts = [*itertools.accumulate(ends, max, initial=0), len(text)]
+    return [text[first:last] for first, last in itertools.pairwise(cuts)]
+
+
+def _attempt(work: Callable[[], T]) -> T | BadInput:
+    try:
+        return work()
+    except BadInput as error:
+        return BadInput(str(error))  # without its traceback, which would hold on to every refused encoding
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += len(text)
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

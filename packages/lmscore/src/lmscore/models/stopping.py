@@ -1,0 +1,33 @@
+"""Whether the text decoded so far holds a stop string, wherever tokens and characters begin and end."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from custody import BadInput
+from lmscore.engine.calls import Tokens
+from lmscore.models.tokenizer import Tokenizer
+
+_BROKEN = "\N{REPLACEMENT CHARACTER}"  # what a part of a character decodes to
+
+
+def stop_finder(tokenizer: Tokenizer, stop: Sequence[str]) -> Callable[[Tokens], bool]:
+    """The finder is asked after every token, so it looks only for a stop string that the last one completes."""
+    if isinstance(stop, str) or not all(isinstance(each, str) and each for each in stop):
+        raise BadInput("stop takes a list of strings, none of them empty")
+    reach = max(len(each.encode(errors="replace")) for each in stop) + 2  # in tokens, each of a byte or more
+    finals = {each[-1] for each in stop} | {_BROKEN}
+
+    @functools.cache
+    def may_complete(token: int) -> bool:
+        return not finals.isdisjoint(tokenizer.text([token]) + " ")  # a decoder may put a space before any token
+
+    def holds_stop(tokens: Tokens) -> bool:
+        if not may_complete(tokens[-1]):
+            return False
+        recent = tokenizer.text(tokens[-reach:])
+        if _BROKEN not in recent and not any(each in recent for each in stop):
+            return False
+        text = tokenizer.text(tokens)
+        return any(each in text for each in stop)
+
+    return holds_stop

@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import write_llama
+
+import lmscore
+from lmscore.engine.calls import Sampled
+from lmscore.models.stopping import stop_finder
+from lmscore.models.tokenizer import Tokenizer
+
+from .helpers import EXECUTIONS
+from .test_seams import made
+
+PARTS = st.sampled_from([" the", " cat", "s", " ", "\n", "Q:", "é", "猫", "😀", "<|end|>"])
+STOPS = st.lists(
+    st.sampled_from(["\nQ:", "e c", " ", "猫", "😀猫", "é\n", "ats", " cat", "<|end"]), min_size=1, max_size=2
+)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama2"])
+@given(st.lists(PARTS, min_size=1, max_size=16).map("".join), STOPS)
+def test_the_finder_stops_at_the_first_token_after_which_the_text_holds_a_stop(name, text, stop):
+    tokenizer, tokens = Tokenizer(made(name), (0,), None, None, 99, 999), made(name).encode(text).ids
+    holds_stop, starts = stop_finder(tokenizer, stop), [tokens[: at + 1] for at in range(len(tokens))]
+    expected = next((start for start in starts if any(each in tokenizer.text(start) for each in stop)), None)
+    assert next(filter(holds_stop, starts), None) == expected
+
+
+def test_a_response_ends_before_the_earliest_stop():
+    tokenizer, tokens = Tokenizer(made("gpt2"), (0,), None, None, 99, 999), made("gpt2").encode("the cat.\nQ:").ids
+    assert tokenizer.response(Sampled(tuple(tokens), (), "stop"), ["Q:", ".\n", "dog"]) == "the cat"
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS)
+def test_decoding_really_stops_at_a_string_of_several_tokens(tmp_path, execution):
+    model = lmscore.load(write_llama(tmp_path), execution=execution)
+    (free,) = model.decode(["Once"], max_new=40)
+    stop = next(free.text[at : at + 2] for at in range(3, 30) if free.text[at : at + 2].isascii())
+    (cut,) = model.decode(["Once"], max_new=40, stop=stop)
+    assert (cut.text, cut.stop_reason) == (free.text[: free.text.index(stop)], "stop")
+    assert cut.token_ids == free.token_ids[: len(cut.token_ids)] != free.token_ids
