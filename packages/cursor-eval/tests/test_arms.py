@@ -5,20 +5,20 @@ import pytest
 
 from cursor_eval.arms import ARMS, A, B, C, check_template, parse_arms, prompt_text
 from cursor_eval.protocol import OPERATION_CURSOR
-from cursor_eval.settings import Settings
+from cursor_eval.settings import CursorSettings
 from custody import BadInput
-from lmscore.formats.study_v1 import SHIPPED, parse_study, read_study_file
+from lmscore.runner.studies import parse_study, read_study_file
 
 from .helpers import GOLDS
 
 
-@pytest.fixture(params=SHIPPED)
+@pytest.fixture(params=["smollm2", "raw260k"])
 def templates(request):
-    return parse_study(read_study_file(request.param, "cursor_eval").file, Settings).protocol.templates
+    return parse_study(read_study_file(request.param, "cursor_eval").file, CursorSettings).protocol.templates
 
 
 def test_only_the_shipped_study_is_the_contract():
-    assert read_study_file("raw260k", "cursor_eval").file["sha256"] == OPERATION_CURSOR.contract_sha256
+    assert read_study_file("raw260k", "cursor_eval").file["sha256"] == OPERATION_CURSOR.contract.sha256
 
 
 @pytest.mark.parametrize(("arm", "exposed"), [(A, {"question", "index"}), (B, {"suffix"}), (C, {"suffix", "state"})])

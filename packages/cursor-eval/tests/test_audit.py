@@ -11,7 +11,7 @@ from cursor_eval.arms import A, C
 from cursor_eval.protocol import OPERATION_CURSOR
 from custody import CheckFailed
 from custody.strictjson import sha256_json
-from lmscore.runner.results import assemble, taken_apart
+from lmscore.runner.results import assemble, provenance_and_records
 
 from .helpers import Script, always_add, scripted_run
 
@@ -68,7 +68,7 @@ def result(tmp_path_factory):
 def test_a_mutation_is_named_even_with_renewed_digests(result, tmp_path, name):
     place, change, named = MUTATIONS[name]
     forged = changed(result, place, change)
-    provenance, records = taken_apart(OPERATION_CURSOR, forged)
+    provenance, records = provenance_and_records(OPERATION_CURSOR, forged)
     forged |= {"provenance_sha256": sha256_json(provenance), "records_sha256": sha256_json(records)}
     with pytest.raises(CheckFailed, match=re.escape(named)):
         cursor_eval.verify(saved(forged, tmp_path))
@@ -95,7 +95,7 @@ def test_a_call_that_the_counter_saw_and_no_record_keeps_stops_the_run(tmp_path)
 def test_a_consistent_forgery_fails_its_replay(tmp_path, field):
     sealed = cursor_eval.run(**write_raw(tmp_path), shard="0/64", out=tmp_path)
     assert cursor_eval.verify(sealed.path, replay=True).replay.calls == 6
-    provenance, records = taken_apart(OPERATION_CURSOR, sealed.result)
+    provenance, records = provenance_and_records(OPERATION_CURSOR, sealed.result)
     call = records[0]["steps"][1][A.name]
     call[field] = '{"operation":"subtract","operand":34}' if field == "response" else [263, *call["token_ids"][1:]]
     if field == "token_ids":

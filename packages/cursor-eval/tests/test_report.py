@@ -5,7 +5,7 @@ from toys import raw_checkpoint, write_raw
 import cursor_eval
 from cursor_eval.protocol import OPERATION_CURSOR
 from custody import BadInput
-from lmscore.runner.results import assemble, taken_apart
+from lmscore.runner.results import assemble, provenance_and_records
 
 from .helpers import Script, always_add, scripted_run
 
@@ -39,7 +39,7 @@ def test_the_page_sets_checkpoints_beside_the_best_constant_and_filters_transcri
 
 def test_strict_and_constrained_counts_are_never_mixed(tmp_path):
     strict = scripted(tmp_path, 1, always_add())
-    provenance, records = taken_apart(OPERATION_CURSOR, strict.result)
+    provenance, records = provenance_and_records(OPERATION_CURSOR, strict.result)
     study = {**provenance["study"], "protocol": {**provenance["study"]["protocol"], "decode": "constrained"}}
     constrained = saved(assemble(OPERATION_CURSOR, {**provenance, "study": study}, records), tmp_path)
     with pytest.raises(BadInput, match=r"another study.*decode"):

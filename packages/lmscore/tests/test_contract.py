@@ -10,11 +10,12 @@ from toys import flags
 
 import lmscore
 from custody import BadInput, CheckFailed, RunFailed, sha256_file
+from lmscore.engine.calls import Pair
 from lmscore.likelihood import contract
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.running import run
 
-from .helpers import EXECUTIONS, never_loads
+from .helpers import EXECUTIONS, ToyScorer, never_loads
 
 SHIPPED = Path(lmscore.__file__).parent / "studies" / "raw260k.toml"
 SOURCE = "raw260k_updater_subskill_probe_20260715_mps.json"
@@ -33,10 +34,9 @@ SECTION_8 = {
     "forward_token_positions": 1598,
     **dict.fromkeys(["checkpoint_hash_passes", "model_loads", "tokenizer_hash_passes", "tokenizer_loads"], 1),
     "accelerator_preflight_allocations": 1,
-    **dict.fromkeys(["generated_tokens", "sampled_tokens", "training_tokens", "retries", "repairs"], 0),
-    **dict.fromkeys(["candidate_searches", "threshold_searches", "verifier_feedback_calls"], 0),
-    "external_generation_calls": 0,
 }
+NEVER = {"generated_tokens", "sampled_tokens", "training_tokens", "retries", "repairs", "candidate_searches"}
+NEVER |= {"threshold_searches", "verifier_feedback_calls", "external_generation_calls"}
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def assert_matches(found, expected, tokens=1):
 
 
 def test_only_the_shipped_study_is_the_contract():
-    assert sha256_file(SHIPPED) == LIKELIHOOD.contract_sha256
+    assert sha256_file(SHIPPED) == LIKELIHOOD.contract.sha256
 
 
 def test_plan_computes_the_contracts_digests_and_counts_without_a_checkpoint(cli, files):
@@ -88,7 +88,7 @@ def test_plan_computes_the_contracts_digests_and_counts_without_a_checkpoint(cli
     )
     plan = outcome.json
     assert (plan["candidate_manifest_sha256"], plan["tokenized_candidate_manifest_sha256"]) == (MANIFEST, TOKENIZED)
-    assert plan["resource_ledger"].items() <= SECTION_8.items()
+    assert {name: count for name, count in plan["resource_ledger"].items() if count}.items() <= SECTION_8.items()
     assert plan["resource_ledger"]["forward_token_positions"] == 1598
     assert plan["checkpoint_checked"] is False
     assert "the checkpoint was not checked" in outcome.err
@@ -119,10 +119,38 @@ def test_a_run_counts_every_row_of_the_ledger_and_really_hashes_and_loads_once(s
         monkeypatch.setattr(owner, name, lambda *a, name=name, real=real, **k: seen.append(name) or real(*a, **k))
     result = lmscore.run(**stand_in()).result
     computed = {"forward_calls": 30, "forward_token_positions": 1598, "projected_positions": 548}
-    assert result["resource_ledger"] == {**SECTION_8, "computed": computed}
+    assert {name: count for name, count in result["resource_ledger"].items() if count} == {
+        **SECTION_8,
+        "computed": computed,
+    }
     assert seen == ["sha256_stream", "sha256_bytes", "load"]
     assert (result["schema"], result["standing"]) == ("candidate_likelihood_v1", "pinned")
     assert files["out"].stat().st_mode & 0o777 == 0o444
+
+
+def test_the_ledgers_zeros_are_true_since_the_model_sees_each_frozen_candidate_once_and_nothing_else(stand_in):
+    seen = []
+    scorer = ToyScorer(lambda index, pair: seen.append(pair) or (-1.0, -1.0, -2.0))
+    assert not hasattr(scorer, "decode")  # so nothing can be generated or sampled
+    result = run(LIKELIHOOD, stand_in(), load=scorer.load).result
+    frozen = [
+        Pair(row["prompt_token_ids"], each["candidate_token_ids"])
+        for row in result["rows"]
+        for each in row["candidates"]
+    ]
+    assert (seen, result["bindings"]["tokenized_candidate_manifest_sha256"]) == (frozen, TOKENIZED)
+    assert {name for name, count in result["resource_ledger"].items() if count == 0} >= NEVER
+
+
+def test_a_retry_cannot_be_sealed_as_none(stand_in, files):
+    class Retrying(ToyScorer):
+        def score(self, pairs, meter):
+            super().score(pairs[:1], meter)
+            return super().score(pairs, meter)
+
+    with pytest.raises(CheckFailed, match=r"counted\.calls should be 30, not 31"):
+        run(LIKELIHOOD, stand_in(), load=Retrying(lambda index, pair: (-1.0, -1.0, -2.0)).load)
+    assert not files["out"].exists()
 
 
 def test_each_freeze_step_stops_the_run_before_any_later_one(stand_in, files, tmp_path):

@@ -13,7 +13,7 @@ import lmscore
 from custody import BadInput, CheckFailed, RunFailed
 from custody.kit.result import lock_record
 from lmscore.likelihood.protocol import LIKELIHOOD
-from lmscore.runner.results import assemble, taken_apart
+from lmscore.runner.results import assemble, provenance_and_records
 from lmscore.runner.running import load_with_torch, run
 
 from .helpers import CASES, EXECUTIONS, never_loads, write_cases
@@ -199,7 +199,7 @@ def test_a_lock_in_another_folder_is_named_or_found_in_the_working_one(study, tm
 
 
 def test_a_lock_pasted_into_a_result_does_not_verify(study, tmp_path):
-    provenance, records = taken_apart(LIKELIHOOD, lmscore.run(study=study, out=tmp_path / "r.json").result)
+    provenance, records = provenance_and_records(LIKELIHOOD, lmscore.run(study=study, out=tmp_path / "r.json").result)
     (tmp_path / "PREREG.md").write_text("Another plan.")
     pasted = {
         **provenance,

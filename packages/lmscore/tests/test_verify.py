@@ -5,7 +5,7 @@ from toys import raw_checkpoint, write_raw
 import lmscore
 from custody import BadInput, CheckFailed
 from lmscore.likelihood.protocol import LIKELIHOOD
-from lmscore.runner.results import assemble, taken_apart
+from lmscore.runner.results import assemble, provenance_and_records
 
 from .helpers import write_cases
 
@@ -32,7 +32,7 @@ def test_the_first_field_that_differs_is_named(cli, sealed, tmp_path):
 
 
 def test_a_consistent_forgery_passes_alone_and_fails_its_digest_and_its_replay(sealed, tmp_path):
-    provenance, records = taken_apart(LIKELIHOOD, sealed.result)
+    provenance, records = provenance_and_records(LIKELIHOOD, sealed.result)
     records[1]["candidates"][0]["candidate_token_log_likelihoods"][2] -= 0.01
     path = saved(assemble(LIKELIHOOD, provenance, records), tmp_path)
     assert lmscore.verify(path).result["rows"] != sealed.result["rows"]

@@ -6,43 +6,42 @@ from typing import Any, Unpack
 
 from cursor_eval import board
 from cursor_eval.protocol import OPERATION_CURSOR
-from cursor_eval.settings import Options
+from cursor_eval.settings import CursorOptions
 from cursor_eval.views.display import page_context
 from custody import seal_bytes
 from custody.kit import StrPath, file_json, sha256_bytes
 from custody.kit.result import fresh_name
-from lmscore import Frozen, Sealed, Verified
-from lmscore.kit import VerifyOptions, new_file, pages, planning, replay, running, shards
+from lmscore import Frozen, Sealed, Verified, kit
 
 
-def run(**options: Unpack[Options]) -> Sealed:
+def run(**options: Unpack[CursorOptions]) -> Sealed:
     """Make a study's calls, and seal the result."""
-    return running.run(OPERATION_CURSOR, options)
+    return kit.run(OPERATION_CURSOR, options)
 
 
-def plan(**options: Unpack[Options]) -> dict[str, Any]:
+def plan(**options: Unpack[CursorOptions]) -> dict[str, Any]:
     """All that comes before the model loads, as a dry run."""
-    return planning.plan(OPERATION_CURSOR, options)
+    return kit.plan(OPERATION_CURSOR, options)
 
 
-def freeze(**options: Unpack[Options]) -> Frozen:
+def freeze(**options: Unpack[CursorOptions]) -> Frozen:
     """Write the options of a run as a study file, with its pins and the code's digest."""
-    return planning.freeze(OPERATION_CURSOR, options)
+    return kit.freeze(OPERATION_CURSOR, options)
 
 
-def verify(result: StrPath, **options: Unpack[VerifyOptions]) -> Verified:
+def verify(result: StrPath, **options: Unpack[kit.VerifyOptions]) -> Verified:
     """Derive every derived field again. Raises `custody.CheckFailed`, naming the first that differs."""
-    return replay.verify(OPERATION_CURSOR, result, options)
+    return kit.verify(OPERATION_CURSOR, result, options)
 
 
 def merge(paths: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Sealed:
     """Join the shards of one run, named as files or by their folder."""
-    return shards.merge(OPERATION_CURSOR, paths, out=out, lock=lock)
+    return kit.merge(OPERATION_CURSOR, paths, out=out, lock=lock)
 
 
 def report(results: StrPath | Sequence[StrPath], *, out: StrPath | None = None, lock: StrPath | None = None) -> Path:
     """Write one self-contained page of results that verify."""
-    return pages.report(OPERATION_CURSOR, results, page_context, out=out, lock=lock)
+    return kit.report(OPERATION_CURSOR, results, page_context, out=out, lock=lock)
 
 
 def write_board(*, out: StrPath | None = None) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def write_board(*, out: StrPath | None = None) -> dict[str, Any]:
     generated = board.generate()
     data, subset = file_json(generated), board.subset(generated["rows"])
     board.require_source(sha256_bytes(data))
-    path = new_file(fresh_name("board", ".json") if out is None else out)
+    path = kit.new_file(fresh_name("board", ".json") if out is None else out)
     return {
         "path": str(path),
         "sha256": seal_bytes(path, data),

@@ -4,13 +4,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from cursor_eval.board import OPERATIONS, Transition
+from cursor_eval.formats.cursor_v1 import ArmName
 from custody import BadInput
-
-ArmName = Literal["source_step_selector", "residual_suffix_selector", "residual_suffix_state_update"]
-MAX_NEW = 32
 
 _FIELD = re.compile(r"\{\s*([A-Za-z_][^{}\"\s]*)\s*\}")
 # The bounds keep a number from using up the token cap. They lie far beyond any value on the board, and so hint at none.

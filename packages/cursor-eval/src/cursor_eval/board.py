@@ -4,8 +4,9 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, get_args
 
+from cursor_eval.formats.cursor_v1 import BoardCase, Operation, Schedule
 from custody import CheckFailed
 from custody.kit import sha256_json
 from custody.kit.result import first_difference
@@ -15,9 +16,7 @@ SOURCE_SHA256 = "19a84165f15b19911fc8ef229022e47753833d703d77d1e8cc25db9dfc99347
 ROWS_SHA256 = "4afc6c4b0c271ea2f723078ab183e8d1ac1851fd1728898384ef52275887b0e4"
 SUBSET_SHA256 = "c48ad18103b7971e7cd3c29be172ed40baccaa10d5d255011a22d3c023dc17e6"
 
-Operation = Literal["add", "subtract", "multiply", "remainder"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
-Schedule = Sequence[tuple[Operation, int]]
 
 _QUESTIONS = {
     "multiply_subtract": "Compute {} times {}, then subtract {}.",
@@ -32,16 +31,6 @@ _STRATA = {
     "sequential_state": ("multiplier_2_5", "multiplier_6_7"),
     "modular_update": ("modulus_3_14", "modulus_15_25"),
 }
-
-
-class Case(TypedDict):
-    id: str
-    family: str
-    question: str
-    initial_state: int
-    schedule: Schedule
-    answer: int
-    stratum: str
 
 
 @dataclass(frozen=True)
@@ -81,7 +70,7 @@ def require_source(sha256: str) -> None:
     _require_digest("file", sha256, SOURCE_SHA256)
 
 
-def subset(rows: Sequence[Case]) -> list[Case]:
+def subset(rows: Sequence[BoardCase]) -> list[BoardCase]:
     """Rows 000 to 015 of each family: by position, with no branch that depends on a model."""
     _require_digest("row list", sha256_json(rows), ROWS_SHA256)
     for row in rows:
@@ -93,7 +82,7 @@ def subset(rows: Sequence[Case]) -> list[Case]:
     return chosen
 
 
-def require_reconstructed(case: Case) -> None:
+def require_reconstructed(case: BoardCase) -> None:
     """The schedule is never trusted: it must be the one that the question states, and must give the answer."""
     state, schedule = reconstruct(case["question"])
     rebuilt = {"initial_state": state, "schedule": schedule, "answer": _states(state, schedule)[-1]}
@@ -119,7 +108,7 @@ def reconstruct(question: str) -> tuple[int, Schedule]:
     raise CheckFailed(f"no schedule can be rebuilt from the question {question!r}")
 
 
-def transitions(case: Case) -> list[Transition]:
+def transitions(case: BoardCase) -> list[Transition]:
     question = case["question"]
     state, schedule = reconstruct(question)
     states = _states(state, schedule)
@@ -142,7 +131,7 @@ def _states(state: int, schedule: Schedule) -> list[int]:
     return states
 
 
-def _drawn(draws: random.Random, family: str, number: int) -> Case:
+def _drawn(draws: random.Random, family: str, number: int) -> BoardCase:
     draw, late = draws.randint, number >= PER_FAMILY // 2
     schedule: Schedule
     if family == "multiply_subtract":
@@ -160,7 +149,7 @@ def _drawn(draws: random.Random, family: str, number: int) -> Case:
     else:
         a, p, m = draw(10, 99), draw(10, 99), draw(15, 25) if late else draw(3, 14)
         stated, state, schedule = [a, p, m], a, [("add", p), ("remainder", m)]
-    return Case(
+    return BoardCase(
         id=f"{family}_{number:03}",
         family=family,
         question=_QUESTIONS[family].format(*stated),

@@ -9,8 +9,8 @@ from cursor_eval.formats.cursor_v1 import Decode
 from cursor_eval.protocol import OPERATION_CURSOR
 from cursor_eval.views.display import show
 from custody.kit.options import flag, with_flags
-from custody.kit.terminal import JsonFlag, new_app, print_json, run_app, say
-from lmscore.kit import OUT, add_result_commands, add_study_commands
+from custody.kit.terminal import JsonFlag, new_app, print_result, run_app
+from lmscore.kit import add_commands
 
 _FLAGS = {
     "arms": flag(str, "a: source and step; b: suffix; c: suffix and state. [default: all]", metavar="all|a,b,c"),
@@ -18,20 +18,16 @@ _FLAGS = {
 }
 
 
-@with_flags(OUT)
+@with_flags({"out": flag(str, "A new file. [default: a fresh name under artifacts/]", metavar="FILE")})
 def board(*, json: JsonFlag = False, **options: Any) -> None:
     """Generate the seeded board, hold it to its hashes, and seal it."""
     written = cursor_eval.write_board(**options)
-    if json:
-        print_json(written)
-    else:
-        say(*(f"{name:<24}{value}" for name, value in written.items()))
+    print_result(json, written, *(f"{name:<24}{value}" for name, value in written.items()))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     app = new_app("The operation-cursor diagnostic. Without a subcommand, this is `run`: see `cursor-eval run --help`.")
-    add_study_commands(app, OPERATION_CURSOR, _FLAGS, show)
-    add_result_commands(app, OPERATION_CURSOR, cursor_eval.report)
+    add_commands(app, OPERATION_CURSOR, _FLAGS, show, cursor_eval.report)
     app.command()(board)
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Not a typer callback, which would let `--study X freeze` freeze the wrong study.

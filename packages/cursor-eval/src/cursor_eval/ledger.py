@@ -4,14 +4,13 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cursor_eval.arms import MAX_NEW
-from cursor_eval.formats.cursor_v1 import Ledger, Usage
-from cursor_eval.summary import Step
+from cursor_eval.formats.cursor_v1 import MAX_NEW, Ledger, Usage
+from cursor_eval.summary import ScoredStep
 from custody.kit.result import require_same
-from lmscore.kit import Counted, computed
+from lmscore.kit import provenance_v1
 
 
-def ledger(steps: Sequence[Step], counted: Counted) -> Ledger:
+def ledger(steps: Sequence[ScoredStep], counted: provenance_v1.Counted) -> Ledger:
     usage = _usage([call for step in steps for call in step.calls.values()])
     recorded = {
         "calls": usage["model_calls"],
@@ -30,7 +29,7 @@ def ledger(steps: Sequence[Step], counted: Counted) -> Ledger:
         search_calls=0,
         verifier_calls=0,
         calls_omitted_after_parse_failure=0,
-        computed=computed(counted),
+        computed=provenance_v1.computed(counted),
     )
 
 

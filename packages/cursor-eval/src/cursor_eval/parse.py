@@ -1,9 +1,10 @@
 """The strict parser, and the score of one call. There is no extraction, salvage, second parse or repair."""
 
-from typing import NotRequired, TypedDict, cast
+from typing import cast
 
 from cursor_eval.arms import Arm
 from cursor_eval.board import OPERATIONS, Transition
+from cursor_eval.formats.cursor_v1 import CallScore, CursorAnswer
 from custody.kit import InvalidJson, decode
 
 PARSE_ERRORS = (
@@ -21,26 +22,7 @@ PARSE_ERRORS = (
 _JSON_WHITESPACE = " \t\n\r"
 
 
-class Answer(TypedDict):
-    operation: str
-    operand: int
-    next_state: NotRequired[int]
-
-
-class Scored(TypedDict):
-    """Only arm C has the last two."""
-
-    parse_success: bool
-    parse_error: str | None
-    parsed: Answer | None
-    operation_correct: bool
-    operand_correct: bool
-    selection_correct: bool
-    next_state_correct: NotRequired[bool]
-    joint_correct: NotRequired[bool]
-
-
-def parse(response: str, arm: Arm) -> Answer | str:
+def parse(response: str, arm: Arm) -> CursorAnswer | str:
     """The whole response as one answer, or the first parse error that applies."""
     if not response.strip(_JSON_WHITESPACE):
         return "empty_response"
@@ -59,16 +41,16 @@ def parse(response: str, arm: Arm) -> Answer | str:
     for key in arm.keys[1:]:
         if type(value[key]) is not int:  # a boolean is no integer
             return f"{key}_not_integer"
-    return cast(Answer, value)
+    return cast(CursorAnswer, value)
 
 
-def score(response: str, arm: Arm, gold: Transition) -> Scored:
+def score(response: str, arm: Arm, gold: Transition) -> CallScore:
     """A parse failure scores every semantic field false."""
     outcome = parse(response, arm)
     answer, error = (None, outcome) if isinstance(outcome, str) else (outcome, None)
     operation = answer is not None and answer["operation"] == gold.operation
     operand = answer is not None and answer["operand"] == gold.operand
-    scored = Scored(
+    scored = CallScore(
         parse_success=answer is not None,
         parse_error=error,
         parsed=answer,

@@ -4,49 +4,36 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cursor_eval import audit, board, evaluate
-from cursor_eval.arms import MAX_NEW, parse_arms
-from cursor_eval.board import Case
+from cursor_eval.arms import parse_arms
 from cursor_eval.evaluate import Job
-from cursor_eval.formats.cursor_v1 import CaseRecord, Derived
+from cursor_eval.formats.cursor_v1 import MAX_NEW, BoardCase, DerivedCounts, Transcript
 from cursor_eval.ledger import ledger
-from cursor_eval.settings import Options, Settings
-from cursor_eval.summary import Step, best_constants, summarize
+from cursor_eval.settings import CursorOptions, CursorSettings
+from cursor_eval.summary import ScoredStep, best_constants, summarize
 from custody import strict_json
 from custody.kit import MIB, file_json, sha256_bytes
 from custody.kit.result import require_same
 from lmscore import Replay
-from lmscore.kit import (
-    Engine,
-    Inputs,
-    Meter,
-    ModelRecord,
-    Protocol,
-    Provenance,
-    Tokenizer,
-    cases_of,
-    changed,
-    is_partial,
-)
+from lmscore.kit import Contract, Inputs, LoadedModel, StudyProtocol, Tokenizer, changed, provenance_v1
 
+_CONTRACT_SHA256 = "b331786e50d3ad8fb7e82cc3cdd771f198920869f3786684e0a48c1c4b83db4e"  # studies/raw260k.toml
 _BOARD = {"source_sha256": board.SOURCE_SHA256, "rows_sha256": board.ROWS_SHA256, "subset_sha256": board.SUBSET_SHA256}
 
 
-class OperationCursor(Protocol[Settings]):
+class OperationCursor(StudyProtocol[CursorSettings, BoardCase, Job, Transcript]):
     package = "cursor_eval"
-    settings = Settings
-    options = Options
+    settings = CursorSettings
+    options = CursorOptions
     input_paths = ("source",)
-    record = CaseRecord
+    record = Transcript
     cases_pin = "subset_sha256"
-    hashes_again = True
-    contract_sha256 = "b331786e50d3ad8fb7e82cc3cdd771f198920869f3786684e0a48c1c4b83db4e"
-    contract_schema = "raw260k_operation_cursor_v1"
+    contract = Contract("raw260k", _CONTRACT_SHA256, "raw260k_operation_cursor_v1")
 
-    def adjusted(self, settings: Settings, options: Mapping[str, Any]) -> Settings:
+    def adjusted(self, settings: CursorSettings, options: Mapping[str, Any]) -> CursorSettings:
         arms = parse_arms(options["arms"]) if "arms" in options else None
         return changed(settings, arms=arms, decode=options.get("decode"))
 
-    def read_cases(self, settings: Settings, inputs: Inputs) -> list[Case]:
+    def read_cases(self, settings: CursorSettings, inputs: Inputs) -> list[BoardCase]:
         """The board is seeded, so it is generated where no file is given. Either way it is held to its hashes."""
         if "source" in inputs.paths:
             data = inputs.read("source", limit=16 * MIB, sha256=board.SOURCE_SHA256)
@@ -60,11 +47,8 @@ class OperationCursor(Protocol[Settings]):
             inputs.bind(name, digest)
         return cases
 
-    def tokenize(self, settings: Settings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+    def tokenize(self, settings: CursorSettings, cases: Sequence[BoardCase], tokenizer: Tokenizer) -> list[Job]:
         return [evaluate.tokenize(settings, case, tokenizer) for case in cases]
-
-    def bind_tokens(self, settings: Settings, jobs: Sequence[Job], model: ModelRecord, inputs: Inputs) -> None:
-        """The templates and the tokenizer's hash already fix every token."""
 
     def calls(self, jobs: Sequence[Job]) -> int:
         return sum(map(len, jobs))
@@ -77,24 +61,26 @@ class OperationCursor(Protocol[Settings]):
             "sampled_token_cap": MAX_NEW * self.calls(jobs),
         }
 
-    def execute(self, jobs: Sequence[Job], tokenizer: Tokenizer, engine: Engine, meter: Meter) -> list[CaseRecord]:
-        return evaluate.case_records(evaluate.sample(jobs, engine, meter), tokenizer)
+    def execute(self, jobs: Sequence[Job], model: LoadedModel) -> list[Transcript]:
+        return evaluate.case_records(evaluate.sample(jobs, model), model)
 
-    def derive(self, settings: Settings, provenance: Provenance, records: Sequence[CaseRecord]) -> Derived:
-        subset, partial = board.subset(board.generate()["rows"]), is_partial(provenance)
+    def derive(
+        self, settings: CursorSettings, provenance: provenance_v1.Provenance, records: Sequence[Transcript]
+    ) -> DerivedCounts:
+        subset, partial = board.subset(board.generate()["rows"]), provenance_v1.is_partial(provenance)
         require_same({**_BOARD, "case_count": len(subset)}, provenance["inputs"], at="inputs")
-        cases = subset[cases_of(provenance["shard"], len(subset))]
+        cases = subset[provenance_v1.cases_of(provenance["shard"], len(subset))]
         rows = [
             audit.audited_row(case, record, settings, provenance["model"], at=f"rows[{index}]")
             for index, (case, record) in enumerate(zip(cases, records, strict=True))
         ]
         steps = [
-            Step(row["id"], row["family"], gold, {arm: step[arm] for arm in settings.arms})
+            ScoredStep(row["id"], row["family"], gold, {arm: step[arm] for arm in settings.arms})
             for row in rows
             for gold, step in zip(board.transitions(row), row["steps"], strict=True)
         ]
         schemas: dict[str, dict[str, object]] = {arm.name: arm.json_schema for arm in settings.running}
-        return Derived(
+        return DerivedCounts(
             rows=rows,
             summary=None if partial else summarize(steps),
             resource_ledger=ledger(steps, provenance["counted"]),
@@ -104,20 +90,12 @@ class OperationCursor(Protocol[Settings]):
             claim_status="descriptive_counts_only",
         )
 
-    def recorded_cases(self, records: Sequence[CaseRecord]) -> list[Case]:
+    def recorded_cases(self, records: Sequence[Transcript]) -> list[BoardCase]:
         cases = {case["id"]: case for case in board.generate()["rows"]}
         return [cases[record["id"]] for record in records]
 
-    def replay(
-        self,
-        stored: Sequence[CaseRecord],
-        jobs: Sequence[Job],
-        tokenizer: Tokenizer,
-        engine: Engine,
-        meter: Meter,
-        tolerance: float,
-    ) -> Replay:
-        return audit.compare(stored, evaluate.sample(jobs, engine, meter), tokenizer, tolerance)
+    def replay(self, stored: Sequence[Transcript], jobs: Sequence[Job], model: LoadedModel) -> Replay:
+        return audit.compare(stored, evaluate.sample(jobs, model), model)
 
 
 OPERATION_CURSOR = OperationCursor()

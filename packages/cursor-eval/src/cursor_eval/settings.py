@@ -2,26 +2,18 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
-from cursor_eval.arms import ARMS, Arm, ArmName, check_template
-from cursor_eval.formats.cursor_v1 import Decode
+from cursor_eval.arms import ARMS, Arm, check_template
+from cursor_eval.formats.cursor_v1 import CursorTable, Decode
 from custody import BadInput
 from lmscore.kit import ModelOptions
 
 
-class Options(ModelOptions, total=False):
+class CursorOptions(ModelOptions, total=False):
     arms: str | Sequence[str] | None
     decode: Decode | None
 
 
-class Settings(
-    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="name", tag="operation_cursor"
-):
-    arms: tuple[ArmName, ...] = tuple(ARMS)
-    decode: Decode = "strict"
-    templates: dict[ArmName, str]
-
+class CursorSettings(CursorTable, frozen=True, kw_only=True, tag="operation_cursor"):
     def __post_init__(self) -> None:
         if not self.arms or list(self.arms) != [name for name in ARMS if name in self.arms]:
             raise BadInput(f"the study's arms must be one or more of these, in this order: {', '.join(ARMS)}")

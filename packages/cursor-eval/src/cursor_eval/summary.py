@@ -3,10 +3,11 @@
 import collections
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 from cursor_eval.arms import A, B, C
 from cursor_eval.board import Transition
+from cursor_eval.formats.cursor_v1 import Baseline, CursorSummary, GroupCounts, PairedCounts, Rate
 
 METRICS = ("operation_correct", "operand_correct", "selection_correct", "next_state_correct", "joint_correct")
 PAIRS = {
@@ -17,44 +18,8 @@ PAIRS = {
 _GIVEN_SELECTION = "next_state_correct_given_selection_correct"
 
 
-class Rate(TypedDict):
-    numerator: int
-    denominator: int
-
-
-class Cells(TypedDict):
-    left_metric: str
-    right_metric: str
-    both_correct: int
-    left_only_correct: int
-    right_only_correct: int
-    neither_correct: int
-    total: int
-
-
-class Group(TypedDict):
-    """Pairs and conditionals cover the arms that ran."""
-
-    case_count: NotRequired[int]
-    transition_count: int
-    model_calls: int
-    by_arm: dict[str, dict[str, Any]]
-    paired_comparisons: dict[str, Cells]
-    state_update_conditionals: dict[str, Rate] | None
-
-
-class Summary(Group):
-    by_family: dict[str, Group]
-    by_step_index: dict[str, Group]
-    by_operation: dict[str, Group]
-
-
-class Baseline(Rate):
-    answer: dict[str, str | int]
-
-
 @dataclass(frozen=True)
-class Step:
+class ScoredStep:
     """One transition, with the scored call of each arm that ran."""
 
     case_id: str
@@ -63,11 +28,13 @@ class Step:
     calls: Mapping[str, Mapping[str, Any]]
 
 
-def summarize(steps: Sequence[Step]) -> Summary:
-    def groups(key: Callable[[Step], str], count: Callable[[Sequence[Step]], Group]) -> dict[str, Group]:
+def summarize(steps: Sequence[ScoredStep]) -> CursorSummary:
+    def groups(
+        key: Callable[[ScoredStep], str], count: Callable[[Sequence[ScoredStep]], GroupCounts]
+    ) -> dict[str, GroupCounts]:
         return {name: count([step for step in steps if key(step) == name]) for name in dict.fromkeys(map(key, steps))}
 
-    return Summary(
+    return CursorSummary(
         **_group_of_cases(steps),
         by_family=groups(lambda step: step.family, _group_of_cases),
         by_step_index=groups(lambda step: str(step.gold.index), _group),
@@ -89,14 +56,14 @@ def best_constants(transitions: Sequence[Transition]) -> dict[str, Baseline]:
     return baselines
 
 
-def _group_of_cases(steps: Sequence[Step]) -> Group:
+def _group_of_cases(steps: Sequence[ScoredStep]) -> GroupCounts:
     return {**_group(steps), "case_count": len({step.case_id for step in steps})}
 
 
-def _group(steps: Sequence[Step]) -> Group:
+def _group(steps: Sequence[ScoredStep]) -> GroupCounts:
     by_arm = {arm: _arm_counts([step.calls[arm] for step in steps]) for arm in steps[0].calls}
     conditionals = ("selection_correct", "next_state_correct", "joint_correct", _GIVEN_SELECTION)
-    return Group(
+    return GroupCounts(
         transition_count=len(steps),
         model_calls=sum(len(step.calls) for step in steps),
         by_arm=by_arm,
@@ -122,9 +89,9 @@ def _arm_counts(calls: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return counts
 
 
-def _cells(steps: Sequence[Step], left: str, left_metric: str, right: str, right_metric: str) -> Cells:
+def _cells(steps: Sequence[ScoredStep], left: str, left_metric: str, right: str, right_metric: str) -> PairedCounts:
     cells = collections.Counter((step.calls[left][left_metric], step.calls[right][right_metric]) for step in steps)
-    return Cells(
+    return PairedCounts(
         left_metric=f"{left}.{left_metric}",
         right_metric=f"{right}.{right_metric}",
         both_correct=cells[True, True],

@@ -2,11 +2,10 @@
 
 from lmscore.api import freeze, merge, plan, report, run, verify
 from lmscore.engine.calls import Score
-from lmscore.formats.provenance_v1 import Sealed
 from lmscore.model import Model, Response, load
 from lmscore.runner.planning import Frozen
 from lmscore.runner.protocol import Replay
-from lmscore.runner.results import Verified
+from lmscore.runner.results import Sealed, Verified
 
 __all__ = [
     "Frozen",

@@ -5,27 +5,26 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from custody.kit import StrPath
-from lmscore.formats.provenance_v1 import Sealed
-from lmscore.likelihood.protocol import LIKELIHOOD, Options
+from lmscore.likelihood.protocol import LIKELIHOOD, LikelihoodOptions
 from lmscore.runner import planning, replay, running, shards
 from lmscore.runner.planning import Frozen
 from lmscore.runner.replay import VerifyOptions
-from lmscore.runner.results import Verified
+from lmscore.runner.results import Sealed, Verified
 from lmscore.views import pages
 from lmscore.views.likelihood import page_context
 
 
-def run(**options: Unpack[Options]) -> Sealed:
+def run(**options: Unpack[LikelihoodOptions]) -> Sealed:
     """Score a study's candidates, and seal the result."""
     return running.run(LIKELIHOOD, options)
 
 
-def plan(**options: Unpack[Options]) -> dict[str, Any]:
+def plan(**options: Unpack[LikelihoodOptions]) -> dict[str, Any]:
     """All that comes before the model loads, as a dry run: the manifests' digests and the planned ledger."""
     return planning.plan(LIKELIHOOD, options)
 
 
-def freeze(**options: Unpack[Options]) -> Frozen:
+def freeze(**options: Unpack[LikelihoodOptions]) -> Frozen:
     """Write the options of a run as a study file, with its pins and the code's digest."""
     return planning.freeze(LIKELIHOOD, options)
 

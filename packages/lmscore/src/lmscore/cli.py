@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import lmscore
 from custody.kit.options import flag
 from custody.kit.terminal import new_app, run_app
-from lmscore.commands.subcommands import add_result_commands, add_study_commands
+from lmscore.commands.subcommands import add_commands
 from lmscore.formats.likelihood_v1 import Metric
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.views.likelihood import show
@@ -19,6 +19,5 @@ _FLAGS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     app = new_app("Teacher-forced likelihoods of fixed candidates, as a sealed result that anyone can check.")
-    add_study_commands(app, LIKELIHOOD, _FLAGS, show)
-    add_result_commands(app, LIKELIHOOD, lmscore.report)
+    add_commands(app, LIKELIHOOD, _FLAGS, show, lmscore.report)
     run_app(app, "lmscore", arguments)

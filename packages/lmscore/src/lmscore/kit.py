@@ -1,34 +1,29 @@
 """All that a sibling package may use, beyond the public interface. It changes only with the minor version."""
 
-# ruff: noqa: F401
-from lmscore.commands.flags import OUT
-from lmscore.commands.subcommands import add_result_commands, add_study_commands
-from lmscore.engine.calls import (
-    TOLERANCE,
-    Device,
-    Dtype,
-    Ending,
-    Engine,
-    Execution,
-    Meter,
-    Pair,
-    Sampled,
-    StopReason,
-    Stops,
-)
-from lmscore.formats.provenance_v1 import Computed, Counted, Envelope, Provenance, cases_of, computed, is_partial
-from lmscore.formats.study_v1 import Study
+# ruff: noqa: F401, I001
+# To open a model and call it:
+from lmscore.engine.calls import TOLERANCE, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Sampled, StopReason
 from lmscore.models.chat import Chat, Turn, render_prompt
 from lmscore.models.files import checkpoint_sha256
 from lmscore.models.hazards import chat_hazards
 from lmscore.models.opened import ModelRecord, OpenModel, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
 from lmscore.models.tokenizer import Prompt, Tokenizer
-from lmscore.runner import planning, replay, running, shards
-from lmscore.runner.inputs import Inputs
-from lmscore.runner.options import ModelOptions
-from lmscore.runner.protocol import Protocol
-from lmscore.runner.replay import VerifyOptions
-from lmscore.runner.results import new_file
 from lmscore.runner.running import load_with_torch
-from lmscore.views import pages
+
+# To write a protocol:
+from lmscore.runner.inputs import Inputs
+from lmscore.runner.protocol import Contract, LoadedModel, StudyProtocol, replay_of
+
+# To store its studies and results:
+from lmscore.formats import provenance_v1, study_v1
+
+# To offer it as functions and as a command:
+from lmscore.commands.subcommands import add_commands
+from lmscore.runner.options import ModelOptions
+from lmscore.runner.planning import freeze, plan
+from lmscore.runner.replay import VerifyOptions, verify
+from lmscore.runner.results import new_file
+from lmscore.runner.running import run
+from lmscore.runner.shards import merge
+from lmscore.views.pages import report

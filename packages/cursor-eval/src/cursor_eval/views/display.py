@@ -58,9 +58,7 @@ def page_context(runs: Sequence[Verified]) -> dict[str, Any]:
         "transitions": transitions,
         "outcome": _outcome,
         "commonest": _commonest_operation,
-        "spoken": lambda answer: " ".join(
-            "→ " * (key == "next_state") + str(answer[key]) for key in C.keys if key in answer
-        ),
+        "spoken": _spoken,
         "compact": lambda value: json.dumps(value, separators=(",", ":")),
     }
 
@@ -86,6 +84,10 @@ def _errors(results: Sequence[Mapping[str, Any]]) -> list[str]:
         kind for result in results for arm in result["summary"]["by_arm"].values() for kind in arm["parse_error_counts"]
     }
     return [kind for kind in PARSE_ERRORS if kind in met]
+
+
+def _spoken(answer: Mapping[str, object]) -> str:
+    return " ".join(f"→ {answer[key]}" if key == "next_state" else str(answer[key]) for key in C.keys if key in answer)
 
 
 def _outcome(call: Mapping[str, Any]) -> str:

@@ -1,11 +1,29 @@
 """The flags of the model commands, stated once for all subcommands of both."""
 
-from typing import Literal
+from typing import Any, Literal, get_origin
 
 from custody.kit.options import flag
-from lmscore.engine.calls import Dtype, Execution
+from lmscore.models.spec import RUN_OPTIONS
 
 _DEVICE = Literal["auto", "cuda", "mps", "cpu"]
+_HELP = {
+    "execution": "shared is the tuned path; independent shares nothing between calls.",
+    "dtype": "Of the weights and activations. Log-softmax is float32 always.",
+    "add_bos": "Put the model's BOS token before each prompt.",
+    "chat": "Wrap each prompt in the model's chat template.",
+    "eos": "An EOS token or its id. Repeatable; the first is the one scored.",
+}
+
+
+def _run_flag(name: str, kind: Any) -> Any:
+    dashed, sentence = name.replace("_", "-"), _HELP.get(name, "")
+    if kind is bool:
+        return flag(bool, sentence, f"--{dashed}/--no-{dashed}")
+    if get_origin(kind) is tuple:
+        return flag(list[str], sentence, metavar="TOKEN")
+    return flag(kind, sentence)
+
+
 _RAW = {
     "ckpt": flag(str, "A raw checkpoint.", metavar="FILE"),
     "tokenizer": flag(str, "The raw checkpoint's tokenizer.", metavar="FILE"),
@@ -19,11 +37,7 @@ STUDY = {
     "source": flag(str, "The contract's pinned source file.", metavar="FILE"),
     **OUT,
     "device": flag(_DEVICE, "auto takes CUDA, then MPS, then the CPU if the study allows it."),
-    "execution": flag(Execution, "shared is the tuned path; independent shares nothing between calls."),
-    "dtype": flag(Dtype, "Of the weights and activations. Log-softmax is float32 always."),
-    "add_bos": flag(bool, "Put the model's BOS token before each prompt.", "--add-bos/--no-add-bos"),
-    "chat": flag(bool, "Wrap each prompt in the model's chat template.", "--chat/--no-chat"),
-    "eos": flag(list[str], "An EOS token or its id. Repeatable; the first is the one scored.", metavar="TOKEN"),
+    **{name: _run_flag(name, kind) for name, kind in RUN_OPTIONS.items()},
 }
 LOCK = {"lock": flag(str, "Where the study's lock is, if it would not be found.", metavar="DIR")}
 SHARD = {"shard": flag(str, "Run part I of N, from 0. --out is then a folder, unless it ends in .json.", metavar="I/N")}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,18 +12,23 @@ from custody import sha256_file
 from custody.kit.options import with_flags
 from custody.kit.terminal import JsonFlag, print_json, print_result, print_table, progress, say, warn
 from lmscore.commands import flags
-from lmscore.formats.provenance_v1 import Sealed
 from lmscore.formats.study_v1 import S
 from lmscore.runner import planning, replay, running, shards
-from lmscore.runner.protocol import Protocol
+from lmscore.runner.protocol import C, J, R, StudyProtocol
+from lmscore.runner.results import Sealed
 
+Show = Callable[[Mapping[str, Any]], None]
 _TERMINAL = running.Watcher(warn, progress)
 
 
-def add_study_commands(
-    app: typer.Typer, protocol: Protocol[S], own_flags: Mapping[str, Any], show: Callable[[Mapping[str, Any]], None]
+def add_commands(
+    app: typer.Typer,
+    protocol: StudyProtocol[S, C, J, R],
+    own_flags: Mapping[str, Any],
+    show: Show,
+    write_report: Callable[..., Path],
 ) -> None:
-    """`run`, `plan`, `freeze` and `merge`. `show` prints the counts of a whole result."""
+    """`show` prints the counts of a whole result."""
 
     @app.command()
     @with_flags({**own_flags, **flags.STUDY, **flags.SHARD, **flags.LOCK})
@@ -42,8 +47,7 @@ def add_study_commands(
     def freeze(*, json: JsonFlag = False, **options: Any) -> None:
         """Write the options of a run as a study file, with its pins and the code's digest."""
         frozen = planning.freeze(protocol, options)
-        for warning in frozen.warnings:
-            warn(warning)
+        _warn(frozen.warnings)
         lines = f"Froze {frozen.path}", f"SHA-256 {frozen.sha256}", f"Lock it with: custody lock {_quoted(frozen.path)}"
         print_result(json, {"path": str(frozen.path), "sha256": frozen.sha256}, *lines)
 
@@ -57,13 +61,8 @@ def add_study_commands(
     ) -> None:
         """Join the shards of one run into one result."""
         sealed = shards.merge(protocol, paths, **options)
-        for warning in sealed.result["warnings"]:
-            warn(warning)
+        _warn(sealed.result["warnings"])
         _print_sealed(sealed, show, json=json)
-
-
-def add_result_commands(app: typer.Typer, protocol: Protocol[S], write_report: Callable[..., Path]) -> None:
-    """`verify` and `report`."""
 
     @app.command()
     @with_flags(flags.VERIFY)
@@ -94,7 +93,7 @@ def add_result_commands(app: typer.Typer, protocol: Protocol[S], write_report: C
         print_result(json, {"path": str(page), "sha256": sha256_file(page)}, f"Wrote {page}")
 
 
-def _print_sealed(sealed: Sealed, show: Callable[[Mapping[str, Any]], None], *, json: bool) -> None:
+def _print_sealed(sealed: Sealed, show: Show, *, json: bool) -> None:
     result = sealed.result
     if not json and result["summary"] is not None:
         show(result)
@@ -111,18 +110,20 @@ def _print_sealed(sealed: Sealed, show: Callable[[Mapping[str, Any]], None], *, 
 
 
 def _print_plan(plan: Mapping[str, Any], *, json: bool) -> None:
-    for warning in plan["warnings"]:
-        warn(warning)
+    _warn(plan["warnings"])
     if json:
         print_json(plan)
         return
-    ledger = plan["resource_ledger"].items()
-    print_table(
-        ["planned", "count"], [(name, f"{count:,}") for name, count in ledger if isinstance(count, int) and count]
-    )
+    counts = [(name, f"{count:,}") for name, count in plan["resource_ledger"].items() if count]
+    print_table(["planned", "count"], counts)
     checked = "Its files were hashed." if plan["checkpoint_checked"] else "The checkpoint was not checked."
     say("", *(f"{name} {value}" for name, value in plan.items() if name.endswith("_sha256")))
     say(f"Model {plan['model']['name']}. {checked} {_standing(plan)}", "No weights were loaded.")
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        warn(warning)
 
 
 def _heading(path: Path, sha256: str, result: Mapping[str, Any]) -> dict[str, object]:

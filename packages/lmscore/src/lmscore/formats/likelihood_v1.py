@@ -10,6 +10,25 @@ Metric = Literal["normalized", "total", "candidate_plus_eos"]
 LogLikelihood = Annotated[float, msgspec.Meta(ge=-1e39, le=0)]  # a float32
 TokenIds = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1)]
 
+# A result stores these sentences, so they can never be reworded. The first that holds gives a case's diagnosis.
+HIERARCHY = {
+    "correct_update_not_preferred": "correct is not the unique normalized winner",
+    "correct_update_latent_but_loses_sequence_decoding": "correct is not the unique total winner",
+    "correct_update_latent_but_loses_termination": "EOS is not the unique top-1 token after correct",
+    "correct_update_latent_but_loses_joint_eos_likelihood": "correct is not the unique candidate-plus-EOS winner",
+    "correct_update_and_termination_preferred": "every condition holds",
+}
+CONDITIONS = [f"{name}: {condition}" for name, condition in HIERARCHY.items()]
+TIES = "a tie is not a unique win"
+
+
+class LikelihoodSettings(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="name", tag="candidate_likelihood"
+):
+    cases: Literal["contract", "file"] = "file"
+    encoding: str = "utf-8"
+    primary_metric: Metric = "normalized"
+
 
 class EosRecord(TypedDict):
     log_likelihood: LogLikelihood
@@ -19,16 +38,19 @@ class EosRecord(TypedDict):
     next_token_runner_up_log_likelihood: LogLikelihood
 
 
-class CandidateRecord(TypedDict):
+class _Tokens(TypedDict):
     candidate_class: str
     text: str
     candidate_token_ids: TokenIds
     candidate_token_texts: list[str]
     candidate_token_log_likelihoods: list[LogLikelihood]
+
+
+class CandidateRecord(_Tokens):
     eos: EosRecord
 
 
-class CaseRecord(TypedDict):
+class _Question(TypedDict):
     """`prompt` is the case's own text, before any chat template."""
 
     id: str
@@ -36,6 +58,9 @@ class CaseRecord(TypedDict):
     prompt: str
     prompt_token_ids: TokenIds
     correct_class: str | None
+
+
+class CaseRecord(_Question):
     candidates: Annotated[list[CandidateRecord], msgspec.Meta(min_length=1)]
 
 
@@ -47,12 +72,7 @@ class Eos(EosRecord):
     is_close: bool
 
 
-class Candidate(TypedDict):
-    candidate_class: str
-    text: str
-    candidate_token_ids: list[int]
-    candidate_token_texts: list[str]
-    candidate_token_log_likelihoods: list[float]
+class ScoredCandidate(_Tokens):
     candidate_token_count: int
     total_log_likelihood: float
     normalized_log_likelihood: float
@@ -61,16 +81,11 @@ class Candidate(TypedDict):
     eos: Eos
 
 
-class Row(TypedDict):
+class ScoredCase(_Question):
     """A tied winner is null. So is all that concerns the correct candidate, in a case that names none."""
 
-    id: str
-    kind: str | None
-    prompt: str
-    prompt_token_ids: list[int]
     prompt_token_count: int
-    correct_class: str | None
-    candidates: list[Candidate]
+    candidates: list[ScoredCandidate]
     rankings: dict[str, list[str]]
     normalized_winner: str | None
     total_winner: str | None
@@ -83,7 +98,7 @@ class Row(TypedDict):
     diagnosis: str | None
 
 
-class Summary(TypedDict):
+class WinCounts(TypedDict):
     """Counts of correct winners are out of `labelled_cases`."""
 
     cases: int
@@ -110,18 +125,18 @@ class Bindings(TypedDict):
     eos_token_id: int
 
 
-class Derived(TypedDict):
+class DerivedScores(TypedDict):
     """A shard of several has no summary."""
 
-    rows: list[Row]
-    summary: Summary | None
+    rows: list[ScoredCase]
+    summary: WinCounts | None
     resource_ledger: dict[str, int | Computed | None]
     bindings: Bindings
     claim_status: str
     decision_rule: dict[str, str | list[str]]
 
 
-class Result(Envelope, Derived):
+class LikelihoodResult(Envelope, DerivedScores):
     """A result of the candidate-likelihood protocol."""
 
     schema: Literal[

@@ -1,8 +1,5 @@
 """What a result says of how it came about. All else in it is raw records, or is derived from these two."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 import msgspec
@@ -10,9 +7,28 @@ import msgspec
 from custody.kit import sha256_json
 from custody.kit.code import CodeRecord
 from custody.kit.result import LockRecord, Standing
-from lmscore.engine.calls import Device, Dtype, Execution
-from lmscore.formats.study_v1 import Pin, StudyFile
-from lmscore.models.opened import ModelRecord
+from lmscore.formats.study_v1 import Device, Dtype, Execution, Pin, StudyFile
+
+TOLERANCE = 1e-4  # a winner or a token that is decided by less is marked, and a replay may differ by as much
+
+
+class StoredChat(TypedDict):
+    template: str
+    special_tokens: dict[str, str]
+
+
+class StoredModel(TypedDict):
+    name: str
+    id: str | None
+    revision: str | None
+    sha256: dict[str, str]
+    step: int | None
+    context_length: int
+    backend: str
+    chat: StoredChat | None
+    bos_token_id: int | None
+    eos_tokens: list[str]
+    eos_token_ids: list[int]
 
 
 class Counted(TypedDict):
@@ -59,7 +75,7 @@ class Identity(TypedDict):
     study_file: StudyFile | None
     lock: LockRecord | None
     code: CodeRecord
-    model: ModelRecord
+    model: StoredModel
     inputs: dict[str, Pin]
 
 
@@ -85,16 +101,6 @@ class Envelope(Provenance):
     dtype: Dtype
     records_sha256: str
     provenance_sha256: str
-
-
-@dataclass(frozen=True)
-class Sealed:
-    """A result on disk. `reused` is true for a shard that an earlier run had finished."""
-
-    path: Path
-    sha256: str
-    result: dict[str, Any]
-    reused: bool = False
 
 
 def computed(counted: Counted) -> Computed:
@@ -129,8 +135,3 @@ def cases_of(shard: Shard | None, case_count: int) -> slice:
     """Shards are runs of neighbours, which share the most."""
     index, count = (shard["index"], shard["count"]) if shard else (0, 1)
     return slice(index * case_count // count, (index + 1) * case_count // count)
-
-
-def relative(path: Path, folder: Path) -> str:
-    """Links are followed in the folders only: a file of the hub's cache is a link, whose own name matters."""
-    return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())

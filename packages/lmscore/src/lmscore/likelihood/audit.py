@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from custody import CheckFailed
 from custody.kit.result import first_difference
 from lmscore.formats.likelihood_v1 import CandidateRecord, CaseRecord
+from lmscore.formats.provenance_v1 import StoredModel
 from lmscore.likelihood.jobs import recorded_job
-from lmscore.models.opened import ModelRecord
-from lmscore.runner.protocol import Replay
+from lmscore.runner.protocol import Replay, replay_of
 
 
-def require_coherent(records: Sequence[CaseRecord], model: ModelRecord) -> None:
+def require_coherent(records: Sequence[CaseRecord], model: StoredModel) -> None:
     for index, record in enumerate(records):
         classes = [candidate["candidate_class"] for candidate in record["candidates"]]
         if len(set(classes)) < len(classes) or record["correct_class"] not in (None, *classes):
@@ -34,15 +34,8 @@ def compare(stored: Sequence[CaseRecord], replayed: Sequence[CaseRecord], tolera
                 failures.append(f"{where} differs by {differences[where]:.3g} at a token")
             elif difference := _top_difference(was, now, tolerance):
                 failures.append(f"{where}: {difference}")
-    worst = max(differences, key=differences.__getitem__, default=None)
-    largest = differences[worst] if worst else 0.0
-    return Replay(
-        calls=sum(len(record["candidates"]) for record in stored),
-        differing_calls=sum(difference > 0 for difference in differences.values()),
-        largest_difference=largest,
-        where=worst if largest else None,
-        failure=failures[0] if failures else None,
-    )
+    differing = {where: difference for where, difference in differences.items() if difference}
+    return replay_of(sum(len(record["candidates"]) for record in stored), differing, failures)
 
 
 def _faults(candidate: CandidateRecord, room: int) -> Iterator[str]:
@@ -53,10 +46,8 @@ def _faults(candidate: CandidateRecord, room: int) -> Iterator[str]:
         yield "candidate_token_ids run past the context length"
     if len(candidate["candidate_token_log_likelihoods"]) != count:
         yield f"candidate_token_log_likelihoods should have {count} entries"
-    if (
-        len(candidate["candidate_token_texts"]) != count
-        or "".join(candidate["candidate_token_texts"]) != candidate["text"]
-    ):
+    pieces = candidate["candidate_token_texts"]
+    if len(pieces) != count or "".join(pieces) != candidate["text"]:
         yield "text is not what candidate_token_texts spell"
     if max(value, runner_up) > top or min(eos["rank"], 3) != 1 + (top > value) + (runner_up > value):
         yield "eos.rank or eos.log_likelihood contradicts the two likeliest tokens"

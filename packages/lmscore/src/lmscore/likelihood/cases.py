@@ -30,17 +30,11 @@ class Case:
 
 
 def contract_cases() -> list[Case]:
-    return [
-        Case(
-            row.id,
-            row.kind,
-            row.prompt,
-            dict(zip(contract.CANDIDATE_CLASSES, contract.CANDIDATES[row.id], strict=True)),
-            contract.CORRECT_CLASS,
-        )
-        for row in contract.SOURCE_PROMPTS
-        if row.id in contract.CANDIDATES
-    ]
+    texts = {
+        name: dict(zip(contract.CANDIDATE_CLASSES, each, strict=True)) for name, each in contract.CANDIDATES.items()
+    }
+    scored = [row for row in contract.SOURCE_PROMPTS if row.id in texts]
+    return [Case(row.id, row.kind, row.prompt, texts[row.id], contract.CORRECT_CLASS) for row in scored]
 
 
 def parse_cases(text: str, *, source: str) -> tuple[list[Case], list[str]]:

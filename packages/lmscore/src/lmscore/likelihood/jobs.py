@@ -14,13 +14,13 @@ from lmscore.models.tokenizer import Candidate, Tokenizer
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class CaseTokens:
     case: Case
     prompt_token_ids: list[int]
     candidates: list[Candidate]
 
 
-def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[CaseTokens]:
     """Every refusal of the first case that has any is named, since its candidates often share one cause."""
     jobs, stored = [], 0
     for case in cases:
@@ -33,7 +33,7 @@ def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
                 refusals.append(str(error))
         if refusals:
             raise BadInput("\n  ".join(refusals[:10]))
-        jobs.append(Job(case, prompt.token_ids, candidates))
+        jobs.append(CaseTokens(case, prompt.token_ids, candidates))
         stored += stored_bytes(jobs[-1])
         if stored > MAX_RESULT_BYTES - 64 * MIB:
             raise BadInput(
@@ -42,14 +42,14 @@ def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
     return jobs
 
 
-def stored_bytes(job: Job) -> int:
+def stored_bytes(job: CaseTokens) -> int:
     """A little more than the job's row takes in a result. Texts and classes are stored several times over."""
     case, tokens = job.case, sum(len(candidate.token_ids) for candidate in job.candidates)
     texts = [case.id, case.kind, case.prompt, *[*case.candidates.values()] * 2, *[*case.candidates] * 8]
     return 1000 + 1100 * len(job.candidates) + 80 * tokens + 18 * len(job.prompt_token_ids) + len(json.dumps(texts))
 
 
-def score(jobs: Sequence[Job], engine: Engine, meter: Meter) -> list[CaseRecord]:
+def score(jobs: Sequence[CaseTokens], engine: Engine, meter: Meter) -> list[CaseRecord]:
     pairs = [Pair(job.prompt_token_ids, candidate.token_ids) for job in jobs for candidate in job.candidates]
     scores = iter(engine.score(pairs, meter))
     return [
@@ -68,13 +68,11 @@ def score(jobs: Sequence[Job], engine: Engine, meter: Meter) -> list[CaseRecord]
     ]
 
 
-def recorded_job(record: CaseRecord) -> Job:
+def recorded_job(record: CaseRecord) -> CaseTokens:
     texts = {candidate["candidate_class"]: candidate["text"] for candidate in record["candidates"]}
     case = Case(record["id"], record["kind"], record["prompt"], texts, record["correct_class"])
-    candidates = [
-        Candidate(each["candidate_token_ids"], each["candidate_token_texts"]) for each in record["candidates"]
-    ]
-    return Job(case, record["prompt_token_ids"], candidates)
+    tokens = [Candidate(each["candidate_token_ids"], each["candidate_token_texts"]) for each in record["candidates"]]
+    return CaseTokens(case, record["prompt_token_ids"], tokens)
 
 
 def _candidate_record(name: str, text: str, candidate: Candidate, scored: Score) -> CandidateRecord:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from custody.kit.result import require_same
 from lmscore.formats.provenance_v1 import Computed, Counted, computed
-from lmscore.likelihood.jobs import Job
+from lmscore.likelihood.jobs import CaseTokens
 
 # No code path does any of these.
 _NEVER = (
@@ -20,7 +20,7 @@ _NEVER = (
 )
 
 
-def logical_ledger(jobs: Sequence[Job], rows_read: int) -> dict[str, int | None]:
+def logical_ledger(jobs: Sequence[CaseTokens], rows_read: int) -> dict[str, int | None]:
     """One forward for each candidate, with its whole prompt. Classes a prompt are null where cases differ in it."""
     sizes = {len(job.candidates) for job in jobs}
     calls = sum(len(job.candidates) for job in jobs)
@@ -41,7 +41,9 @@ def logical_ledger(jobs: Sequence[Job], rows_read: int) -> dict[str, int | None]
     }
 
 
-def counted_ledger(jobs: Sequence[Job], counted: Counted, *, independent: bool) -> dict[str, int | Computed | None]:
+def counted_ledger(
+    jobs: Sequence[CaseTokens], counted: Counted, *, independent: bool
+) -> dict[str, int | Computed | None]:
     ledger = logical_ledger(jobs, counted["rows_read"])
     expected = {
         "calls": ledger["candidate_sequence_evaluations"],

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from custody.kit import sha256_json
+from lmscore.formats.provenance_v1 import StoredModel
 from lmscore.likelihood import contract
 from lmscore.likelihood.cases import Case
-from lmscore.likelihood.jobs import Job
+from lmscore.likelihood.jobs import CaseTokens
 from lmscore.models.files import tokenizer_name
-from lmscore.models.opened import ModelRecord
 
 
 def candidate_manifest_sha256(cases: Sequence[Case], *, of_contract: bool) -> str:
@@ -38,7 +38,9 @@ def candidate_manifest_sha256(cases: Sequence[Case], *, of_contract: bool) -> st
     )
 
 
-def tokenized_manifest_sha256(jobs: Sequence[Job], model: ModelRecord, manifest: object, *, of_contract: bool) -> str:
+def tokenized_manifest_sha256(
+    jobs: Sequence[CaseTokens], model: StoredModel, manifest: object, *, of_contract: bool
+) -> str:
     listed = [
         {
             "id": job.case.id,
@@ -51,9 +53,10 @@ def tokenized_manifest_sha256(jobs: Sequence[Job], model: ModelRecord, manifest:
         }
         for job in jobs
     ]
+    schema = "tokenized_candidate_manifest_v1"
     return sha256_json(
         {
-            "schema": "raw260k_updater_" * of_contract + "tokenized_candidate_manifest_v1",
+            "schema": f"raw260k_updater_{schema}" if of_contract else schema,
             "candidate_manifest_sha256": manifest,
             "tokenizer_sha256": model["sha256"][tokenizer_name(model["sha256"])],
             "eos_token": model["eos_tokens"][0],

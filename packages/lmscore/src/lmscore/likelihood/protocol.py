@@ -3,60 +3,51 @@
 import codecs
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
-
-import msgspec
+from typing import Any
 
 from custody import BadInput
 from custody.kit import StrPath, decode_text
 from custody.kit.result import require_same
-from lmscore.engine.calls import Engine, Meter
-from lmscore.formats.likelihood_v1 import Bindings, CaseRecord, Derived, Metric
-from lmscore.formats.provenance_v1 import Provenance, is_partial
+from lmscore.formats import likelihood_v1 as v1
+from lmscore.formats.likelihood_v1 import Bindings, CaseRecord, DerivedScores, LikelihoodSettings, Metric
+from lmscore.formats.provenance_v1 import TOLERANCE, Provenance, StoredModel, is_partial
 from lmscore.formats.study_v1 import Pin
-from lmscore.likelihood import audit, contract
+from lmscore.likelihood import audit
+from lmscore.likelihood import contract as frozen
 from lmscore.likelihood import jobs as scoring
 from lmscore.likelihood.cases import MAX_CASES_BYTES, Case, contract_cases, parse_cases
-from lmscore.likelihood.diagnose import HIERARCHY, SCORES, diagnose, summarize
-from lmscore.likelihood.jobs import Job
+from lmscore.likelihood.diagnose import SCORES, diagnose, summarize
+from lmscore.likelihood.jobs import CaseTokens
 from lmscore.likelihood.ledger import counted_ledger, logical_ledger
 from lmscore.likelihood.manifests import candidate_manifest_sha256, tokenized_manifest_sha256
 from lmscore.likelihood.source import check_source
 from lmscore.models.files import checkpoint_sha256, tokenizer_name
-from lmscore.models.opened import ModelRecord
 from lmscore.models.spec import changed
 from lmscore.models.tokenizer import Tokenizer
 from lmscore.runner.inputs import Inputs
 from lmscore.runner.options import ModelOptions
-from lmscore.runner.protocol import Protocol, Replay
+from lmscore.runner.protocol import Contract, LoadedModel, Replay, StudyProtocol
 
 _MANIFEST, _TOKENIZED = "candidate_manifest_sha256", "tokenized_candidate_manifest_sha256"
 
 
-class Options(ModelOptions, total=False):
+class LikelihoodOptions(ModelOptions, total=False):
     cases: StrPath | None
     encoding: str | None
     primary_metric: Metric | None
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="name", tag="candidate_likelihood"):
-    cases: Literal["contract", "file"] = "file"
-    encoding: str = "utf-8"
-    primary_metric: Metric = "normalized"
-
-
-class Likelihood(Protocol[Settings]):
+class Likelihood(StudyProtocol[LikelihoodSettings, Case, CaseTokens, CaseRecord]):
     package = "lmscore"
-    settings = Settings
-    options = Options
+    settings = LikelihoodSettings
+    options = LikelihoodOptions
     input_paths = ("source", "cases")
     record = CaseRecord
     cases_pin = _MANIFEST
     hashes_again = False  # the contract allows one hash pass a file
-    contract_sha256 = "8045f0d7a7834e27258db418098f2274f1f5d30583f2f7ce8b39227310a524ed"
-    contract_schema = "raw260k_updater_candidate_likelihood_v1"
+    contract = Contract("raw260k", frozen.STUDY_SHA256, "raw260k_updater_candidate_likelihood_v1")
 
-    def adjusted(self, settings: Settings, options: Mapping[str, Any]) -> Settings:
+    def adjusted(self, settings: LikelihoodSettings, options: Mapping[str, Any]) -> LikelihoodSettings:
         cases, encoding = "file" if "cases" in options else None, options.get("encoding")
         if encoding and (cases or settings.cases) != "file":
             raise BadInput("--encoding is that of a file of cases: pass --cases FILE")
@@ -65,7 +56,7 @@ class Likelihood(Protocol[Settings]):
                 encoding = None
         return changed(settings, cases=cases, encoding=encoding, primary_metric=options.get("primary_metric"))
 
-    def read_cases(self, settings: Settings, inputs: Inputs) -> list[Case]:
+    def read_cases(self, settings: LikelihoodSettings, inputs: Inputs) -> list[Case]:
         of_contract = settings.cases == "contract"
         if ("cases" if of_contract else "source") in inputs.paths:
             raise BadInput(
@@ -85,40 +76,41 @@ class Likelihood(Protocol[Settings]):
         inputs.bind(_MANIFEST, candidate_manifest_sha256(cases, of_contract=of_contract))
         return cases
 
-    def tokenize(self, settings: Settings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[Job]:
+    def tokenize(self, settings: LikelihoodSettings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[CaseTokens]:
         return scoring.tokenize(cases, tokenizer)
 
-    def bind_tokens(self, settings: Settings, jobs: Sequence[Job], model: ModelRecord, inputs: Inputs) -> None:
-        for name, value in _token_pins(settings, jobs, model, inputs.found[_MANIFEST]).items():
-            inputs.bind(name, value)
+    def token_pins(
+        self, settings: LikelihoodSettings, jobs: Sequence[CaseTokens], model: StoredModel, found: Mapping[str, Pin]
+    ) -> dict[str, Pin]:
+        tokenized = tokenized_manifest_sha256(jobs, model, found[_MANIFEST], of_contract=settings.cases == "contract")
+        return {"eos_token_id": model["eos_token_ids"][0], _TOKENIZED: tokenized}
 
-    def calls(self, jobs: Sequence[Job]) -> int:
+    def calls(self, jobs: Sequence[CaseTokens]) -> int:
         return sum(len(job.candidates) for job in jobs)
 
-    def planned_ledger(self, jobs: Sequence[Job], inputs: Inputs) -> Mapping[str, object]:
+    def planned_ledger(self, jobs: Sequence[CaseTokens], inputs: Inputs) -> Mapping[str, object]:
         return logical_ledger(jobs, inputs.rows_read)
 
-    def execute(self, jobs: Sequence[Job], tokenizer: Tokenizer, engine: Engine, meter: Meter) -> list[CaseRecord]:
-        return scoring.score(jobs, engine, meter)
+    def execute(self, jobs: Sequence[CaseTokens], model: LoadedModel) -> list[CaseRecord]:
+        return scoring.score(jobs, model.engine, model.meter)
 
-    def derive(self, settings: Settings, provenance: Provenance, records: Sequence[CaseRecord]) -> Derived:
+    def derive(
+        self, settings: LikelihoodSettings, provenance: Provenance, records: Sequence[CaseRecord]
+    ) -> DerivedScores:
         model, inputs, partial = provenance["model"], provenance["inputs"], is_partial(provenance)
         audit.require_coherent(records, model)
         jobs = [scoring.recorded_job(record) for record in records]
         if not partial:  # the manifests cover all cases, so a shard's are checked when it is merged
             cases, of_contract = [job.case for job in jobs], settings.cases == "contract"
             if of_contract:
-                require_same(
-                    [contract.CORRECT_CLASS] * len(cases), [case.correct for case in cases], at="correct_class"
-                )
-            manifest = candidate_manifest_sha256(cases, of_contract=of_contract)
-            pins = {_MANIFEST: manifest, **_token_pins(settings, jobs, model, manifest)}
+                require_same([frozen.CORRECT_CLASS] * len(cases), [case.correct for case in cases], at="correct_class")
+            pins: dict[str, Pin] = {_MANIFEST: candidate_manifest_sha256(cases, of_contract=of_contract)}
+            pins |= self.token_pins(settings, jobs, model, pins)
             require_same({**inputs, **pins}, inputs, at="going by the rows, inputs")
-        eos_token, eos_token_id = model["eos_tokens"][0], model["eos_token_ids"][0]
-        rows = [diagnose(record, eos_token=eos_token, eos_token_id=eos_token_id) for record in records]
+        rows = [diagnose(record, model, TOLERANCE) for record in records]
         independent = provenance["study"].get("run", {}).get("execution") == "independent"
         source = inputs.get("source_sha256", inputs.get("cases_sha256"))
-        return Derived(
+        return DerivedScores(
             rows=rows,
             summary=None if partial else summarize(rows, settings.primary_metric),
             resource_ledger=counted_ledger(jobs, provenance["counted"], independent=independent),
@@ -129,35 +121,22 @@ class Likelihood(Protocol[Settings]):
                 checkpoint_sha256=checkpoint_sha256(model["sha256"]),
                 checkpoint_step=model["step"],
                 tokenizer_sha256=model["sha256"][tokenizer_name(model["sha256"])],
-                eos_token=eos_token,
-                eos_token_id=eos_token_id,
+                eos_token=model["eos_tokens"][0],
+                eos_token_id=model["eos_token_ids"][0],
             ),
             claim_status="development_diagnostic_only" if settings.cases == "contract" else "fixed_candidates_only",
             decision_rule={
                 "primary_metric": SCORES[settings.primary_metric],
-                "hierarchy": [f"{name}: {condition}" for name, condition in HIERARCHY.items()],
-                "ties": "a tie is not a unique win",
+                "hierarchy": v1.CONDITIONS,
+                "ties": v1.TIES,
             },
         )
 
     def recorded_cases(self, records: Sequence[CaseRecord]) -> list[Case]:
         return [scoring.recorded_job(record).case for record in records]
 
-    def replay(
-        self,
-        stored: Sequence[CaseRecord],
-        jobs: Sequence[Job],
-        tokenizer: Tokenizer,
-        engine: Engine,
-        meter: Meter,
-        tolerance: float,
-    ) -> Replay:
-        return audit.compare(stored, scoring.score(jobs, engine, meter), tolerance)
-
-
-def _token_pins(settings: Settings, jobs: Sequence[Job], model: ModelRecord, manifest: Pin) -> dict[str, Pin]:
-    tokenized = tokenized_manifest_sha256(jobs, model, manifest, of_contract=settings.cases == "contract")
-    return {"eos_token_id": model["eos_token_ids"][0], _TOKENIZED: tokenized}
+    def replay(self, stored: Sequence[CaseRecord], jobs: Sequence[CaseTokens], model: LoadedModel) -> Replay:
+        return audit.compare(stored, self.execute(jobs, model), model.tolerance)
 
 
 LIKELIHOOD = Likelihood()

@@ -1,38 +1,24 @@
 """Which model runs, and how: the `[model]` and `[run]` tables of a study."""
 
 import os
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from custody import BadInput
 from custody.kit import StrPath
-from lmscore.engine.calls import Device, Dtype, Execution
+from lmscore.formats.study_v1 import Device, RunTable
+from lmscore.formats.study_v1 import ModelSpec as ModelSpec
 
-Digest = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
-DEVICES: tuple[Device, ...] = ("cuda", "mps", "cpu")
+DEVICES = RunTable().devices
 T = TypeVar("T")
 
 
-class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """All but `id` and `revision` are pins. `sha256` lists every file of the model, or none."""
-
-    id: str | None = None
-    revision: str | None = None
-    context_length: int | None = None
-    step: int | None = None
-    sha256: dict[str, Digest] = {}
+class RunSpec(RunTable, frozen=True):
+    """A model option is a field here. Its flag, its keyword, its key in a study and its conflict check follow."""
 
 
-class RunSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`eos` holds tokens or their ids, the first of which is scored. Empty, it means the model's own."""
-
-    devices: Annotated[tuple[Device, ...], msgspec.Meta(min_length=1)] = DEVICES
-    dtype: Dtype = "float32"
-    execution: Execution = "shared"
-    add_bos: bool = False
-    chat: bool = False
-    eos: tuple[str | int, ...] = ()
+RUN_OPTIONS = {field.name: field.type for field in msgspec.structs.fields(RunSpec) if field.name != "devices"}
 
 
 def converted(value: object, kind: type[T], source: str) -> T:

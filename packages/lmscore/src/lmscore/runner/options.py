@@ -11,15 +11,16 @@ from msgspec.structs import replace
 from custody import BadInput, Lock
 from custody.kit import StrPath
 from custody.kit.result import first_difference, study_lock
-from lmscore.engine.calls import Device, Dtype, Execution
-from lmscore.formats.study_v1 import EXPLORATORY, SHIPPED, Located, S, Study, fixed_part, parse_study, read_study_file
+from lmscore.formats.study_v1 import Device, Dtype, Execution, S
 from lmscore.models.opened import MODEL_PATHS, is_raw
-from lmscore.models.spec import ModelSpec, changed, is_folder, wanted_devices
-from lmscore.runner.protocol import Protocol
+from lmscore.models.spec import RUN_OPTIONS, ModelSpec, changed, is_folder, wanted_devices
+from lmscore.runner import studies
+from lmscore.runner.protocol import C, J, R, StudyProtocol
+from lmscore.runner.studies import LocatedStudy, ModelStudy, fixed_part
 
 
 class ModelOptions(TypedDict, total=False):
-    """The flags of both model commands. None is the same as left out."""
+    """The keywords of both model packages, for type checkers. None is the same as left out."""
 
     study: StrPath | None
     model: StrPath | None
@@ -39,50 +40,55 @@ class ModelOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Choice(Generic[S]):
+class ChosenStudy(Generic[S]):
     """`located` is None once flags have changed the default study."""
 
-    study: Study[S]
-    located: Located | None
+    study: ModelStudy[S]
+    located: LocatedStudy | None
     lock: Lock | None
     paths: dict[str, Path]
     devices: tuple[Device, ...]
     chat_if_any: bool
 
 
-def given_options(protocol: Protocol[S], options: Mapping[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(options.keys() - protocol.options.__annotations__.keys()):
+def given_options(options: Mapping[str, Any], declared: type, *others: str) -> dict[str, Any]:
+    if unknown := sorted(options.keys() - {*declared.__annotations__, *others}):
         raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
     if empty := [name for name, value in options.items() if value == ""]:  # as from a shell variable that is not set
         raise BadInput(f"{_flag(empty[0])} is empty")
     return {name: value for name, value in options.items() if value is not None}
 
 
-def choose(protocol: Protocol[S], options: Mapping[str, Any]) -> Choice[S]:
+def choose(protocol: StudyProtocol[S, C, J, R], options: Mapping[str, Any]) -> ChosenStudy[S]:
     named = "study" in options
-    located = read_study_file(options.get("study", SHIPPED[0]), protocol.package)
-    digest = located.file["sha256"]
-    lock = study_lock(located.path, sha256=digest, named=options.get("lock"))
-    base = parse_study(located.file, protocol.settings)
+    located = studies.read_study_file(options.get("study", studies.SHIPPED_DEFAULT), protocol.package)
+    lock = study_lock(located.path, sha256=located.file["sha256"], named=options.get("lock"))
+    base = studies.parse_study(located.file, protocol.settings)
     paths = _paths(protocol, base, located, options)
     if named:
         _refuse_conflicts(protocol, base, options)
     study = _adjusted(protocol, base, options, named=named)
     devices = wanted_devices(options.get("device"), study.run.devices)
     if study == base:
-        return Choice(study, located, lock, paths, devices, chat_if_any=False)
+        return ChosenStudy(study, located, lock, paths, devices, chat_if_any=False)
     if "lock" in options:
         raise BadInput("--lock goes with a study that no flag changes: name one with --study")
     # The model's own pins still hold, if it is the same model. Those of the inputs followed from the old settings.
-    study = replace(study, name=EXPLORATORY, pins={})
-    return Choice(study, None, None, paths, devices, chat_if_any="chat" not in options)
+    study = replace(study, name=studies.EXPLORATORY, pins={})
+    return ChosenStudy(study, None, None, paths, devices, chat_if_any="chat" not in options)
 
 
-def relocated(paths: Mapping[str, Path], options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Path]:
-    return {**paths, **{name: Path(options[name]) for name in names if options.get(name) is not None}}
+def relocated(
+    folder: Path, paths: Mapping[str, str], options: Mapping[str, Any], names: Sequence[str]
+) -> dict[str, Path]:
+    """`paths` from `folder`, but for those of `names` that an option places elsewhere."""
+    stated = {name: folder / place for name, place in paths.items()}
+    return stated | {name: Path(options[name]) for name in names if name in options}
 
 
-def _paths(protocol: Protocol[S], base: Study[S], located: Located, options: Mapping[str, Any]) -> dict[str, Path]:
+def _paths(
+    protocol: StudyProtocol[S, C, J, R], base: ModelStudy[S], located: LocatedStudy, options: Mapping[str, Any]
+) -> dict[str, Path]:
     known = (*MODEL_PATHS, *protocol.input_paths)
     if unknown := sorted(base.paths.keys() - set(known)):
         raise BadInput(f"{located.path}: [paths] has the key {unknown[0]!r}, and knows only {', '.join(known)}")
@@ -91,11 +97,10 @@ def _paths(protocol: Protocol[S], base: Study[S], located: Located, options: Map
     on_hub = "model" in options and not is_folder(options["model"])
     if "revision" in options and not on_hub and options.keys() & set(MODEL_PATHS):
         raise BadInput("--revision goes with the id of a model on the hub, not with a folder or a checkpoint")
-    stated = {name: located.folder / place for name, place in base.paths.items()}
-    return relocated(stated, options, [name for name in known if name != "model" or not on_hub])
+    return relocated(located.folder, base.paths, options, [name for name in known if name != "model" or not on_hub])
 
 
-def _refuse_conflicts(protocol: Protocol[S], base: Study[S], options: Mapping[str, Any]) -> None:
+def _refuse_conflicts(protocol: StudyProtocol[S, C, J, R], base: ModelStudy[S], options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         alone = _adjusted(protocol, base, {name: value}, named=True)
         if alone != base:
@@ -108,16 +113,18 @@ def _refuse_conflicts(protocol: Protocol[S], base: Study[S], options: Mapping[st
             )
 
 
-def _adjusted(protocol: Protocol[S], base: Study[S], options: Mapping[str, Any], *, named: bool) -> Study[S]:
+def _adjusted(
+    protocol: StudyProtocol[S, C, J, R], base: ModelStudy[S], options: Mapping[str, Any], *, named: bool
+) -> ModelStudy[S]:
     model = _model(base, options, named=named)
     run = base.run if model == base.model else replace(base.run, eos=())
-    flags = {name: options.get(name) for name in ("execution", "dtype", "add_bos", "chat", "eos")}
+    flags = {name: options.get(name) for name in RUN_OPTIONS}
     if isinstance(flags["eos"], str | int):
         flags["eos"] = [flags["eos"]]
     return replace(base, model=model, run=changed(run, **flags), protocol=protocol.adjusted(base.protocol, options))
 
 
-def _model(base: Study[S], options: Mapping[str, Any], *, named: bool) -> ModelSpec:
+def _model(base: ModelStudy[S], options: Mapping[str, Any], *, named: bool) -> ModelSpec:
     """Under a named study, a path only says where the pinned model lies."""
     spec, raw = base.model, is_raw(base.model, base.paths)
     if options.keys() & {"ckpt", "tokenizer"}:

@@ -3,14 +3,36 @@
 import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 from lmscore.engine.calls import Engine, Meter
-from lmscore.formats.provenance_v1 import Provenance
-from lmscore.formats.study_v1 import S
-from lmscore.models.opened import ModelRecord
+from lmscore.formats.provenance_v1 import Provenance, StoredModel
+from lmscore.formats.study_v1 import Pin, S, StudyFile
 from lmscore.models.tokenizer import Tokenizer
 from lmscore.runner.inputs import Inputs
+
+C = TypeVar("C")  # a case: the protocol's own unit of work
+J = TypeVar("J")  # a job: a case as tokens
+R = TypeVar("R")  # a record: a job's raw outcome, as a TypedDict
+
+
+@dataclass(frozen=True)
+class Contract:
+    """A shipped study whose results have a schema of their own. They go by `sha256`, so its file can never change."""
+
+    study: str
+    sha256: str
+    schema: str
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """`tolerance` is the least difference that rounding cannot explain."""
+
+    tokenizer: Tokenizer
+    engine: Engine
+    meter: Meter
+    tolerance: float
 
 
 @dataclass(frozen=True)
@@ -24,18 +46,21 @@ class Replay:
     failure: str | None
 
 
-class Protocol(abc.ABC, Generic[S]):
-    """A case is the protocol's own unit of work; a job is a tokenized case, and a record is its raw outcome."""
+def replay_of(calls: int, differences: Mapping[str, float], failures: Sequence[str]) -> Replay:
+    """`differences` holds the calls that differ, by name."""
+    worst = max(differences, key=differences.__getitem__, default=None)
+    return Replay(calls, len(differences), max(differences.values(), default=0.0), worst, next(iter(failures), None))
 
+
+class StudyProtocol(abc.ABC, Generic[S, C, J, R]):
     package: str
     settings: type[S]  # the `[protocol]` table
     options: type  # a TypedDict of the options of a run
-    input_paths: tuple[str, ...]
-    record: type  # a TypedDict: the raw part of a result's row
+    record: type[R]
     cases_pin: str  # the input that is equal in results which may stand side by side
-    hashes_again: bool
-    contract_sha256: str  # of the shipped raw260k study. Stored results go by it, so that file can never change.
-    contract_schema: str
+    input_paths: tuple[str, ...] = ()
+    hashes_again = True
+    contract: Contract | None = None
 
     @property
     def name(self) -> str:
@@ -45,44 +70,43 @@ class Protocol(abc.ABC, Generic[S]):
     def packages(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(("custody", "lmscore", self.package)))
 
-    @abc.abstractmethod
+    def contract_of(self, file: StudyFile | None) -> Contract | None:
+        """The contract, if this study file is its own."""
+        return self.contract if self.contract and file and file["sha256"] == self.contract.sha256 else None
+
     def adjusted(self, settings: S, options: Mapping[str, Any]) -> S:
         """The settings under the protocol's own flags."""
+        return settings
 
     @abc.abstractmethod
-    def read_cases(self, settings: S, inputs: Inputs) -> Sequence[Any]:
+    def read_cases(self, settings: S, inputs: Inputs) -> Sequence[C]:
         """All that comes before the model's files are hashed."""
 
     @abc.abstractmethod
-    def tokenize(self, settings: S, cases: Sequence[Any], tokenizer: Tokenizer) -> Sequence[Any]: ...
+    def tokenize(self, settings: S, cases: Sequence[C], tokenizer: Tokenizer) -> Sequence[J]: ...
+
+    def token_pins(
+        self, settings: S, jobs: Sequence[J], model: StoredModel, found: Mapping[str, Pin]
+    ) -> dict[str, Pin]:
+        """Pins on the tokens of all cases, beyond the inputs that are `found` already."""
+        return {}
 
     @abc.abstractmethod
-    def bind_tokens(self, settings: S, jobs: Sequence[Any], model: ModelRecord, inputs: Inputs) -> None: ...
+    def calls(self, jobs: Sequence[J]) -> int: ...
 
     @abc.abstractmethod
-    def calls(self, jobs: Sequence[Any]) -> int: ...
+    def planned_ledger(self, jobs: Sequence[J], inputs: Inputs) -> Mapping[str, object]: ...
 
     @abc.abstractmethod
-    def planned_ledger(self, jobs: Sequence[Any], inputs: Inputs) -> Mapping[str, object]: ...
+    def execute(self, jobs: Sequence[J], model: LoadedModel) -> list[R]: ...
 
     @abc.abstractmethod
-    def execute(self, jobs: Sequence[Any], tokenizer: Tokenizer, engine: Engine, meter: Meter) -> list[Any]: ...
-
-    @abc.abstractmethod
-    def derive(self, settings: S, provenance: Provenance, records: Sequence[Any]) -> Mapping[str, object]:
+    def derive(self, settings: S, provenance: Provenance, records: Sequence[R]) -> Mapping[str, object]:
         """`rows`, `summary` and the rest, with no model. Records that contradict the provenance are refused."""
 
     @abc.abstractmethod
-    def recorded_cases(self, records: Sequence[Any]) -> Sequence[Any]: ...
+    def recorded_cases(self, records: Sequence[R]) -> Sequence[C]: ...
 
     @abc.abstractmethod
-    def replay(
-        self,
-        stored: Sequence[Any],
-        jobs: Sequence[Any],
-        tokenizer: Tokenizer,
-        engine: Engine,
-        meter: Meter,
-        tolerance: float,
-    ) -> Replay:
+    def replay(self, stored: Sequence[R], jobs: Sequence[J], model: LoadedModel) -> Replay:
         """Run the jobs of the recorded cases again, and hold the stored records to the outcome."""

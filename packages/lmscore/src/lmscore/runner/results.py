@@ -13,10 +13,21 @@ from custody.kit import StrPath, sha256_bytes, sha256_json
 from custody.kit.code import Code, code_notes
 from custody.kit.result import lock_notes, read_result, require_same, standing
 from lmscore.formats.provenance_v1 import Provenance, cases_of, is_partial, shard_digest
-from lmscore.formats.study_v1 import S, Study, StudyFile, fixed_part, parse_study, to_study
+from lmscore.formats.study_v1 import S, StudyFile
 from lmscore.models.files import tokenizer_name
-from lmscore.models.opened import require_pins
-from lmscore.runner.protocol import Protocol, Replay
+from lmscore.models.opened import ModelRecord, require_pins
+from lmscore.runner.protocol import C, J, R, Replay, StudyProtocol
+from lmscore.runner.studies import ModelStudy, fixed_part, parse_study, to_study
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A result on disk. `reused` is true for a shard that an earlier run had finished."""
+
+    path: Path
+    sha256: str
+    result: dict[str, Any]
+    reused: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,28 +52,30 @@ def new_file(out: StrPath) -> Path:
     return Path(out)
 
 
-def is_contract(protocol: Protocol[S], file: StudyFile | None) -> bool:
-    return file is not None and file["sha256"] == protocol.contract_sha256
+def relative(path: Path, folder: Path) -> str:
+    """Links are followed in the folders only: a file of the hub's cache is a link, whose own name matters."""
+    return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
 
 
-def schema_of(protocol: Protocol[S], file: StudyFile | None, *, partial: bool) -> str:
+def schema_of(protocol: StudyProtocol[S, C, J, R], file: StudyFile | None, *, partial: bool) -> str:
     if partial:
         return f"{protocol.name}_shard_v1"
-    return protocol.contract_schema if is_contract(protocol, file) else f"{protocol.name}_v1"
+    contract = protocol.contract_of(file)
+    return contract.schema if contract else f"{protocol.name}_v1"
 
 
-def schemas_of(protocol: Protocol[S]) -> list[str]:
-    return [protocol.contract_schema, *(schema_of(protocol, None, partial=partial) for partial in (False, True))]
+def schemas_of(protocol: StudyProtocol[S, C, J, R]) -> list[str]:
+    schemas = [f"{protocol.name}_v1", f"{protocol.name}_shard_v1"]
+    return [*schemas, protocol.contract.schema] if protocol.contract else schemas
 
 
-def assemble(protocol: Protocol[S], provenance: Provenance, records: Sequence[Any]) -> dict[str, Any]:
+def assemble(protocol: StudyProtocol[S, C, J, R], provenance: Provenance, records: Sequence[R]) -> dict[str, Any]:
     study = _checked_study(protocol, provenance)
     case_count = provenance["inputs"].get("case_count")
     if not isinstance(case_count, int) or not 0 < case_count < 1 << 31:
         raise CheckFailed("the result does not verify: inputs.case_count is no count of cases")
-    require_same(
-        len(range(case_count)[cases_of(provenance["shard"], case_count)]), len(records), at="the count of rows"
-    )
+    share = range(case_count)[cases_of(provenance["shard"], case_count)]
+    require_same(len(share), len(records), at="the count of rows")
     # The two digests come last, so that `verify` names a field rather than a digest where it can.
     return {
         "schema": schema_of(protocol, provenance["study_file"], partial=is_partial(provenance)),
@@ -75,7 +88,7 @@ def assemble(protocol: Protocol[S], provenance: Provenance, records: Sequence[An
     }
 
 
-def taken_apart(protocol: Protocol[S], result: dict[str, Any]) -> tuple[Provenance, list[Any]]:
+def provenance_and_records(protocol: StudyProtocol[S, C, J, R], result: dict[str, Any]) -> tuple[Provenance, list[R]]:
     try:
         rows = msgspec.defstruct("Rows", [("rows", list[protocol.record])])  # type: ignore[name-defined]
         return msgspec.convert(result, Provenance), msgspec.convert(result, rows).rows  # type: ignore[attr-defined]
@@ -83,19 +96,19 @@ def taken_apart(protocol: Protocol[S], result: dict[str, Any]) -> tuple[Provenan
         raise CheckFailed(f"the result does not verify: {str(error).replace('`$.', '`')}") from error
 
 
-def verify(protocol: Protocol[S], path: StrPath, *, sha256: str | None = None, lock: StrPath | None = None) -> Verified:
+def verify(
+    protocol: StudyProtocol[S, C, J, R], path: StrPath, *, sha256: str | None = None, lock: StrPath | None = None
+) -> Verified:
     result, digest = read_result(path, schemas=schemas_of(protocol), sha256=sha256)
     try:
-        provenance, records = taken_apart(protocol, result)
+        provenance, records = provenance_and_records(protocol, result)
         require_same(assemble(protocol, provenance, records), result)
         frozen, installed = provenance["study"].get("code_sha256"), Code.take(*protocol.packages).sha256
         notes = code_notes(provenance["code"], frozen=frozen, now_installed=installed, lock=provenance["lock"])
     except (BadInput, CheckFailed) as error:
         raise CheckFailed(f"{path}: {error}") from error
-    if provenance["lock"] and provenance["study_file"]:
-        notes += lock_notes(
-            provenance["lock"], beside=Path(path).parent, lock=lock, study=provenance["study_file"]["sha256"]
-        )
+    if provenance["lock"] and (file := provenance["study_file"]):
+        notes += lock_notes(provenance["lock"], beside=Path(path).parent, lock=lock, study=file["sha256"])
     elif lock is not None:
         raise CheckFailed(f"{path} was not run under a lock: its standing is {provenance['standing']}")
     if (shard := provenance["shard"]) and is_partial(provenance):
@@ -103,7 +116,7 @@ def verify(protocol: Protocol[S], path: StrPath, *, sha256: str | None = None, l
     return Verified(Path(path), digest, result, tuple(notes))
 
 
-def _checked_study(protocol: Protocol[S], provenance: Provenance) -> Study[S]:
+def _checked_study(protocol: StudyProtocol[S, C, J, R], provenance: Provenance) -> ModelStudy[S]:
     """The study that a result embeds, once all that the result says it found is held to it."""
     study, file = to_study(provenance["study"], protocol.settings, "study"), provenance["study_file"]
     if file:
@@ -116,7 +129,7 @@ def _checked_study(protocol: Protocol[S], provenance: Provenance) -> Study[S]:
     model = provenance["model"]
     if tokenizer_name(model["sha256"]) not in model["sha256"] or not (model["eos_tokens"] and model["eos_token_ids"]):
         raise CheckFailed("the result does not verify: model names no tokenizer, or no EOS")
-    require_pins(study.model, model)
+    require_pins(study.model, msgspec.convert(model, ModelRecord))
     for token in study.run.eos:
         if token not in model["eos_tokens"] and str(token) not in map(str, model["eos_token_ids"]):
             raise CheckFailed(f"the result does not verify: model.eos_tokens lacks the study's {token!r}")
@@ -127,6 +140,6 @@ def _checked_study(protocol: Protocol[S], provenance: Provenance) -> Study[S]:
         raise CheckFailed(f"the result does not verify: device is {provenance['device']}, which its study forbids")
     if shard := provenance["shard"]:
         require_same(shard_digest(provenance, shard["count"]), shard["digest"], at="shard.digest")
-        if shard["index"] >= shard["count"] or is_contract(protocol, file):
+        if shard["index"] >= shard["count"] or protocol.contract_of(file):
             raise CheckFailed("the result does not verify: its study has no such shard")
     return study

@@ -11,13 +11,13 @@ from custody import CheckFailed, Manifest, seal_json
 from custody.kit import now
 from custody.kit.result import library_versions
 from lmscore.engine.calls import Device, Engine, Meter
-from lmscore.formats.provenance_v1 import Counted, Provenance, Sealed, relative
+from lmscore.formats.provenance_v1 import TOLERANCE, Counted, Provenance
 from lmscore.formats.study_v1 import S
 from lmscore.models.files import tokenizer_name
 from lmscore.models.opened import OpenModel
-from lmscore.runner.planning import Plan, Prepared, planned
-from lmscore.runner.protocol import Protocol
-from lmscore.runner.results import assemble, verify
+from lmscore.runner.planning import PlannedRun, PreparedRun, planned
+from lmscore.runner.protocol import C, J, LoadedModel, R, StudyProtocol
+from lmscore.runner.results import Sealed, assemble, relative, verify
 
 Loader = Callable[[OpenModel, Sequence[Device]], Engine]
 _LIBRARIES = ("torch", "tokenizers", "safetensors", "numpy", "jinja2", "llguidance")
@@ -43,20 +43,24 @@ def load_with_torch(model: OpenModel, devices: Sequence[Device]) -> Engine:
 
 
 def run(
-    protocol: Protocol[S], options: Mapping[str, Any], *, watcher: Watcher = UNWATCHED, load: Loader = load_with_torch
+    protocol: StudyProtocol[S, C, J, R],
+    options: Mapping[str, Any],
+    *,
+    watcher: Watcher = UNWATCHED,
+    load: Loader = load_with_torch,
 ) -> Sealed:
     started_at = now()
     with planned(protocol, options, dry=False) as plan:
         prepared, model = plan.prepared, plan.prepared.model
         if plan.resumable and os.path.lexists(plan.out):
             return _finished_shard(protocol, plan)
-        for warning in plan.warnings:
+        for warning in prepared.warnings:
             watcher.warn(warning)
         with watcher.progress(model.record["name"], protocol.calls(plan.jobs)) as advance:
             engine, meter = load(model, prepared.choice.devices), Meter(advance=advance)
-            records = protocol.execute(plan.jobs, model.tokenizer, engine, meter)
+            records = protocol.execute(plan.jobs, LoadedModel(model.tokenizer, engine, meter, TOLERANCE))
         _require_unchanged(protocol, prepared)
-    backend = ["transformers"] * (model.record["backend"] == "transformers")
+    backend = ["transformers"] if model.record["backend"] == "transformers" else []
     provenance = Provenance(
         **plan.identity,
         paths={name: relative(path, plan.out.parent) for name, path in prepared.choice.paths.items()},
@@ -68,13 +72,13 @@ def run(
         counted=_counted(meter, prepared),
         shard=plan.shard,
         merged_from=[],
-        warnings=plan.warnings,
+        warnings=prepared.warnings,
     )
     result = assemble(protocol, provenance, records)
     return Sealed(plan.out, seal_json(plan.out, result), result)
 
 
-def _finished_shard(protocol: Protocol[S], plan: Plan[S]) -> Sealed:
+def _finished_shard(protocol: StudyProtocol[S, C, J, R], plan: PlannedRun[S, J]) -> Sealed:
     """The name is only a hint: the file itself must verify, and be this shard."""
     lock = plan.prepared.choice.lock
     found = verify(protocol, plan.out, lock=lock.path if lock else None)
@@ -87,7 +91,7 @@ def _finished_shard(protocol: Protocol[S], plan: Plan[S]) -> Sealed:
     return Sealed(found.path, found.sha256, found.result, reused=True)
 
 
-def _require_unchanged(protocol: Protocol[S], prepared: Prepared[S]) -> None:
+def _require_unchanged(protocol: StudyProtocol[S, C, J, R], prepared: PreparedRun[S, J]) -> None:
     prepared.code.check()
     # transformers opens the files itself, by name, so their first hash does not vouch for what it loaded.
     if protocol.hashes_again or prepared.model.record["backend"] == "transformers":
@@ -99,7 +103,7 @@ def _require_unchanged(protocol: Protocol[S], prepared: Prepared[S]) -> None:
         Manifest({str(path): path for path in files}, {str(path): digest for path, digest in files.items()}).check()
 
 
-def _counted(meter: Meter, prepared: Prepared[S]) -> Counted:
+def _counted(meter: Meter, prepared: PreparedRun[S, J]) -> Counted:
     files, events = prepared.model.files, prepared.model.events
     return Counted(
         calls=meter.calls,

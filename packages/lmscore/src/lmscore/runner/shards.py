@@ -7,14 +7,23 @@ from typing import Any, cast
 from custody import BadInput, CheckFailed, seal_json
 from custody.kit import StrPath
 from custody.kit.result import LockRecord, first_difference, fresh_name
-from lmscore.formats.provenance_v1 import Counted, MergedShard, Provenance, Sealed, relative, shared_by_shards
+from lmscore.formats.provenance_v1 import Counted, MergedShard, Provenance, shared_by_shards
 from lmscore.formats.study_v1 import S
-from lmscore.runner.protocol import Protocol
-from lmscore.runner.results import Verified, assemble, listed, new_file, taken_apart, verify
+from lmscore.runner.protocol import C, J, R, StudyProtocol
+from lmscore.runner.results import (
+    Sealed,
+    Verified,
+    assemble,
+    listed,
+    new_file,
+    provenance_and_records,
+    relative,
+    verify,
+)
 
 
 def merge(
-    protocol: Protocol[S],
+    protocol: StudyProtocol[S, C, J, R],
     paths: StrPath | Sequence[StrPath],
     *,
     out: StrPath | None = None,
@@ -23,17 +32,16 @@ def merge(
     """A folder among `paths` stands for the shards in it that have their default names."""
     target = new_file(fresh_name(protocol.name, ".json") if out is None else out)
     shards = _in_order([verify(protocol, path, lock=lock) for path in _files(protocol, listed(paths))])
-    parts = [taken_apart(protocol, shard.result) for shard in shards]
+    parts = [provenance_and_records(protocol, shard.result) for shard in shards]
     first, folder = parts[0][0], shards[0].path.parent
+    counted = {key: sum(shard.result["counted"][key] for shard in shards) for key in first["counted"]}
     provenance: Provenance = {
         **first,
         "lock": _earliest_lock(shards, target.parent),
         "paths": {name: relative(folder / place, target.parent) for name, place in first["paths"].items()},
         "started_at": min(part["started_at"] for part, _ in parts),
         "finished_at": max(part["finished_at"] for part, _ in parts),
-        "counted": cast(
-            Counted, {key: sum(each.result["counted"][key] for each in shards) for key in first["counted"]}
-        ),
+        "counted": cast(Counted, counted),
         "shard": None,
         "merged_from": [_merged(shard) for shard in shards],
         "warnings": _warnings([part for part, _ in parts]),
@@ -42,7 +50,7 @@ def merge(
     return Sealed(target, seal_json(target, result), result)
 
 
-def _files(protocol: Protocol[S], paths: Sequence[Path]) -> list[Path]:
+def _files(protocol: StudyProtocol[S, C, J, R], paths: Sequence[Path]) -> list[Path]:
     files = []
     for path in paths:
         files += sorted(path.glob(f"{protocol.name}_*_shard_*_of_*.json")) if path.is_dir() else [path]
@@ -67,8 +75,8 @@ def _in_order(shards: Sequence[Verified]) -> list[Verified]:
         by_index[index] = shard
     count = shards[0].result["shard"]["count"]
     if missing := [f"{index}/{count}" for index in range(count) if index not in by_index]:
-        listed = ", ".join(missing[:20]) + ", …" * (len(missing) > 20)
-        raise CheckFailed(f"missing shards: {listed}. Run the same commands again: finished shards are skipped.")
+        named = ", ".join(missing if len(missing) <= 20 else [*missing[:20], "…"])
+        raise CheckFailed(f"missing shards: {named}. Run the same commands again: finished shards are skipped.")
     return [by_index[index] for index in range(count)]
 
 
@@ -95,8 +103,7 @@ def _merged(shard: Verified) -> MergedShard:
 
 def _warnings(parts: Sequence[Provenance]) -> list[str]:
     warnings = list(dict.fromkeys(warning for part in parts for warning in part["warnings"]))
-    if any(
-        (part["device_name"], part["libraries"]) != (parts[0]["device_name"], parts[0]["libraries"]) for part in parts
-    ):
+    machines = [(part["device_name"], part["libraries"]) for part in parts]
+    if any(machine != machines[0] for machine in machines):
         warnings.append("the shards ran on different hardware or library versions: see merged_from")
     return warnings

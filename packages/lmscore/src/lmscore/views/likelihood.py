@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from custody.kit.terminal import print_table, say
-from lmscore.likelihood.diagnose import HIERARCHY, SCORES
+from lmscore.formats.likelihood_v1 import HIERARCHY
+from lmscore.likelihood.diagnose import SCORES
 from lmscore.runner.results import Verified
 
 METRIC_NAMES = {"normalized": "per token (normalized)", "total": "total", "candidate_plus_eos": "total with EOS"}
@@ -21,8 +22,9 @@ def show(result: Mapping[str, Any]) -> None:
         print_table(["case", f"winner, {METRIC_NAMES[primary]}", "diagnosis"], listed, left=3)
         say("")
     if labelled:
+        wins = {metric: summary[f"correct_unique_top1_{metric}"] for metric in METRIC_NAMES}
         counts = [
-            (name + ", primary" * (metric == primary), f"{summary[f'correct_unique_top1_{metric}']:,} of {labelled:,}")
+            (f"{name}, primary" if metric == primary else name, f"{wins[metric]:,} of {labelled:,}")
             for metric, name in METRIC_NAMES.items()
         ]
         print_table(["log-likelihood", "correct is the unique winner"], counts)
@@ -49,7 +51,9 @@ def page_context(runs: Sequence[Verified]) -> dict[str, Any]:
 
 def _winner(row: Mapping[str, Any], metric: str) -> str:
     winner = row[f"{metric}_winner"]
-    return "(a tie)" if winner is None else winner + " (close)" * (metric in row["close_winners"])
+    if winner is None:
+        return "(a tie)"
+    return f"{winner} (close)" if metric in row["close_winners"] else str(winner)
 
 
 def _shade(log_likelihood: float) -> int:

@@ -10,14 +10,14 @@ from custody.kit import StrPath
 from custody.kit.pages import page_environment
 from custody.kit.result import first_difference, fresh_name
 from lmscore.formats.study_v1 import S
-from lmscore.runner.protocol import Protocol
+from lmscore.runner.protocol import C, J, R, StudyProtocol
 from lmscore.runner.results import Verified, listed, new_file, verify
 
 MAX_RESULTS = 200
 
 
 def report(
-    protocol: Protocol[S],
+    protocol: StudyProtocol[S, C, J, R],
     paths: StrPath | Sequence[StrPath],
     context: Callable[[Sequence[Verified]], Mapping[str, Any]],
     *,
@@ -27,15 +27,17 @@ def report(
     """Fills the package's `views/NAME.html.jinja` with `runs`, `labels` and what `context` makes of the runs."""
     target = new_file(fresh_name(f"{protocol.name}_report", ".html") if out is None else out)
     runs = _side_by_side(protocol, listed(paths), lock)
-    template = page_environment(f"{protocol.package}/views", "lmscore/views").get_template(
-        f"{protocol.name}.html.jinja"
+    templates = page_environment(f"{protocol.package}/views", "lmscore/views")
+    page = templates.get_template(f"{protocol.name}.html.jinja").render(
+        runs=runs, labels=_labels(runs), **context(runs)
     )
-    page = template.render(runs=runs, labels=_labels(runs), **context(runs))
     seal_bytes(target, page.encode())
     return target
 
 
-def _side_by_side(protocol: Protocol[S], paths: Sequence[StrPath], lock: StrPath | None) -> list[Verified]:
+def _side_by_side(
+    protocol: StudyProtocol[S, C, J, R], paths: Sequence[StrPath], lock: StrPath | None
+) -> list[Verified]:
     if not 1 <= len(paths) <= MAX_RESULTS:
         raise BadInput(f"a report takes 1 to {MAX_RESULTS} results, and was given {len(paths)}")
     runs = list({run.sha256: run for run in (verify(protocol, path, lock=lock) for path in paths)}.values())
