@@ -14,6 +14,7 @@ from lmtrial.stats.intervals import Ints, Stratum, critical_value, require_same_
 WANTED = 0.8
 MOST_QUESTIONS = 10_000_000
 CORRELATION = 0.2  # of two questions in one cluster, unless another is given
+FEW_CLUSTERS = 50
 _SLACK = 1e-12  # 0.7 + 0.3 is a possible accuracy, however it rounds
 
 
@@ -30,6 +31,7 @@ class Power:
     | `no_difference` | `detectable` takes the true difference as 0. |
     | `accuracy_from_expect` | The accuracy is taken as baseline + expect, which is not the `accuracy` given. |
     | `cluster_correlation` | Questions in a cluster correlate by `correlation`; a larger n has more such clusters. |
+    | `few_clusters` | Under 50 effective clusters: the figure is rough, and can be out by ten points or more. |
     | `cue_ignored` | A model does as well where the picker is right as where it is wrong. |
     | `approximate` | The estimate is taken as normal, in place of a sum over the counts. |
     | `no_option_count_left` | The surface control keeps no question, so there is no figure at all. |
@@ -87,6 +89,7 @@ def power_of(
             not paired and accuracy is not None and baseline is not None and abs(baseline + truth - accuracy) > 0.005
         ),
         "cluster_correlation": clusters is not None,
+        "few_clusters": layout.cluster_share is not None and round(layout.cluster_share * n, 9) < FEW_CLUSTERS,
         "cue_ignored": strata is not None,
         "approximate": not exact,
     }
