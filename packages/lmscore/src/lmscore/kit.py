@@ -5,9 +5,10 @@
 from lmscore.engine.calls import TOLERANCE, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Sampled, StopReason
 from lmscore.models.chat import Chat, Turn, render_prompt
 from lmscore.models.files import checkpoint_sha256
-from lmscore.models.hazards import chat_hazards
 from lmscore.models.opened import ModelRecord, OpenModel, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
+from lmscore.models.templates.hazards import chat_hazards, chat_warnings
+from lmscore.models.templates.turns import answer_indent
 from lmscore.models.tokenizer import Prompt, Tokenizer
 from lmscore.runner.running import load_with_torch
 

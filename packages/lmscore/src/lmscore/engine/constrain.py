@@ -1,5 +1,6 @@
 """Decoding under a JSON Schema: llguidance says which tokens may come next."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 
@@ -12,25 +13,38 @@ from custody import BadInput, RunFailed
 
 Matcher = llguidance.LLMatcher
 Vocabulary = llguidance.LLTokenizer
-# No whitespace: it spends the token cap, and a small model can repeat it for ever.
 _COMPACT: "llguidance._lib.JsonCompileOptions" = {
     "whitespace_flexible": False,
     "item_separator": ",",
     "key_separator": ":",
 }
-_SPACED: "llguidance._lib.JsonCompileOptions" = {**_COMPACT, "item_separator": ", ?", "key_separator": ": ?"}
+# Whitespace is bounded, since a small model can repeat it for ever. Within the value, a gap is a space, or a line
+# break and an indent. The gap after the value lets a bare number end where the model would break the line.
+_SPACED = {**_COMPACT, "whitespace_flexible": True, "whitespace_pattern": r" |\n[ \t]{0,32}"}
+_SPACED_GRAMMAR = r"""
+start: GAP? value GAP?
+GAP: /[ \n]{1,2}/
+value: %json """
 
 
 def read_vocabulary(tokenizer_json: str, *, vocab_size: int, eos_ids: Sequence[int]) -> Vocabulary:
+    # A tokenizer may have added tokens beyond the model's logits, as Gemma 3's has. `mask_logits` cuts them off.
+    sizes = [token["id"] + 1 for token in json.loads(tokenizer_json)["added_tokens"]]
     try:
-        return Vocabulary(tokenizer_json, n_vocab=vocab_size, eos_token=list(eos_ids))
+        return Vocabulary(tokenizer_json, n_vocab=max([vocab_size, *sizes]), eos_token=list(eos_ids))
     except ValueError as error:
         raise BadInput(f"constrained decoding cannot use this tokenizer: {error}") from error
 
 
 def compile_schema(schema: Mapping[str, object], vocabulary: Vocabulary, *, spaced: bool = False) -> Matcher:
-    """A matcher at the start of the schema. Each call takes its own copy."""
-    grammar = Matcher.grammar_from_json_schema(dict(schema), overrides=_SPACED if spaced else _COMPACT)
+    """A matcher at the start of the schema, of which each call takes its own copy.
+
+    JSON is compact unless `spaced`. That can change the answer: most models have learnt a value after ": ".
+    """
+    if spaced:
+        grammar = _SPACED_GRAMMAR + json.dumps({**schema, "x-guidance": _SPACED})
+    else:
+        grammar = Matcher.grammar_from_json_schema(dict(schema), overrides=_COMPACT)
     matcher = Matcher(vocabulary, grammar, log_level=0)
     if matcher.is_error():
         raise BadInput(f"constrained decoding cannot use this JSON Schema: {matcher.get_error()}")

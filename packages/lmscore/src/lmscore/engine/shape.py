@@ -124,6 +124,9 @@ def raw_shape(cfg: object, *, source: str) -> Shape:
 def hub_shape(config: Mapping[str, Any], *, source: str) -> Shape:
     """Raises `Unsupported`, naming the feature, for a model that only transformers can run."""
     family = _require_plain(config, source)
+    for field in msgspec.structs.fields(_HubConfig):
+        if field.required and field.name not in config:
+            raise Unsupported(f"{source} leaves {field.name} to transformers' default")
     hub = _convert(config, _HubConfig, source)
     theta, scaling = _rope(config, source)
     return Shape(

@@ -4,7 +4,7 @@ import datetime
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn, NotRequired, TypedDict
 
 import jinja2.meta
@@ -12,8 +12,7 @@ import jinja2.sandbox
 
 from custody import BadInput
 
-_CLOCK = "strftime_now"
-_OUR_VARIABLES = frozenset({"messages", "add_generation_prompt", _CLOCK})
+CLOCK = "strftime_now"
 _WITHOUT_IT = "Pass --no-chat to run without it."
 
 
@@ -31,34 +30,6 @@ class Turn(TypedDict):
 
     role: str
     content: str
-
-
-def configured(chat: Chat, variables: Mapping[str, object] | None, date: str | None) -> Chat:
-    """`chat` with a study's settings. It gains a field only where that can change a prompt."""
-    chat = chat.copy()
-    if variables:
-        known = template_variables(chat)
-        if unknown := sorted(variables.keys() - known):
-            offered = ", ".join(sorted(known - chat["special_tokens"].keys())) or "none"
-            raise BadInput(f"the chat template has no variable {unknown[0]!r} to set. It has: {offered}.")
-        try:  # as they will be read back from a result, whose keys are sorted
-            chat["variables"] = json.loads(json.dumps(dict(variables), allow_nan=False, sort_keys=True))
-        except (TypeError, ValueError) as error:
-            raise BadInput(f"a template variable must be a JSON value, so put a date in quotes: {error}") from error
-    if date is not None:
-        _moment(date)
-        if reads_the_date(chat):
-            chat["date"] = date
-    return chat
-
-
-def template_variables(chat: Chat) -> frozenset[str]:
-    """The names that the template reads, and that a study may set."""
-    return _names(chat["template"]) - _OUR_VARIABLES
-
-
-def reads_the_date(chat: Chat) -> bool:
-    return _CLOCK in _names(chat["template"])
 
 
 def render_prompt(text: str | Sequence[Turn], chat: Chat | None) -> str:
@@ -91,11 +62,11 @@ def render(turns: Sequence[Turn], chat: Chat, *, awaiting: bool = True) -> str:
     context: dict[str, object] = {**chat["special_tokens"], "tools": None, "documents": None}
     context.update(chat.get("variables", {}), messages=turns, add_generation_prompt=awaiting)
     if "date" in chat:  # never today's: a prompt must not depend on the day of the run
-        context[_CLOCK] = _moment(chat["date"]).strftime
+        context[CLOCK] = moment(chat["date"]).strftime
     try:
         return _compiled(chat["template"]).render(context)
     except Exception as error:  # a template is a program, and may raise anything
-        if isinstance(error, jinja2.UndefinedError) and _CLOCK in str(error):
+        if isinstance(error, jinja2.UndefinedError) and CLOCK in str(error):
             raise BadInput("the chat template writes the day's date: fix one with --date YYYY-MM-DD") from error
         raise _failed(error) from error
 
@@ -103,6 +74,18 @@ def render(turns: Sequence[Turn], chat: Chat, *, awaiting: bool = True) -> str:
 def marked(*roles: str) -> list[Turn]:
     """Turns whose texts no template writes by itself, so that they can be found in what it renders."""
     return [Turn(role=role, content=f"Turn{index}Text") for index, role in enumerate(roles)]
+
+
+def names_read(chat: Chat) -> frozenset[str]:
+    """The variables and functions that the template takes from its caller."""
+    return _names(chat["template"])
+
+
+def moment(date: str) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(date)
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"--date {date} is no date: write it as YYYY-MM-DD") from error
 
 
 def _require_every_turn(turns: Sequence[Turn], chat: Chat) -> None:
@@ -122,13 +105,6 @@ def _fails_for_the_system_turn(turns: Sequence[Turn], chat: Chat) -> bool:
     except BadInput:
         return False
     return True
-
-
-def _moment(date: str) -> datetime.datetime:
-    try:
-        return datetime.datetime.fromisoformat(date)
-    except (TypeError, ValueError) as error:
-        raise BadInput(f"--date {date} is no date: write it as YYYY-MM-DD") from error
 
 
 @functools.lru_cache(maxsize=8)

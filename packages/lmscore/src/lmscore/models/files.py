@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from custody import CheckFailed, Manifest
 from custody.kit import open_regular, read_regular, require_sha256, sha256_bytes, sha256_json, sha256_stream
-from lmscore.models.hub import MAX_TEXT_FILE_BYTES, TOKENIZER
+from lmscore.models.layout import MAX_TEXT_FILE_BYTES, TOKENIZER, json_object
 
 # The raw layout's two files have any name on disk, and these in a study.
 RAW_CHECKPOINT, RAW_TOKENIZER = "checkpoint", "tokenizer"
@@ -57,6 +57,10 @@ class ModelFiles:
             if name in pins:
                 require_sha256(path, expected=pins[name], found=files.hashes[name])
         return files
+
+    def json(self, name: str) -> dict[str, Any]:
+        """The object in a file, which is empty if the model lacks that file."""
+        return json_object(self.texts[name], source=self.paths[name]) if name in self.texts else {}
 
     def require_untouched(self) -> None:
         """A write between the hash and the load moves the inode's change time, which no program can set back."""

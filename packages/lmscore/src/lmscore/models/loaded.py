@@ -12,7 +12,7 @@ from lmscore.engine.network import DecoderNetwork, Network, decode, likelihoods,
 from lmscore.engine.walk import Budget
 from lmscore.engine.weights import load_raw, load_safetensors
 from lmscore.models.files import RAW_CHECKPOINT
-from lmscore.models.hub import CONFIG
+from lmscore.models.layout import CONFIG
 from lmscore.models.opened import OpenModel
 from lmscore.models.stopping import stop_finder
 from lmscore.models.tokenizer import Tokenizer

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +11,14 @@ import msgspec
 
 from custody import BadInput, CheckFailed
 from lmscore.engine.shape import raw_shape
-from lmscore.models import hub
-from lmscore.models.card import Card, automatic_bos, bos_warnings, make_tokenizer, read_card
-from lmscore.models.chat import Chat, configured
+from lmscore.models import ends, hub
+from lmscore.models.card import Card, folder_card, raw_card
+from lmscore.models.chat import Chat
+from lmscore.models.declared import named_tokens, new_tokens, read_declared
 from lmscore.models.files import RAW_CHECKPOINT, RAW_TOKENIZER, ModelFiles, tokenizer_name
+from lmscore.models.layout import OLDER_TOKEN_FILES, TOKENIZER_CONFIG, model_files
 from lmscore.models.spec import ModelSpec, RunSpec
+from lmscore.models.templates import settings
 from lmscore.models.tokenizer import Tokenizer, load_vocabulary
 
 MODEL_PATHS = ("model", "ckpt", "tokenizer")
@@ -48,18 +50,17 @@ class OpenModel:
     card: Card
     tokenizer: Tokenizer
     events: collections.Counter[str]
+    warnings: list[str]
 
-    @property
-    def warnings(self) -> list[str]:
-        absent = [] if self.files.weights else ["the checkpoint was not checked: pass --ckpt to hash it"]
-        rough = [
-            f"in {self.run.dtype}, `shared` can differ from `independent` by far more than the 1e-4 that is marked"
-        ]
-        return (
-            absent
-            + rough * (self.run.dtype != "float32" and self.run.execution == "shared")
-            + bos_warnings(self.tokenizer, self.card)
-        )
+
+@dataclass(frozen=True)
+class _Found:
+    """A model's files by name. `revision` is its commit on the hub, and `unread` are files that its study lacks."""
+
+    name: str
+    revision: str | None
+    paths: dict[str, Path]
+    unread: dict[str, Path]
 
 
 def open_model(
@@ -72,46 +73,63 @@ def open_model(
     bos_if_expected: bool = False,
     template_variables: Mapping[str, object] | None = None,
     date: str | None = None,
+    as_in_1_0: bool = False,
 ) -> OpenModel:
     """`stack` closes the weights' files, and the result's `run` says what the two `if` options decided.
 
     With `chat_if_any`, a model that has no chat template takes plain text. With `bos_if_expected`, a BOS is added
     if transformers' tokenizer would add one. The chat template sees `template_variables`, and `date` as today.
+    `as_in_1_0` replays a result of lmscore 1.0, which took tokens from tokenizer.json alone and no EOS from a template.
     """
-    places, name, revision = _locate(spec, paths)
-    files, events = ModelFiles.open(places, spec.sha256, stack), collections.Counter[str]()
-    source = tokenizer_name(places)
-    vocabulary = load_vocabulary(files.texts[source], source=str(places[source]))
-    events["tokenizer_loads"] += 1
-    if files.weights:
-        card = read_card(files)
-    else:
-        usual = raw_shape({}, source=name).context_length
+    found = _find_raw(spec, paths) if is_raw(spec, paths) else _find_folder(spec, paths)
+    files = ModelFiles.open(found.paths, spec.sha256, stack)
+    source = tokenizer_name(files.paths)
+    vocabulary = load_vocabulary(files.texts[source], source=str(files.paths[source]))
+    events = collections.Counter(tokenizer_loads=1)
+    if RAW_CHECKPOINT in files.weights:
+        card = raw_card(files)
+    elif not files.weights:
+        usual = raw_shape({}, source=found.name).context_length
         card = Card(None, spec.context_length or usual, vocabulary.get_vocab_size(), spec.step)
+    elif as_in_1_0:
+        card = folder_card(files, named_tokens(files.json(TOKENIZER_CONFIG)))
+    else:
+        declared = read_declared(files, vocabulary)
+        vocabulary.add_tokens(new_tokens(declared, vocabulary))
+        vocabulary.encode_special_tokens = files.json(TOKENIZER_CONFIG).get("split_special_tokens") is True
+        card = folder_card(files, declared.named)
+
     if chat_if_any and card.chat is None:
         run = msgspec.structs.replace(run, chat=False)
-    if bos_if_expected and automatic_bos(vocabulary) is not None:
+    if bos_if_expected and ends.automatic_bos(vocabulary) is not None:
         run = msgspec.structs.replace(run, add_bos=True)
-    if template_variables and not run.chat:
-        raise BadInput("template variables serve only a chat template: pass --chat, or leave them out")
-    if run.chat and card.chat:
-        card = dataclasses.replace(card, chat=configured(card.chat, template_variables, date))
-    tokenizer = make_tokenizer(vocabulary, card, eos=run.eos, add_bos=run.add_bos, chat=run.chat)
+    chat = _chat(card, run, template_variables, date)
+    if chat and not as_in_1_0:
+        settings.require_named_tokens(chat, files.json(TOKENIZER_CONFIG))
+    eos_ids = ends.eos_ids(vocabulary, card, run.eos, None if as_in_1_0 else chat)
+    bos_id = ends.bos_id(vocabulary, card) if run.add_bos else None
+    tokenizer = Tokenizer(vocabulary, eos_ids, bos_id, chat, card.context_length, card.vocab_size)
+
     record = ModelRecord(
-        name=name,
+        name=found.name,
         id=spec.id,
-        revision=revision,
+        revision=found.revision,
         sha256={**spec.sha256, **files.hashes},
         step=card.step,
         context_length=card.context_length,
         backend="transformers" if files.weights and card.shape is None else "lmscore",
-        chat=tokenizer.chat,
-        bos_token_id=tokenizer.bos_id,
+        chat=chat,
+        bos_token_id=bos_id,
         eos_tokens=tokenizer.eos_tokens,
-        eos_token_ids=list(tokenizer.eos_ids),
+        eos_token_ids=list(eos_ids),
     )
     require_pins(spec, record)
-    return OpenModel(record, run, files, card, tokenizer, events)
+    warnings = [*_run_warnings(run, files), *ends.bos_warnings(tokenizer, card), *ends.eos_warnings(tokenizer)]
+    if chat:
+        warnings += [*settings.thinking_warnings(chat), *settings.date_warnings(chat, date)]
+    if found.unread and not as_in_1_0:
+        warnings += _unread_warnings(found, files, tokenizer, stack)
+    return OpenModel(record, run, files, card, tokenizer, events, warnings)
 
 
 def require_pins(spec: ModelSpec, record: ModelRecord) -> None:
@@ -129,17 +147,18 @@ def is_raw(spec: ModelSpec, paths: Mapping[str, object]) -> bool:
     return RAW_TOKENIZER in spec.sha256 or RAW_CHECKPOINT in spec.sha256 or "ckpt" in paths or "tokenizer" in paths
 
 
-def _locate(spec: ModelSpec, paths: Mapping[str, Path]) -> tuple[dict[str, Path], str, str | None]:
-    """The files by name, the model's name, and its commit on the hub."""
-    if is_raw(spec, paths):
-        if "model" in paths or spec.id:
-            raise BadInput("name the model either by --model, or by --ckpt and --tokenizer")
-        if "tokenizer" not in paths:
-            raise BadInput("a raw checkpoint needs its tokenizer: pass --tokenizer FILE")
-        _require_listed(spec, {RAW_CHECKPOINT, RAW_TOKENIZER}, "the raw layout")
-        places = {RAW_CHECKPOINT: paths["ckpt"]} if "ckpt" in paths else {}
-        name = paths["ckpt"].name if places else "(no checkpoint)"
-        return {**places, RAW_TOKENIZER: paths["tokenizer"]}, name, None
+def _find_raw(spec: ModelSpec, paths: Mapping[str, Path]) -> _Found:
+    if "model" in paths or spec.id:
+        raise BadInput("name the model either by --model, or by --ckpt and --tokenizer")
+    if "tokenizer" not in paths:
+        raise BadInput("a raw checkpoint needs its tokenizer: pass --tokenizer FILE")
+    _require_listed(spec, {RAW_CHECKPOINT, RAW_TOKENIZER}, "the raw layout")
+    if "ckpt" not in paths:
+        return _Found("(no checkpoint)", None, {RAW_TOKENIZER: paths["tokenizer"]}, {})
+    return _Found(paths["ckpt"].name, None, {RAW_CHECKPOINT: paths["ckpt"], RAW_TOKENIZER: paths["tokenizer"]}, {})
+
+
+def _find_folder(spec: ModelSpec, paths: Mapping[str, Path]) -> _Found:
     if "model" in paths:
         folder, revision = paths["model"], spec.revision
     elif spec.id:
@@ -147,13 +166,56 @@ def _locate(spec: ModelSpec, paths: Mapping[str, Path]) -> tuple[dict[str, Path]
         revision = folder.name
     else:
         raise BadInput("there is no model: pass --model ID|DIR, or --ckpt FILE and --tokenizer FILE")
-    names = hub.model_files(folder)
-    _require_listed(spec, set(names), str(folder))
-    return {name: folder / name for name in names}, spec.id or folder.resolve().name, revision
+    places = {name: folder / name for name in model_files(folder)}
+    unread = {}
+    for name in OLDER_TOKEN_FILES:  # no study of lmscore 1.0 pins them, and what is not pinned may decide nothing
+        if spec.sha256 and name in places and name not in spec.sha256:
+            unread[name] = places.pop(name)
+    _require_listed(spec, set(places), str(folder))
+    return _Found(spec.id or folder.resolve().name, revision, places, unread)
 
 
 def _require_listed(spec: ModelSpec, names: set[str], where: str) -> None:
     """A file that no pin covers could change the result as well as one that fails its pin."""
-    if spec.sha256 and (odd := sorted(names ^ spec.sha256.keys())):
-        fault = "is missing" if odd[0] in spec.sha256 else "is not pinned"
-        raise CheckFailed(f"the files of {where} are not those that the study pins: {odd[0]} {fault}")
+    if not spec.sha256:
+        return
+    refusal = f"the files of {where} are not those that the study pins"
+    if unpinned := sorted(names - spec.sha256.keys()):
+        raise CheckFailed(f"{refusal}: {unpinned[0]} is not pinned")
+    if missing := sorted(spec.sha256.keys() - names):
+        raise CheckFailed(f"{refusal}: {missing[0]} is missing")
+
+
+def _chat(card: Card, run: RunSpec, variables: Mapping[str, object] | None, date: str | None) -> Chat | None:
+    if not run.chat:
+        if variables:
+            raise BadInput("--template-var serves only a chat template: pass --chat, or leave it out")
+        return None
+    if card.chat is None:
+        raise BadInput("the model has no chat template: pass --no-chat")
+    return settings.configured(card.chat, variables, date)
+
+
+def _run_warnings(run: RunSpec, files: ModelFiles) -> list[str]:
+    warnings = []
+    if not files.weights:
+        warnings.append("the checkpoint was not checked: pass --ckpt to hash it")
+    if run.dtype != "float32" and run.execution == "shared":
+        warnings.append(
+            f"in {run.dtype}, `shared` can differ from `independent` by far more than the 1e-4 that is marked"
+        )
+    return warnings
+
+
+def _unread_warnings(found: _Found, files: ModelFiles, tokenizer: Tokenizer, stack: contextlib.ExitStack) -> list[str]:
+    """Most such files repeat what the pinned ones say, and need no word."""
+    unread = ModelFiles.open(found.unread, {}, stack)
+    together = ModelFiles({**files.paths, **unread.paths}, texts={**files.texts, **unread.texts})
+    declared = read_declared(together, tokenizer.vocabulary)
+    renames = tokenizer.chat is not None and declared.named != tokenizer.chat["special_tokens"]
+    if not renames and not new_tokens(declared, tokenizer.vocabulary):
+        return []
+    return [
+        f"the study does not pin {' or '.join(found.unread)}, so the tokens declared there are not used, "
+        "and prompts can differ from transformers'. Freeze a new study to use them."
+    ]

@@ -1,5 +1,8 @@
 """Loading a model through transformers (the `hf` extra). This imports torch."""
 
+import contextlib
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +13,61 @@ from custody import BadInput
 from lmscore.engine.calls import Device, Dtype, Meter
 from lmscore.engine.hf import HfNetwork
 from lmscore.models.files import ModelFiles
-from lmscore.models.hub import CONFIG
+from lmscore.models.layout import CONFIG, TOKENIZER
+
+_STORED_MASKS = (".attn.bias", ".masked_bias")  # GPT-2's files hold them, and its class has no use for them
 
 
 def load_hf(files: ModelFiles, *, device: Device, dtype: Dtype) -> HfNetwork:
     """Never runs a repository's own code, never unpickles, and refuses weights that transformers would invent."""
     folder = files.paths[CONFIG].parent
+    loader: Any = transformers.AutoModelForCausalLM
+    with _only_what_was_hashed(files) as hashed, _quiet():
+        try:
+            model, loading = loader.from_pretrained(
+                hashed,
+                dtype=getattr(torch, dtype),
+                use_safetensors=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+        except Exception as error:  # transformers and safetensors have no common class
+            reason = str(error).replace(str(hashed), str(folder))
+            raise BadInput(f"transformers cannot load {folder} as a causal language model: {reason}") from error
+    unmatched = sorted([*loading["missing_keys"], *loading["unexpected_keys"]])
+    if faults := [name for name in unmatched if not name.endswith(_STORED_MASKS)]:
+        raise BadInput(f"the weights in {folder} do not fit their configuration: {', '.join(faults[:5])}")
+    network = HfNetwork(model.to(device).eval(), model.config.get_text_config().vocab_size)
+    _require_causal(network, folder)
+    return network
+
+
+@contextlib.contextmanager
+def _only_what_was_hashed(files: ModelFiles) -> Iterator[Path]:
+    """A folder of the very bytes and descriptors that were hashed: whatever a config names, there is nothing else."""
+    with tempfile.TemporaryDirectory(prefix="lmscore-") as made:
+        folder = Path(made)
+        for name, data in files.texts.items():
+            if name != TOKENIZER:  # large, and of no use to the model
+                (folder / name).write_bytes(data)
+        for name, stream in files.weights.items():
+            (folder / name).symlink_to(f"/dev/fd/{stream.fileno()}")
+        yield folder
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
     logging: Any = transformers.logging
     bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    loader: Any = transformers.AutoModelForCausalLM
     try:
-        model, loading = loader.from_pretrained(
-            folder,
-            dtype=getattr(torch, dtype),
-            use_safetensors=True,
-            trust_remote_code=False,
-            local_files_only=True,
-            output_loading_info=True,
-        )
-        faults = sorted([*loading["missing_keys"], *loading["unexpected_keys"]])
-        faults = [name for name in faults if not name.endswith((".attn.bias", ".masked_bias"))]  # GPT-2's stored masks
-        if faults:
-            raise BadInput(f"the weights in {folder} do not fit their configuration: {', '.join(faults[:5])}")
-    except BadInput:
-        raise
-    except Exception as error:  # transformers and safetensors have no common class
-        raise BadInput(f"transformers cannot load {folder} as a causal language model: {error}") from error
+        yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-    network = HfNetwork(model.to(device).eval(), model.config.get_text_config().vocab_size)
-    _require_causal(network, folder)
-    return network
 
 
 def _require_causal(network: HfNetwork, folder: Path) -> None:

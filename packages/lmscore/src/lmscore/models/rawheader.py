@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from custody import BadInput
 from lmscore.engine.shape import Shape, raw_shape
-from lmscore.models.hub import MAX_TEXT_FILE_BYTES
+from lmscore.models.layout import MAX_TEXT_FILE_BYTES
 
 
 class _Inert:
