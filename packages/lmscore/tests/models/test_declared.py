@@ -1,6 +1,7 @@
 """Tokens that a model declares outside tokenizer.json."""
 
 import pytest
+import tokenizers
 from toys import CHAT, vocabulary, write_llama
 
 import lmscore
@@ -72,6 +73,26 @@ def test_a_file_that_a_study_does_not_pin_decides_nothing(tmp_path, token_map, w
     assert MAP in lmscore.plan(model=tmp_path)["model"]["sha256"]
 
 
+def test_a_study_of_1_0_runs_with_a_warning_where_only_the_map_names_its_bos(tmp_path):
+    pins = opened(write_json(write_llama(tmp_path), {CONFIG: {"chat_template": CHAT}})).record["sha256"]
+    write_json(tmp_path, {MAP: {"bos_token": "<s>"}})
+    old, new = opened(tmp_path, chat=True, pins=pins), opened(tmp_path, chat=True)
+    assert [each.tokenizer.prompt("hi", where="").text[:6] for each in (old, new)] == ["[user]", "<s>[us"]
+    assert ("Freeze a new study" in old.warnings[0], new.warnings) == (True, [])
+
+
+@pytest.mark.parametrize("in_the_config", [False, True])
+@pytest.mark.parametrize("in_the_tokenizer", [False, True])
+def test_a_bos_is_expected_where_transformers_adds_one(tmp_path, in_the_tokenizer, in_the_config):
+    transformers, made = pytest.importorskip("transformers"), vocabulary()
+    if in_the_tokenizer:
+        made.post_processor = tokenizers.processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "add_bos_token": in_the_config}
+    ours = opened(write_llama(tmp_path, tokenizer=made, settings=settings), bos_if_expected=True).tokenizer
+    assert ours.prompt("hi", where="").token_ids == transformers.AutoTokenizer.from_pretrained(tmp_path).encode("hi")
+
+
 def test_a_result_of_1_0_is_replayed_with_the_tokens_that_it_had(tmp_path):
     write_json(write_llama(tmp_path), DECLARATIONS["decoder"])
     assert opened(tmp_path, as_in_1_0=True).tokenizer.prompt(TEXT, where="").token_ids == vocabulary().encode(TEXT).ids
+    assert opened(tmp_path).added_tokens == ["<A>", "<B>"]

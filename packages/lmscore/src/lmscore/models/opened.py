@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import msgspec
+import tokenizers
 
 from custody import BadInput, CheckFailed
 from lmscore.engine.shape import raw_shape
@@ -42,7 +43,10 @@ class ModelRecord(TypedDict):
 
 @dataclass(frozen=True)
 class OpenModel:
-    """`events` counts loads and preflight allocations as they happen."""
+    """`events` counts loads and preflight allocations as they happen.
+
+    `added_tokens` are those that the model declares outside tokenizer.json, and that lmscore 1.0 did not read.
+    """
 
     record: ModelRecord
     run: RunSpec
@@ -51,6 +55,7 @@ class OpenModel:
     tokenizer: Tokenizer
     events: collections.Counter[str]
     warnings: list[str]
+    added_tokens: list[str]
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,7 @@ def open_model(
     source = tokenizer_name(files.paths)
     vocabulary = load_vocabulary(files.texts[source], source=str(files.paths[source]))
     events = collections.Counter(tokenizer_loads=1)
+    added: list[tokenizers.AddedToken] = []
     if RAW_CHECKPOINT in files.weights:
         card = raw_card(files)
     elif not files.weights:
@@ -95,7 +101,8 @@ def open_model(
         card = folder_card(files, named_tokens(files.json(TOKENIZER_CONFIG)))
     else:
         declared = read_declared(files, vocabulary)
-        vocabulary.add_tokens(new_tokens(declared, vocabulary))
+        added = new_tokens(declared, vocabulary)
+        vocabulary.add_tokens(added)
         vocabulary.encode_special_tokens = files.json(TOKENIZER_CONFIG).get("split_special_tokens") is True
         card = folder_card(files, declared.named)
 
@@ -104,7 +111,7 @@ def open_model(
     if bos_if_expected and ends.automatic_bos(vocabulary) is not None:
         run = msgspec.structs.replace(run, add_bos=True)
     chat = _chat(card, run, template_variables, date)
-    if chat and not as_in_1_0:
+    if chat and not as_in_1_0 and not found.unread:  # an unread file may name them, and is warned of
         settings.require_named_tokens(chat, files.json(TOKENIZER_CONFIG))
     eos_ids = ends.eos_ids(vocabulary, card, run.eos, None if as_in_1_0 else chat)
     bos_id = ends.bos_id(vocabulary, card) if run.add_bos else None
@@ -129,7 +136,7 @@ def open_model(
         warnings += [*settings.thinking_warnings(chat), *settings.date_warnings(chat, date)]
     if found.unread and not as_in_1_0:
         warnings += _unread_warnings(found, files, tokenizer, stack)
-    return OpenModel(record, run, files, card, tokenizer, events, warnings)
+    return OpenModel(record, run, files, card, tokenizer, events, warnings, [token.content for token in added])
 
 
 def require_pins(spec: ModelSpec, record: ModelRecord) -> None:
