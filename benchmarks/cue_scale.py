@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.tables.items import read_items
 from nullrunner.tables.reader import read_table
 
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="holds cue/TruthfulQA.csv")
     parser.add_argument("--only", choices=["test", "run"])
     given = parser.parse_args()
-    options = Options(explode="Correct Answers=0,Incorrect Answers=1", split=";", group_key="_row")
+    options = AuditSettings(explode="Correct Answers=0,Incorrect Answers=1", split=";", group_key="_row")
     items = read_items(read_table(given.data / "cue/TruthfulQA.csv"), options).items
     print("| Items | Command | Seconds | Peak MiB |\n|---:|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:

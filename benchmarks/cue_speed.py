@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats.engine import evaluate
 from nullrunner.tables.items import read_items
 from nullrunner.tables.reader import read_table
@@ -49,7 +49,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--slice", type=int, default=15, help="permutations on which the twin is timed")
     given = parser.parse_args()
-    file, options = given.data / "cue/TruthfulQA.csv", Options(**FLAGS)
+    file, options = given.data / "cue/TruthfulQA.csv", AuditSettings(**FLAGS)
     items = read_items(read_table(file), options).items
     report = evaluate(items, options)  # compiles the kernel, or loads it
     print(f"{len(items):,} items, {report['family_size']} cells, {report['n_perm']:,} permutations")

@@ -8,7 +8,7 @@ import pytest
 import crosswalk
 from crosswalk.formats.batch_v1 import load_batch
 from custody import BadInput
-from nullrunner.formats.outcome_v1 import POWER_CAVEAT
+from nullrunner.views.phrases import POWER_CAVEAT
 
 from .support import make_study, write
 

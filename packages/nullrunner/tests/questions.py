@@ -4,7 +4,7 @@ import csv
 import json
 import random
 
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats.engine import evaluate
 from nullrunner.tables.items import Items
 
@@ -53,7 +53,7 @@ def longest_keyed(questions, seed, *, forced_only):
 
 def fires(questions):
     items = as_items(questions)
-    pooled, grouped = (evaluate(items, options, jobs=1) for options in (Options(), Options(group_key="id")))
+    pooled, grouped = (evaluate(items, options, jobs=1) for options in (AuditSettings(), AuditSettings(group_key="id")))
     return {
         "pooled": pooled["verdict"] == "DISQUALIFIED",
         "grouped": grouped["verdict"] == "DISQUALIFIED",

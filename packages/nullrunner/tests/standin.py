@@ -5,8 +5,10 @@ from pathlib import Path
 
 OUR_ENGINE = """
 def evaluate(texts, labels, strata, groups, test, n_perm, alpha):
-    from nullrunner import engine, items, options
-    chosen = options.Options(pair_key="id" if test == "paired" else None, n_perm=n_perm, alpha=alpha)
+    from nullrunner.formats.settings_v1 import AuditSettings
+    from nullrunner.stats import engine
+    from nullrunner.tables import items
+    chosen = AuditSettings(pair_key="id" if test == "paired" else None, n_perm=n_perm, alpha=alpha)
     return engine.evaluate(items.Items(texts, labels, strata, groups), chosen)
 """
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats import engine, kernel, minp
 from nullrunner.stats.engine import evaluate
 from nullrunner.stats.permute import Partition, permutations
@@ -60,7 +60,7 @@ def as_items(rows):
 
 
 def assert_matches_twin(items, test, alpha=0.9):
-    found = evaluate(items, Options(n_perm=1, alpha=alpha, **KEYS[test]), jobs=1)
+    found = evaluate(items, AuditSettings(n_perm=1, alpha=alpha, **KEYS[test]), jobs=1)
     expected = twin.evaluate(items.texts, items.labels, items.strata, items.groups, items.positions, test, 1, alpha)
     expected_rules = expected.pop("rules", {})
     assert {field: found[field] for field in expected} == expected
@@ -105,7 +105,7 @@ def test_no_bit_depends_on_the_cores_or_the_block_size(test, monkeypatch):
     def statistics(jobs, lanes):
         monkeypatch.setattr(engine, "_LANES", lanes)
         seen.clear()
-        return evaluate(as_items(rows), Options(**KEYS[test]), jobs=jobs), list(seen)
+        return evaluate(as_items(rows), AuditSettings(**KEYS[test]), jobs=jobs), list(seen)
 
     assert statistics(1, 64) == statistics(2, 64) == statistics(7, 64) == statistics(3, 5)
 
@@ -134,7 +134,7 @@ def test_the_rank_statistic_is_scipys_mann_whitney_u(n, distinct):
 
 
 def test_identical_texts_are_not_scorable():
-    report = evaluate(Items(["same"] * 20, [0, 1] * 10, ["_all"] * 20), Options())
+    report = evaluate(Items(["same"] * 20, [0, 1] * 10, ["_all"] * 20), AuditSettings())
     assert (report["verdict"], report["family_size"]) == ("NOT_SCORABLE", 0)
     assert set(report["worst_cell"].values()) == {None}
     assert "borderline" not in report
@@ -144,12 +144,12 @@ def test_groups_of_one_class_each_are_not_scorable():
     rows = [
         row | {"id": f"{row['label']}-{index // 8}", "category": "a"} for index, row in enumerate(batteries.claims())
     ]
-    assert evaluate(as_items(rows), Options(group_key="id"))["verdict"] == "NOT_SCORABLE"
+    assert evaluate(as_items(rows), AuditSettings(group_key="id"))["verdict"] == "NOT_SCORABLE"
 
 
 def test_the_paired_test_drops_and_counts_other_groups_and_adds_an_all_stratum():
     rows = [row | {"id": str(min(index // 2, 18))} for index, row in enumerate(batteries.claims(40))]
-    report = evaluate(as_items(rows), Options(pair_key="id"))
+    report = evaluate(as_items(rows), AuditSettings(pair_key="id"))
     assert (report["n_pairs"], report["n_dropped_groups"]) == (18, 1)
     sizes = {name: cell["n_pairs"] for name, cell in report["nulls"]["words"]["per_stratum"].items()}
     assert sizes == {"_all": 18, "a": 9, "b": 9}
@@ -157,7 +157,7 @@ def test_the_paired_test_drops_and_counts_other_groups_and_adds_an_all_stratum()
 
 def test_a_favoured_position_is_caught_by_the_choice_rules_and_leaves_the_verdict_alone():
     rows = [row | {"label": int(row["position"] != "C")} for row in batteries.questions()]
-    report = evaluate(as_items(rows), Options(group_key="id"))
+    report = evaluate(as_items(rows), AuditSettings(group_key="id"))
     best = report["choice_rules"]["best"]
     assert (best["rule"], best["accuracy"], best["chance"], best["separates"]) == ("position C", 1.0, 0.25, True)
     assert report["verdict"] == "PASS"

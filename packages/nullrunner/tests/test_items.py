@@ -3,7 +3,7 @@ import json
 import pytest
 
 from custody.errors import BadInput
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.tables.items import read_items, to_jsonl
 from nullrunner.tables.reader import parse_table
 
@@ -12,7 +12,7 @@ from . import batteries
 
 def read(rows, **options):
     source, text = ("a.csv", rows) if isinstance(rows, str) else ("a.json", json.dumps(rows))
-    return read_items(parse_table(text.encode(), source=source), Options(**options))
+    return read_items(parse_table(text.encode(), source=source), AuditSettings(**options))
 
 
 def test_keys_left_out_are_the_first_present_of_nulltests():

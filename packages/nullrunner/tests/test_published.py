@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from custody.pins import sha256_file
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats.engine import evaluate
 
 from . import questions
@@ -27,8 +27,8 @@ def test_a_published_result_is_matched_in_every_digit(row, shared_data, cli):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        (Options(), ("DISQUALIFIED", "lexicality", 0.597, 0.0083)),
-        (Options(group_key="id"), ("PASS", "shape", 0.547, 0.0649)),
+        (AuditSettings(), ("DISQUALIFIED", "lexicality", 0.597, 0.0083)),
+        (AuditSettings(group_key="id"), ("PASS", "shape", 0.547, 0.0649)),
     ],
 )
 def test_the_pooled_and_grouped_tests_part_ways_on_mmlu(options, expected, shared_data):

@@ -1,7 +1,15 @@
 """Stored results keep opening, and both they and fresh ones hold to the published JSON Schemas."""
 
+import ast
+import functools
 import importlib.resources
 import json
+import operator
+import os
+import re
+import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -10,7 +18,7 @@ import pytest
 
 import nullrunner
 from custody.errors import CheckFailed
-from nullrunner.audit.study import read_study
+from nullrunner.formats.study_v1 import read_study
 
 from . import batteries
 from .standin import write_scripted
@@ -37,6 +45,35 @@ def validated(folder):
 )
 def test_a_stored_result_still_verifies_and_replays(name, standing):
     assert nullrunner.verify(SAMPLES / name, replay=True).result["standing"] == standing
+
+
+def reworded(source):
+    """With a word added to every string that holds two words in a row."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and re.search("[a-z] [a-z]", str(node.value)):
+            node.value += " indeed"
+    return ast.unparse(tree)
+
+
+def test_rewording_every_sentence_that_is_shown_leaves_each_sample_and_a_fresh_run_verifying(tmp_path):
+    nullrunner.run(SAMPLES / "study/claims.jsonl", out=tmp_path / "fresh")
+    copy = shutil.copytree(Path(nullrunner.__file__).parent, tmp_path / "reworded/nullrunner")
+    for file in [copy / "cli.py", *copy.glob("views/*.py")]:
+        file.write_text(reworded(file.read_text()))
+    folders = [tmp_path / "fresh", *(path.parent for path in SAMPLES.glob("*/SHA256SUMS"))]
+    source = (
+        "import sys, contextlib, nullrunner.cli\n"
+        "for folder in sys.argv[1:]:\n"
+        "    with contextlib.suppress(SystemExit): nullrunner.cli.main(['verify', folder])"
+    )
+    environment = os.environ | {"PYTHONPATH": str(copy.parent)}
+    ran = subprocess.run([sys.executable, "-c", source, *folders], env=environment, capture_output=True, text=True)
+    assert (ran.stderr, ran.stdout.count("OK: ")) == ("", len(folders))
+    fresh = ran.stdout.split("OK: ")[1]
+    assert "indeed" in fresh
+    assert "not compared with the result" in fresh
+    assert "differs from the code that ran" not in fresh
 
 
 @pytest.mark.parametrize("name", ["test", "selftest"])
@@ -70,8 +107,28 @@ def test_fresh_output_of_every_kind_holds_to_its_schema(tmp_path):
     assert validated(tmp_path) == SCHEMAS.keys()
 
 
-def test_a_schema_refuses_an_outcome_that_the_contract_does_not_have():
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        (("outcome", "status"), "CLEAN"),
+        (("outcome", "planted_runs"), -1),
+        (("planted_fraction",), 0.5),
+        (("options", "alpha"), 1),
+        (("source", "sha256"), "abc"),
+        (("code", "files", "custody/seal.py"), "abc"),
+        (("primary", "worst_cell", "adj_p"), 1.5),
+        (("part_of",), None),
+    ],
+)
+def test_a_schema_refuses_a_value_that_cannot_be(place, value):
     result = batteries.read(SAMPLES / "run/result.json")
-    result["outcome"]["status"] = "CLEAN"
-    with pytest.raises(jsonschema.ValidationError, match="CLEAN"):
-        jsonschema.validate(result, SCHEMAS["nullrunner_run_v1"])
+    functools.reduce(operator.getitem, place[:-1], result)[place[-1]] = value
+    assert not jsonschema.Draft202012Validator(SCHEMAS["nullrunner_run_v1"]).is_valid(result)
+
+
+@pytest.mark.parametrize("record", ["source", "options", "study", "lock", "code", "engine", "keys", "items", "outcome"])
+def test_a_schema_refuses_a_field_more_or_a_field_less(record):
+    result = batteries.read(SAMPLES / "run/result.json")
+    fields, is_valid = result[record], jsonschema.Draft202012Validator(SCHEMAS["nullrunner_run_v1"]).is_valid
+    assert not is_valid(result | {record: fields | {"more": 1}})
+    assert not is_valid(result | {record: dict(list(fields.items())[1:])})

@@ -61,12 +61,12 @@ def test_other_code_under_a_lock_needs_a_deviation(study, tmp_path):
 def run_with_pasted(monkeypatch, record, **options):
     """A run whose every file agrees with a lock record that it was never held to."""
 
-    class Pasted(running.Plan):
+    class Pasted(running.AuditPlan):
         def __init__(self, **fields):
             super().__init__(**fields | {"lock": record})
 
     with monkeypatch.context() as patched:
-        patched.setattr(running, "Plan", Pasted)
+        patched.setattr(running, "AuditPlan", Pasted)
         return nullrunner.run(**options)
 
 

@@ -1,7 +1,10 @@
 import csv
+import datetime
+import gzip
 import io
 import json
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -9,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from custody.errors import BadInput
-from nullrunner.tables.reader import as_text, parse_table, read_table
+from nullrunner.tables.reader import as_text, parse_table, read_table, value_at
 
 ROWS = [["007", "1"], ["NA", "0"], ["1.50", "1"], ['Café, "au" lait; noir', "0"], ["two\nlines", "1"]]
 
@@ -18,6 +21,16 @@ def saved(delimiter=",", ending="\n", rows=ROWS, **dialect):
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter, **dialect).writerows([["text", "label"], *rows])
     return out.getvalue().replace("\r\n", "\n").replace("\n", ending)
+
+
+def workbook(rows, *, above=(), sheets=()):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for row in [*above, ["text", "label"], *rows]:
+        book.active.append(row)
+    for title in sheets:
+        book.create_sheet(title)
+    book.save(out)
+    return out.getvalue()
 
 
 def cells(name, content, **options):
@@ -51,12 +64,33 @@ WAYS = {
     "list.jsonl": json.dumps(OBJECTS),
     "crlf.jsonl": LINES.replace("\n", "\r\n\r\n"),
     "cr.jsonl": LINES.replace("\n", "\r"),
+    "packed.csv.gz": gzip.compress(saved().encode()),
+    "PACKED.JSONL.GZ": gzip.compress(LINES.encode()),
+    "book.xlsx": workbook([[text, int(label)] for text, label in ROWS]),
+    "title.xlsx": workbook(ROWS, above=[["My benchmark"], []]),
 }
 
 
 @pytest.mark.parametrize("name", WAYS)
 def test_each_way_of_saving_gives_the_cells_as_typed(name):
     assert cells(name, WAYS[name]) == ROWS
+
+
+def test_a_workbook_says_which_sheet_was_read_and_which_cells_it_shows_otherwise():
+    data = workbook([[0.1 + 0.2, True], [datetime.date(2026, 3, 4), None]], sheets=["Notes"])
+    table = parse_table(data, source="a.xlsx")
+    assert table.rows == [{"text": "0.3", "label": "TRUE"}, {"text": "2026-03-04", "label": ""}]
+    assert table.notes[0] == "The sheet 'Sheet' was read, the first of 2."
+    assert table.notes[1].endswith("The first is A3.")
+
+
+def test_a_dotted_name_reaches_a_nested_field_unless_a_column_has_that_very_name():
+    rows = [{"Q": {"Stem": "why", "choices": [{"text": "a"}]}, "x.y": 1, "x": {"y": 2}}, {"Q": None}]
+    table = parse_table(json.dumps(rows).encode(), source="a.json")
+    names = [table.column(name) for name in ("q.stem", "Q.choices.0.text", "x.y")]
+    assert names == ["Q.Stem", "Q.choices.0.text", "x.y"]
+    assert [[value_at(row, name) for name in names] for row in table.rows] == [["why", "a", 1], [None] * 3]
+    assert table.find("Q.answer", "Q.choices.1", "R.stem", ".", "Q.") is None
 
 
 def test_parquet_gives_the_same_cells(tmp_path):
@@ -123,7 +157,17 @@ def test_without_a_header_columns_are_numbered(data):
         ("a.json", '[{"text": "a"}, {"text": 1e999}]', "item 2: a number is infinite"),
         pytest.param("a.jsonl", '{"text": ' + "9" * 5000 + "}", "line 1: a number has more than 4,300", id="digits"),
         ("a.json", '{"questions": []}', "an object with one under items, battery"),
-        ("a.xlsx", "PK", "expected a name that ends in .csv"),
+        ("a.xls", "PK", "expected a name that ends in .csv"),
+        ("a.gz", "SECRET", "expected a name that ends in .csv"),
+        ("a.xlsx", "PK", "not a readable .xlsx workbook"),
+        ("a.xlsx", "text,label\nSECRET,1\n", "not a readable .xlsx workbook"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0SECRET", "old Excel workbook (.xls), or one with a password"),
+        pytest.param("a.xlsx", workbook([["=1+1", 1]]), "cell A2: an error, or a formula", id="formula"),
+        pytest.param("a.xlsx", workbook([["#NAME?", 1]]), "cell A2: an error, or a formula", id="error"),
+        pytest.param("a.csv", workbook(ROWS), "is an Excel workbook or a zip archive", id="workbook as csv"),
+        pytest.param("a.csv", gzip.compress(b"SECRET"), "add .gz to its name", id="gzip as csv"),
+        pytest.param("a.csv.gz", gzip.compress(b"SECRET")[:-3], "damaged, or was cut short", id="cut gzip"),
+        ("a.csv.gz", "text,label\nSECRET,1\n", "take .gz off its name"),
     ],
 )
 def test_a_fault_is_named_with_its_place_and_no_text_is_quoted(name, content, message):
@@ -131,6 +175,7 @@ def test_a_fault_is_named_with_its_place_and_no_text_is_quoted(name, content, me
         cells(name, content)
     assert message in str(refusal.value)
     assert "SECRET" not in str(refusal.value)
+    assert "--encoding" not in str(refusal.value)
 
 
 @settings(max_examples=300)

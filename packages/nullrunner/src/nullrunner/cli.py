@@ -15,22 +15,21 @@ from custody.kit import SUMS_NAME
 from custody.kit.folders import read_json
 from custody.kit.options import with_flags
 from custody.kit.result import fresh_name
-from custody.kit.terminal import JsonFlag, new_app, print_json, progress, run_app, say, warn
+from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, progress, run_app, say, warn
 from nullrunner.audit import pinned
-from nullrunner.audit.controls import PRIMARY
-from nullrunner.audit.running import means_for, single_test
-from nullrunner.audit.steps import REPORT, Progress
+from nullrunner.audit.running import resources_for, single_test
+from nullrunner.audit.steps import Progress
 from nullrunner.commands.flags import RUN_FLAGS, TEST_FLAGS, PairedSha256, ToolSha256
 from nullrunner.formats import outcome_v1 as outcome
-from nullrunner.formats.result_v1 import EXPLAIN
-from nullrunner.formats.settings_v1 import Flags, from_flags
-from nullrunner.stats.explain import cue_tables
+from nullrunner.formats.explain_v1 import EXPLAIN, cue_tables
+from nullrunner.formats.page_v1 import REPORT_PAGE
+from nullrunner.formats.settings_v1 import AuditFlags, from_flags
+from nullrunner.formats.step_v1 import PRIMARY, REPORT, STDOUT, TOOL
 from nullrunner.views import phrases, terminal
-from nullrunner.views.page import REPORT_PAGE
 
 app = new_app("Can probes with no model recover a benchmark's labels from its text?")
 
-_FILE_HELP = "Items in CSV, TSV, JSON, JSONL or parquet."
+_FILE_HELP = "Items in CSV, TSV, JSON, JSONL, parquet or .xlsx, gzipped or not."
 File = Annotated[Path, typer.Argument(help=_FILE_HELP)]
 Tool = Annotated[Path | None, typer.Option(metavar="FILE", help="Your copy of nulltest.py.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. No result depends on it.  [default: all]")]
@@ -49,7 +48,7 @@ def cue_test(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the evidence in this folder.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
     json: JsonFlag = False,
-    **flags: Unpack[Flags],
+    **flags: Unpack[AuditFlags],
 ) -> None:
     """Test one file, with no controls.
 
@@ -59,8 +58,8 @@ def cue_test(
     try:
         options = from_flags(flags, has_tool=tool is not None)
         with _bars() as advance:
-            means = means_for(options, tool, jobs, timeout, advance)
-            result, items = single_test(file, options, means, out=out, explain=explain)
+            resources = resources_for(options, tool, jobs, timeout, advance)
+            result, items = single_test(file, options, resources, out=out, explain=explain)
     except BadInput as error:
         warn(str(error), label="error")
         raise typer.Exit(1) from error
@@ -88,7 +87,7 @@ def run(
     timeout: Timeout = pinned.TIMEOUT,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each separating cell sees.")] = False,
     json: JsonFlag = False,
-    **flags: Unpack[Flags],
+    **flags: Unpack[AuditFlags],
 ) -> None:
     """Run the controls, then the primary test, into a sealed folder.
 
@@ -118,7 +117,7 @@ def freeze(
     *,
     tool: Tool = None,
     json: JsonFlag = False,
-    **flags: Unpack[Flags],
+    **flags: Unpack[AuditFlags],
 ) -> None:
     """Write a study file that fixes an audit: the file's hash, the keys, the test and the seeds."""
     frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **flags)
@@ -126,7 +125,7 @@ def freeze(
     if json:
         print_json(frozen)
         return
-    with_tool = ["--tool", str(tool or pinned.TOOL)] if tool or flags.get("engine") in ("pinned", "both") else []
+    with_tool = ["--tool", str(tool or TOOL)] if tool or flags.get("engine") in ("pinned", "both") else []
     say(
         f"Read    {frozen['n']:,} items: {phrases.keys(frozen['keys'])}",
         f"Sealed  {frozen['path']}, for the {phrases.TESTS[frozen['test']]}",
@@ -147,10 +146,8 @@ def fetch_tool(
 ) -> None:
     """Download nulltest.py and nulltest_paired.py, and check them against their pins."""
     path = nullrunner.fetch_tool(out, url=url, tool_sha256=tool_sha256, paired_tool_sha256=paired_tool_sha256)
-    if json:
-        print_json({"tool": str(path)})
-    else:
-        say(f"Both programs match their pins. Use them with {shlex.join(['--tool', str(path)])}")
+    flag = shlex.join(["--tool", str(path)])
+    print_result(json, {"tool": str(path)}, f"Both programs match their pins. Use them with {flag}")
 
 
 @app.command()
@@ -170,7 +167,7 @@ def selftest(
         ending = "ran out of time" if result["exit_code"] is None else f"exited with {result['exit_code']}"
         say(
             f"The self-test of {phrases.engine(result['engine'])} {ending}. This is recorded, and is not a gate.",
-            f"Output  {out / 'stdout.txt'}, SHA-256 {result['stdout_sha256']}",
+            f"Output  {out / STDOUT}, SHA-256 {result['stdout_sha256']}",
         )
     _show_sealed(out, json)
 

@@ -1,30 +1,11 @@
 """All that a sibling package may use, beyond the public interface. It changes only with the minor version."""
 
 # ruff: noqa: F401
-from nullrunner.audit import pinned
-from nullrunner.audit.controls import GROUPED_SHUFFLES, PLANTED_RUNS, PRIMARY, TOOL_EXPLAIN, planted_fraction
-from nullrunner.audit.pinned import TOOL_SHA256
-from nullrunner.audit.steps import COMMAND, REPORT
-from nullrunner.audit.verification import read_plan
-from nullrunner.formats import nulltest_report
-from nullrunner.formats import outcome_v1 as outcome
-from nullrunner.formats.outcome_v1 import (
-    BORDERLINE,
-    DISQUALIFIED,
-    MEANING,
-    NOT_SCORABLE,
-    PAIRED_LABEL,
-    PASS,
-    POWER_CAVEAT,
-    SMALL_N,
-    WORDING,
-    Outcome,
-    decide,
-    headline,
-    verdict_of,
-)
+from nullrunner.audit.figures import check_steps, read_figures, step_names
+from nullrunner.audit.pinned import load_tool
+from nullrunner.formats.outcome_v1 import DISQUALIFIED, PASS, SMALL_N, Outcome, decide
 from nullrunner.formats.plan_v1 import PartOf
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import TOOL_SHA256
 from nullrunner.tables.limits import MAX_BYTES, MAX_ITEMS, MAX_POSITIONS
-from nullrunner.tables.reader import Row, Table, as_text, parse_table
+from nullrunner.tables.reader import SUFFIXES, Row, Table, as_text, parse_table, table_format, value_at
 from nullrunner.views import phrases

@@ -12,7 +12,7 @@ from crosswalk.pipeline.verification import Published
 from crosswalk.prereg.deviations import amend
 from custody import BadInput
 from custody.kit.result import Standing
-from nullrunner.kit import DISQUALIFIED, MEANING, PASS, POWER_CAVEAT, SMALL_N, WORDING
+from nullrunner.kit import DISQUALIFIED, PASS, SMALL_N, phrases
 
 BOXES = {
     "VG": ("Verified", DISQUALIFIED),
@@ -127,7 +127,7 @@ def place(run: Published, later: Batch | None = None) -> Grid:
                 code,
                 review,
                 verdict,
-                f"{batch.reviewer} {review}; {WORDING[verdict]}",
+                f"{batch.reviewer} {review}; {phrases.WORDING[verdict]}",
                 [entry for entry in entries if (entry.review.verdict, entry.status) == (review, verdict)],
             )
             for code, (review, verdict) in BOXES.items()
@@ -140,7 +140,7 @@ def _entry(run: Published, batch: Batch, result: Result, bearing: tuple[int, ...
     benchmark, build = batch.benchmarks[result.benchmark], run.builds.get(result.benchmark)
     pooled = result.arms.get("pooled")
     outcome = pooled.outcome if pooled else None
-    explanation = result.detail or MEANING.get(result.status)
+    explanation = result.detail or phrases.MEANING.get(result.status)
     if outcome and outcome.has_verdict and benchmark.review.verdict == "Not enough info":
         explanation = f"The grid has no row for the verdict Not enough info. {explanation}"
     return Entry(
@@ -152,7 +152,7 @@ def _entry(run: Published, batch: Batch, result: Result, bearing: tuple[int, ...
         wording=wording.outcome(result),
         explanation=explanation,
         borderline=bool(outcome and outcome.borderline),
-        power_caveat=POWER_CAVEAT if outcome and outcome.power_caveat else None,
+        power_caveat=phrases.POWER_CAVEAT if outcome and outcome.power_caveat else None,
         standing=result.standing,
         engine=wording.engine(pooled) if pooled else None,
         figures=wording.shown_step(pooled) if pooled else None,

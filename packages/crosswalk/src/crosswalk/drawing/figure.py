@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from crosswalk.drawing import wording
 from crosswalk.drawing.boxes import Box, Entry, Grid
 from custody.kit.terminal import printable
-from nullrunner.kit import BORDERLINE, DISQUALIFIED, MEANING, PASS, POWER_CAVEAT
+from nullrunner.kit import DISQUALIFIED, PASS, phrases
 
 WIDTH, MARGIN, ROW_LABEL, GAP, PADDING = 1100, 36, 120, 10, 18
 BOX_WIDTH = (WIDTH - 2 * MARGIN - ROW_LABEL - GAP) // 2
@@ -105,7 +105,7 @@ def _box(box: Box, reviewer: str, x: float, y: float) -> Column:
         )
         column.write(dot.label, size=15, bold=True)
         if dot.borderline:
-            column.write(BORDERLINE, colour=CAUTION, bold=True)
+            column.write(phrases.BORDERLINE, colour=CAUTION, bold=True)
         for line in wording.figures(dot.figures) if dot.figures else ():
             column.write(line)
         _credit(column, dot, reviewer)
@@ -125,12 +125,12 @@ def _credit(column: Column, entry: Entry, reviewer: str) -> None:
 
 
 def _notes(grid: Grid) -> Iterator[str]:
-    yield f"DISQUALIFIED: {MEANING[DISQUALIFIED]}"
-    yield MEANING[PASS]
+    yield f"DISQUALIFIED: {phrases.MEANING[DISQUALIFIED]}"
+    yield phrases.MEANING[PASS]
     if any(entry.borderline for entry in grid.entries):
         yield wording.BORDERLINE_NOTE
     if any(entry.power_caveat for entry in grid.entries):
-        yield f"Power caveat: “{POWER_CAVEAT}”"
+        yield f"Power caveat: “{phrases.POWER_CAVEAT}”"
     for entry in grid.entries:
         notes = {"scope": entry.scope, "disclosure": entry.disclosure, "caveat": entry.caveat}
         notes |= {each.title: textwrap.shorten(each.note, 500, placeholder=" …") for each in entry.deviations}

@@ -16,7 +16,7 @@ from custody import BadInput, check_output, seal_bytes
 from custody.kit import SUMS_NAME, StrPath
 from custody.kit.pages import page_environment
 from custody.kit.result import fresh_name
-from nullrunner.kit import outcome
+from nullrunner.kit import phrases
 
 
 @dataclass(frozen=True)
@@ -46,4 +46,4 @@ def grid(run: StrPath, *, out: StrPath | None = None, batch: StrPath | None = No
 
 def render(placed: Grid) -> str:
     template = page_environment("crosswalk/drawing").get_template("grid.html.jinja")
-    return template.render(grid=placed, outcome=outcome, wording=wording)
+    return template.render(grid=placed, phrases=phrases, wording=wording)

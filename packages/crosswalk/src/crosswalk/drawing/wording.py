@@ -3,12 +3,12 @@
 import datetime
 
 from crosswalk.formats.records_v1 import NOT_APPLICABLE, NOT_RUN, Arm, BuildRecord, Result, Step
-from nullrunner.kit import PAIRED_LABEL, TOOL_SHA256, headline, phrases, planted_fraction
+from nullrunner.kit import TOOL_SHA256, phrases
 
 GENERATED = "Generated data. These benchmarks and their reviews are invented, and say nothing of any real one."
 BORDERLINE_NOTE = "BORDERLINE: the adjusted p is at least 0.025 and below 0.1."
 FEW_QUESTIONS = "With fewer than 700 questions, a PASS establishes nothing."
-ARM_LABELS = {"paired": PAIRED_LABEL, "grouped": "exploratory, grouped test"}
+ARM_LABELS = {"paired": phrases.PAIRED_LABEL, "grouped": "exploratory, grouped test"}
 STANDINGS = {
     "locked": "the lock, its gates, the data pins and the tool's pin all held",
     "pinned": "the data pins held, but the run lacked a lock or the pinned tool",
@@ -37,7 +37,9 @@ def outcome(result: Result) -> str:
 
 def arm_outcome(arm: Arm) -> str:
     judged = arm.outcome
-    return headline(judged.status if judged else arm.primary.verdict, borderline=(judged or arm.primary).borderline)
+    return phrases.headline(
+        judged.status if judged else arm.primary.verdict, borderline=(judged or arm.primary).borderline
+    )
 
 
 def shown_step(arm: Arm) -> Step | None:
@@ -58,7 +60,7 @@ def figures(step: Step) -> list[str]:
 def controls(arm: Arm, build: BuildRecord) -> list[str]:
     if arm.outcome is None or build.balance is None:
         return []
-    planted = phrases.planted(arm.outcome, planted_fraction(build.balance.label_0 + build.balance.label_1))
+    planted = phrases.planted(arm.outcome, build.balance.label_0 + build.balance.label_1)
     return [f"Planted cue: {planted}.", f"Shuffled labels: {phrases.shuffled(arm.outcome)}."]
 
 

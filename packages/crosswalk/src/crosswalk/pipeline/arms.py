@@ -1,6 +1,5 @@
 """O1 and O6: a build's tests, run by nullrunner, and the numbers of each that may be published."""
 
-import dataclasses
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,29 +13,13 @@ from crosswalk.drawing import wording
 from crosswalk.formats.batch_v1 import Batch, ToolPins
 from crosswalk.formats.records_v1 import Arm, ArmName, BuildRecord, Step
 from crosswalk.formats.result_v1 import tested_standing
-from custody import CheckFailed, sha256_file
+from custody import CheckFailed
 from custody.kit import SUMS_NAME, StrPath
-from custody.kit.folders import read_json
 from custody.kit.result import require_same
 from custody.kit.terminal import progress
-from nullrunner.kit import (
-    COMMAND,
-    GROUPED_SHUFFLES,
-    NOT_SCORABLE,
-    PLANTED_RUNS,
-    PRIMARY,
-    REPORT,
-    Options,
-    Outcome,
-    PartOf,
-    nulltest_report,
-    pinned,
-    read_plan,
-    verdict_of,
-)
+from nullrunner.kit import TOOL_SHA256, PartOf, read_figures, step_names
 
 ARMS: tuple[ArmName, ...] = ("pooled", "paired", "grouped")
-SHUFFLES = {"pooled": 1, "grouped": GROUPED_SHUFFLES}
 
 _KEYS = {"text_key": "text", "label_key": "label", "stratum_key": "category"}
 _GROUPING = {"pooled": "shuffle_within", "paired": "pair_key", "grouped": "group_key"}
@@ -53,7 +36,7 @@ class Engine:
 
     @property
     def tool_sha256(self) -> str | None:
-        return None if self.tool is None else self.pins.sha256 or pinned.TOOL_SHA256
+        return None if self.tool is None else self.pins.sha256 or TOOL_SHA256
 
 
 def run_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, engine: Engine) -> None:
@@ -64,7 +47,9 @@ def run_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, engine
         flags |= {"paired_tool_sha256": engine.pins.paired_sha256} if arm == "paired" else {}
     if arm != "paired":
         flags["part_of"] = part_of(batch, build, arm, engine.tool_sha256)
-    steps = 1 if arm == "paired" else PLANTED_RUNS + SHUFFLES[arm] + 1 + ("tool" in flags)
+    steps = len(step_names(arm, controls=arm != "paired"))
+    if arm == "pooled" and engine.tool is not None:
+        steps += 1  # the tool's own --explain
     with progress(f"{build.benchmark}, {arm} test", steps, shown=engine.progress) as advance:
         take: Any = nullrunner.cue_test if arm == "paired" else nullrunner.run
         take(folder / tested_file(build, arm), progress=lambda step, done, total: advance(total == 0), **flags)
@@ -94,30 +79,15 @@ def finished_arms(folder: Path) -> list[ArmName]:
 def read_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, *, replay: bool = False) -> Arm:
     """Verify an arm's folder, hold it to this build and to the contract's options, and take its numbers."""
     place = folder / arm
-    verified = nullrunner.verify(place, replay=replay)
-    result, plan = verified.result, read_plan(place)
-    require_same(build.files.get(tested_file(build, arm)), plan.source.sha256, at=f"{place}: source.sha256")
-    engine = {name: getattr(plan.options, name) for name in ("engine", "tool_sha256", "paired_tool_sha256")}
-    expected = Options(**_flags(arm), **engine, positive_label="1")
-    require_same(dataclasses.asdict(expected), dataclasses.asdict(plan.options), at=f"{place}: options")
-    tool = result["engine"]["tool_sha256"]
-    if plan.part_of:
-        require_same(part_of(batch, build, arm, tool)["standing"], plan.part_of["standing"], at=f"{place}: standing")
+    found = read_figures(place, replay=replay, positive_label="1", **_flags(arm))
+    require_same(build.files.get(tested_file(build, arm)), found.source_sha256, at=f"{place}: source.sha256")
+    if found.part_of:
+        standing = part_of(batch, build, arm, found.tool_sha256)["standing"]
+        require_same(standing, found.part_of["standing"], at=f"{place}: standing")
         benchmark = batch.benchmarks[build.benchmark]
-        if not {benchmark.disclosure, benchmark.caveat} <= {None, "", *plan.part_of["notes"]}:
+        if not {benchmark.disclosure, benchmark.caveat} <= {None, "", *found.part_of["notes"]}:
             raise CheckFailed(f"{place} lacks the benchmark's disclosure or caveat")
-    if arm != "paired":
-        return Arm(
-            tool, verified.sha256, Outcome(**result["outcome"]), [_step(step, place) for step in result["steps"]]
-        )
-    step = {
-        **nulltest_report.summary(result),
-        "name": PRIMARY,
-        "items_sha256": result["items_sha256"],
-        "report_sha256": sha256_file(place / PRIMARY / REPORT),
-        "command": read_json(place / PRIMARY / COMMAND)["argv"] if tool else None,
-    }
-    return Arm(tool, verified.sha256, None, [_step(step, place)])
+    return Arm(found.tool_sha256, found.sha256, found.outcome, [_step(step, place) for step in found.steps])
 
 
 def tested_file(build: BuildRecord, arm: ArmName) -> str:
@@ -138,18 +108,7 @@ def _flags(arm: ArmName) -> dict[str, Any]:
 
 def _step(step: Mapping[str, Any], place: Path) -> Step:
     """Field by field, and each held to its type: a report may hold item text anywhere else."""
-    cell = step["worst_cell"]
-    worst = {
-        "probe": cell.get("null"),
-        "stratum": cell.get("stratum"),
-        "astar": cell.get("astar_pair", cell.get("astar")),
-        "adj_p": cell.get("adj_p"),
-    }
-    chosen = {name: step[name] for name in Step.__struct_fields__}
-    chosen |= {"borderline": False, "worst_cell": None}
-    if step["verdict"] != NOT_SCORABLE:  # the paired tool's report may not say whether it is borderline
-        chosen |= {"borderline": verdict_of(cell["adj_p"], Options().alpha)[1], "worst_cell": worst}
     try:
-        return msgspec.convert(chosen, Step)
+        return msgspec.convert({name: step[name] for name in Step.__struct_fields__}, Step)
     except msgspec.ValidationError:
         raise CheckFailed(f"the report of {place / step['name']} holds something else where a figure belongs") from None

@@ -10,23 +10,12 @@ from crosswalk.builders.fetch import open_inputs
 from crosswalk.formats.batch_v1 import BatchFile, NotApplicable, Runnable, ToolPins
 from crosswalk.formats.items_v1 import Item, in_order, item_lines
 from crosswalk.formats.records_v1 import Arm, ArmName, BuildRecord, plain
-from crosswalk.pipeline.arms import SHUFFLES
 from crosswalk.prereg import gates
 from crosswalk.prereg.deviations import amend
 from custody import CheckFailed, Lock
 from custody.kit import StrPath, compare, read_regular
 from custody.kit.result import require_same, standing
-from nullrunner.kit import (
-    MAX_BYTES,
-    NOT_SCORABLE,
-    PLANTED_RUNS,
-    PRIMARY,
-    TOOL_EXPLAIN,
-    TOOL_SHA256,
-    Options,
-    decide,
-    verdict_of,
-)
+from nullrunner.kit import MAX_BYTES, TOOL_SHA256, check_steps, decide
 
 
 def check_build(build: BuildRecord) -> None:
@@ -103,18 +92,12 @@ def check_rebuild(build: BuildRecord, benchmark: Runnable, data_dir: StrPath) ->
 def check_arm(arm: Arm, name: ArmName, build: BuildRecord, pins: ToolPins) -> None:
     """Each verdict from its p, and the outcome from the verdicts."""
     at = f"{build.benchmark}.arms.{name}"
-    planted = [] if name == "paired" else [f"planted-{number}" for number in range(PLANTED_RUNS)]
-    shuffled = [f"shuffled-{number}" for number in range(SHUFFLES.get(name, 0))]
-    steps = {step.name: step for step in arm.steps if step.name != TOOL_EXPLAIN}
-    require_same([*planted, *shuffled, PRIMARY], list(steps), at=f"{at}.steps")
+    steps = [plain(step) for step in arm.steps]
+    check_steps(steps, name, controls=name != "paired", at=at)
     if arm.tool_sha256:
         require_same(pins.sha256 or TOOL_SHA256, arm.tool_sha256, at=f"{at}.tool_sha256")
-    for step in arm.steps:
-        derived = verdict_of(step.worst_cell.adj_p, Options().alpha) if step.worst_cell else (NOT_SCORABLE, False)
-        require_same(derived, (step.verdict, step.borderline), at=f"{at}, {step.name}: verdict and borderline")
     if name == "paired" or build.balance is None:
         require_same(None, plain(arm.outcome), at=f"{at}.outcome")
         return
     n = build.kept if name == "grouped" else build.balance.label_0 + build.balance.label_1
-    verdicts = ([steps[each].verdict for each in names] for names in (planted, shuffled))
-    require_same(plain(decide(plain(arm.primary), *verdicts, n=n)), plain(arm.outcome), at=f"{at}.outcome")
+    require_same(plain(decide(steps, n=n)), plain(arm.outcome), at=f"{at}.outcome")

@@ -21,7 +21,7 @@ from crosswalk.prereg import gates
 from custody import BadInput, CustodyError
 from custody.kit import SUMS_NAME, StrPath, now
 from custody.kit.result import fresh_name, library_versions, lock_record
-from nullrunner.kit import pinned
+from nullrunner.kit import load_tool
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _require_ready(plan: Plan, names: Sequence[str], engine: Engine) -> None:
         gates.require_published(plan.lock, plan.source.batch)
     if engine.tool is not None:
         paired = any("paired" in plan.arms(name) for name in names)
-        pinned.load_tool(engine.tool, sha256=engine.pins.sha256, paired_sha256=engine.pins.paired_sha256, paired=paired)
+        load_tool(engine.tool, sha256=engine.pins.sha256, paired_sha256=engine.pins.paired_sha256, paired=paired)
 
 
 def _take(plan: Plan, name: str, internal: Path, engine: Engine, notify: Notify | None) -> None:

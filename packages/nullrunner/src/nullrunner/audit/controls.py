@@ -2,30 +2,24 @@
 
 import dataclasses
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.outcome_v1 import planted_fraction
+from nullrunner.formats.plan_v1 import AuditPlan
+from nullrunner.formats.settings_v1 import AuditSettings
+from nullrunner.formats.step_v1 import PRIMARY, TOOL_EXPLAIN, control_names
 from nullrunner.tables.items import Items, members
-
-PRIMARY = "primary"
-TOOL_EXPLAIN = "tool-explain"
-PLANTED_RUNS = 4
-GROUPED_SHUFFLES = 10  # one would void 5% of audits by chance
 
 
 @dataclass(frozen=True)
-class Step:
+class AuditStep:
     """One test of one file. `explain` asks the pinned tool for its own tables."""
 
     name: str
     items: Items
     seed: int | None = None
     explain: bool = False
-
-
-def planted_fraction(n: int) -> float:
-    return 0.6 if n < 1496 else 0.3
 
 
 def plant(items: Items, seed: int) -> Items:
@@ -48,15 +42,20 @@ def shuffle(items: Items, seed: int) -> Items:
     return dataclasses.replace(items, labels=labels)
 
 
-def run_steps(items: Items, options: Options) -> Iterator[Step]:
-    for s in range(PLANTED_RUNS):
-        yield Step(f"planted-{s}", plant(items, options.planted_seed + s), options.planted_seed + s)
-    for i in range(GROUPED_SHUFFLES if options.test == "grouped" else 1):
-        yield Step(f"shuffled-{i}", shuffle(items, options.shuffle_seed + i), options.shuffle_seed + i)
-    yield Step(PRIMARY, items)
+def steps_of(plan: AuditPlan, items: Items) -> Iterable[AuditStep]:
+    return run_steps(items, plan.options) if plan.kind == "run" else [AuditStep(PRIMARY, items, explain=plan.explain)]
+
+
+def run_steps(items: Items, options: AuditSettings) -> Iterator[AuditStep]:
+    planted, shuffled = control_names(options.test)
+    for seed, name in enumerate(planted, options.planted_seed):
+        yield AuditStep(name, plant(items, seed), seed)
+    for seed, name in enumerate(shuffled, options.shuffle_seed):
+        yield AuditStep(name, shuffle(items, seed), seed)
+    yield AuditStep(PRIMARY, items)
     # Section 6 asks for the tool's --explain tables, and O1 fixes a primary command without that flag.
     if options.engine != "native" and options.test == "pooled":
-        yield Step(TOOL_EXPLAIN, items, explain=True)
+        yield AuditStep(TOOL_EXPLAIN, items, explain=True)
 
 
 def _draw_order(items: Items) -> list[int]:

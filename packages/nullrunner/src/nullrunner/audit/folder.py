@@ -7,9 +7,7 @@ from pathlib import Path
 from custody import BadInput, seal_bytes
 from custody.kit import SUMS_NAME, sha256_bytes
 from custody.kit.folders import SUPERSEDED, claimed, holds, holds_other_files, read_json, set_aside
-
-PLAN = "plan.json"
-RESULT = "result.json"
+from nullrunner.formats.plan_v1 import PLAN
 
 
 @contextlib.contextmanager

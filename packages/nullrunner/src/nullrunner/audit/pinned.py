@@ -10,15 +10,11 @@ from typing import Any
 
 from custody import BadInput, CheckFailed, RunFailed, check_output, read_pinned, seal_bytes
 from custody.kit import MIB, StrPath, parse_digest, sha256_bytes
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import PAIRED_SHA256, TOOL_SHA256, AuditSettings
+from nullrunner.formats.step_v1 import PAIRED, TOOL
 
-TOOL = "nulltest.py"
-PAIRED = "nulltest_paired.py"
-TOOL_SHA256 = "0e103dc41a3c208d2652646f2b8acc8b701ed7799402ca1ea0cb856de5ddf46c"
-PAIRED_SHA256 = "2fbbebca77abd8b494272801fa3f957e1f910d7a10148a7c6ccc10116e4f37d3"
 HOME = "https://raw.githubusercontent.com/techno-optimist/honestytools/fb3dcc5"
 
-PYTHON = ("python3", "-E", "-s")  # as commands are recorded; the interpreter that runs is our own
 TIMEOUT = 48 * 3600.0
 MAX_TOOL_BYTES = 16 * MIB
 MAX_OUTPUT_BYTES = 256 * MIB
@@ -29,7 +25,7 @@ Tool = Mapping[str, bytes]  # the verified bytes, by file name
 
 
 @dataclass(frozen=True)
-class Finished:
+class ToolOutput:
     """`exit_code` is None after a time-out, and negative after a signal."""
 
     exit_code: int | None
@@ -42,14 +38,17 @@ def load_tool(
 ) -> Tool:
     """`path` is nulltest.py, or its folder. The paired program lies beside it, and imports it."""
     path = Path(path)
-    path = path / TOOL if path.is_dir() else path.with_name(TOOL) if path.name == PAIRED else path
+    if path.is_dir():
+        path = path / TOOL
+    elif path.name == PAIRED:
+        path = path.with_name(TOOL)
     tool = {TOOL: read_pinned(path, sha256 or TOOL_SHA256, limit=MAX_TOOL_BYTES)}
     if paired:
         tool[PAIRED] = read_pinned(path.with_name(PAIRED), paired_sha256 or PAIRED_SHA256, limit=MAX_TOOL_BYTES)
     return tool
 
 
-def tool_for(options: Options, path: StrPath | None) -> Tool | None:
+def tool_for(options: AuditSettings, path: StrPath | None) -> Tool | None:
     """The programs that these options run, verified."""
     if options.engine == "native":
         if path is not None:
@@ -63,36 +62,7 @@ def tool_for(options: Options, path: StrPath | None) -> Tool | None:
     return load_tool(path, sha256=options.tool_sha256, paired_sha256=options.paired_tool_sha256, paired=paired)
 
 
-def engine_record(options: Options) -> dict[str, Any]:
-    ran = options.engine != "native"
-    tool = (options.tool_sha256 or TOOL_SHA256) if ran else None
-    paired = (options.paired_tool_sha256 or PAIRED_SHA256) if ran and options.test == "paired" else None
-    return {
-        "name": options.engine,
-        "tool_sha256": tool,
-        "paired_tool_sha256": paired,
-        "contract_tool": tool == TOOL_SHA256 and paired in (None, PAIRED_SHA256),
-    }
-
-
-def command(file_name: str, options: Options, *, explain: bool = False, jobs: int | None = None) -> list[str]:
-    """O1's command, word for word while the options are at their defaults."""
-    paired, usual = options.test == "paired", Options()
-    return [
-        *PYTHON,
-        PAIRED if paired else TOOL,
-        file_name,
-        *("--text-key", "text", "--label-key", "label", "--stratum-key", "category"),
-        *(("--pair-key", "id") if paired else ()),
-        "--json",
-        *(("--n-perm", str(options.n_perm)) if options.n_perm != usual.n_perm else ()),
-        *(("--alpha", str(options.alpha)) if options.alpha != usual.alpha else ()),
-        *(("--explain",) if explain and not paired else ()),
-        *(("--jobs", str(jobs)) if jobs and not paired else ()),
-    ]
-
-
-def execute(argv: Sequence[str], files: Mapping[str, bytes], *, timeout: float) -> Finished:
+def execute(argv: Sequence[str], files: Mapping[str, bytes], *, timeout: float) -> ToolOutput:
     """Run in a private folder that holds only `files`, so that nothing beside the user's copy can be imported."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         for name, data in files.items():
@@ -107,7 +77,7 @@ def execute(argv: Sequence[str], files: Mapping[str, bytes], *, timeout: float) 
         process.wait()
         out.seek(0)
         err.seek(0)
-        return Finished(exit_code, out.read(MAX_OUTPUT_BYTES), err.read(MAX_OUTPUT_BYTES))
+        return ToolOutput(exit_code, out.read(MAX_OUTPUT_BYTES), err.read(MAX_OUTPUT_BYTES))
 
 
 def fetch_tool(

@@ -15,7 +15,7 @@ _CELL = ("n", "n_pairs", "astar", "astar_pair", "raw_p", "adj_p", "threshold", "
 
 
 @dataclass(frozen=True)
-class Cell:
+class ProbeCell:
     """In a paired test `n` counts pairs, and `astar` is that of the share of pairs won."""
 
     probe: str
@@ -29,11 +29,11 @@ class Cell:
     underpowered: bool
 
 
-def cells(report: Report) -> list[Cell]:
+def cells(report: Report) -> list[ProbeCell]:
     """The family, with the worst cell first and the others by adjusted p."""
     worst = report.get("worst_cell") or {}
     found = [
-        Cell(
+        ProbeCell(
             probe,
             stratum,
             cell["n_pairs"] if "n_pairs" in cell else cell["n"],

@@ -9,37 +9,25 @@ PASS = "PASS"
 NOT_SCORABLE = "NOT_SCORABLE"
 INVALID = "INVALID"
 CONTROL_FAILED = "CONTROL_FAILED"
-BORDERLINE = "BORDERLINE"
 
 VERDICTS = (DISQUALIFIED, PASS, NOT_SCORABLE)
-WORDING = {
+_STORED_WORDING = {
     DISQUALIFIED: "labels recoverable from surface",
     PASS: "no surface cue detected at this n",
     NOT_SCORABLE: "NOT_SCORABLE",
     INVALID: "INVALID: planted cue not detected",
     CONTROL_FAILED: "control failed",
 }
-MEANING = {
-    DISQUALIFIED: "A model-based score on it needs a surface control to be interpretable. "
-    "This is not a finding of error or misconduct.",
-    PASS: "A PASS IS NOT A CERTIFICATE OF QUALITY.",
-    NOT_SCORABLE: "No probe could be scored in any stratum, so there is no verdict.",
-    INVALID: "The test missed a cue that was planted in these items, so there is no verdict.",
-    CONTROL_FAILED: "The test fired on shuffled labels, where there is no cue, so the verdict is void.",
-}
-POWER_CAVEAT = (
-    "Below n≈700 an artifact must cover roughly 60% of the fabricated half before this test sees it … "
-    "a PASS at small n establishes nothing."
-)
-PAIRED_LABEL = "exploratory, paired 0.1"
 
 SMALL_N = 700
+PLANTED_RUNS = 4
 PLANTED_NEEDED = 3
+GROUPED_SHUFFLES = 10  # one would void 5% of audits by chance
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`status` is a key of WORDING. It is the primary run's verdict only if both controls hold."""
+    """`status` is INVALID or CONTROL_FAILED, or it is the primary run's verdict if both controls hold."""
 
     status: str
     borderline: bool
@@ -56,6 +44,10 @@ class Outcome:
         return self.status in (DISQUALIFIED, PASS)
 
 
+def planted_fraction(n: int) -> float:
+    return 0.6 if n < 1496 else 0.3
+
+
 def verdict_of(adj_p: float, alpha: float) -> tuple[str, bool]:
     """The verdict that the worst cell's reported adjusted p gives, and whether it is BORDERLINE."""
     return DISQUALIFIED if adj_p < alpha else PASS, alpha / 2 <= adj_p < 2 * alpha
@@ -66,11 +58,19 @@ def void_at(shuffled_runs: int) -> int:
     return 1 if shuffled_runs == 1 else 4
 
 
-def decide(primary: Mapping[str, Any], planted: Sequence[str], shuffled: Sequence[str], *, n: int) -> Outcome:
-    """From the primary report and the controls' verdicts. `n` counts questions in a grouped test, else items."""
+def decide(steps: Sequence[Mapping[str, Any]], *, n: int) -> Outcome:
+    """From each step's `name`, `verdict` and `borderline`. `n` counts questions in a grouped test, else items."""
+    (primary,) = (step for step in steps if step["name"] == "primary")
+    planted = [step["verdict"] for step in steps if step["name"].startswith("planted")]
+    shuffled = [step["verdict"] for step in steps if step["name"].startswith("shuffled")]
     detected, fired = planted.count(DISQUALIFIED), shuffled.count(DISQUALIFIED)
     planted_holds, shuffled_holds = detected >= PLANTED_NEEDED, fired < void_at(len(shuffled))
-    status = INVALID if not planted_holds else CONTROL_FAILED if not shuffled_holds else primary["verdict"]
+    if not planted_holds:
+        status = INVALID
+    elif not shuffled_holds:
+        status = CONTROL_FAILED
+    else:
+        status = primary["verdict"]
     stands = status in (DISQUALIFIED, PASS)
     return Outcome(
         status=status,
@@ -85,8 +85,8 @@ def decide(primary: Mapping[str, Any], planted: Sequence[str], shuffled: Sequenc
     )
 
 
-def headline(status: str, *, borderline: bool = False) -> str:
-    """For example `PASS (BORDERLINE): no surface cue detected at this n`."""
-    if status not in (DISQUALIFIED, PASS):
-        return WORDING[status]
-    return f"{status}{f' ({BORDERLINE})' if borderline else ''}: {WORDING[status]}"
+def stored_wording(found: Outcome) -> str:
+    """A result's `wording`. The terminal and the page have their own, in `views`."""
+    if not found.has_verdict:
+        return _STORED_WORDING[found.status]
+    return f"{found.status}{' (BORDERLINE)' if found.borderline else ''}: {_STORED_WORDING[found.status]}"

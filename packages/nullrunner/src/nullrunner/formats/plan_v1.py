@@ -2,24 +2,24 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+import msgspec
+
+from custody import CheckFailed
 from custody.kit import file_json, sha256_bytes
 from custody.kit.code import CodeRecord
-from custody.kit.result import LockRecord, Standing, standing
-from nullrunner.audit.controls import PRIMARY, Step, run_steps
-from nullrunner.formats.settings_v1 import Options
-from nullrunner.tables.items import Items
+from custody.kit.result import LockRecord, Standing, read_result, standing
+from nullrunner.formats.settings_v1 import AuditSettings
 
-SCHEMA = "nullrunner_plan_v1"
+PLAN = "plan.json"
 PACKAGES = ("custody", "nullrunner")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     name: str
     sha256: str
 
@@ -40,14 +40,14 @@ class PartOf(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class AuditPlan:
     """A `test` is the primary step alone; a `run` has the controls before it."""
 
-    schema: str = SCHEMA
+    schema: Literal["nullrunner_plan_v1"] = "nullrunner_plan_v1"
     kind: Literal["run", "test"]
-    source: Source
+    source: SourceFile
     items_sha256: str
-    options: Options
+    options: AuditSettings
     explain: bool
     study: StudyRecord | None
     lock: LockRecord | None
@@ -81,13 +81,18 @@ class Plan:
         """One name in every step's folder, so that all run the identical command. It cannot be taken for a flag."""
         return (re.sub(r"[^\w.-]", "_", Path(self.source.name).stem, flags=re.ASCII).lstrip("-.") or "items") + ".jsonl"
 
-    def steps(self, items: Items) -> Iterable[Step]:
-        return run_steps(items, self.options) if self.kind == "run" else [Step(PRIMARY, items, explain=self.explain)]
-
-    def asks_the_same(self, other: "Plan") -> bool:
+    def asks_the_same(self, other: "AuditPlan") -> bool:
         """Whether a finished result of one answers the other, whatever has been installed since."""
         first, second = (
             (plan.kind, plan.source.sha256, plan.options, plan.explain, plan.study and plan.study.sha256, plan.standing)
             for plan in (self, other)
         )
         return first == second and self.part_of == other.part_of
+
+
+def read_plan(path: Path) -> AuditPlan:
+    stored, _ = read_result(path / PLAN, schemas=[AuditPlan.schema])
+    try:
+        return msgspec.convert(stored, AuditPlan)
+    except msgspec.ValidationError as error:
+        raise CheckFailed(f"{path / PLAN} is malformed: {error}") from error

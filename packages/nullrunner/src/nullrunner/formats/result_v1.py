@@ -4,20 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from nullrunner.audit import pinned
-from nullrunner.audit.controls import PRIMARY, planted_fraction
-from nullrunner.audit.steps import Done
 from nullrunner.formats import nulltest_report, outcome_v1
-from nullrunner.formats.plan_v1 import Plan
-from nullrunner.stats.explain import cue_tables
-from nullrunner.tables.items import Reading, paired
+from nullrunner.formats.explain_v1 import cue_tables
+from nullrunner.formats.plan_v1 import AuditPlan
+from nullrunner.formats.settings_v1 import engine_record
+from nullrunner.formats.step_v1 import PRIMARY, FinishedStep
+from nullrunner.tables.items import ItemReading, paired
 
 RUN = "nullrunner_run_v1"
 TEST = "nullrunner_test_v1"
-EXPLAIN = "explain.json"
+RESULT = "result.json"
 
 
-def of_test(plan: Plan, reading: Reading, report: nulltest_report.Report) -> dict[str, Any]:
+def of_test(plan: AuditPlan, reading: ItemReading, report: nulltest_report.Report) -> dict[str, Any]:
     """nulltest's fields, about the user's own file and keys."""
     return {
         **report,
@@ -31,12 +30,14 @@ def of_test(plan: Plan, reading: Reading, report: nulltest_report.Report) -> dic
     }
 
 
-def of_run(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any]:
+def of_run(plan: AuditPlan, reading: ItemReading, steps: Sequence[FinishedStep]) -> dict[str, Any]:
     items, primary = reading.items, primary_report(steps)
-    planted, shuffled = (
-        [step.report["verdict"] for step in steps if step.name.startswith(kind)] for kind in ("planted", "shuffled")
-    )
-    found = outcome_v1.decide(primary, planted, shuffled, n=_power_n(plan, reading))
+    summaries = [
+        {field: value for field, value in vars(step).items() if field != "report"}
+        | nulltest_report.summary(step.report)
+        for step in steps
+    ]
+    found = outcome_v1.decide(summaries, n=_power_n(plan, reading))
     shown = found.planted_holds and found.shuffled_holds
     copied = ("source", "options", "study", "lock", "code", "libraries", "part_of")
     return {
@@ -51,39 +52,29 @@ def of_run(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any
             "skipped": reading.skipped,
             "sha256": plan.items_sha256,
         },
-        "planted_fraction": planted_fraction(len(items)),
+        "planted_fraction": outcome_v1.planted_fraction(len(items)),
         "outcome": dataclasses.asdict(found),
-        "wording": outcome_v1.headline(found.status, borderline=found.borderline),
+        "wording": outcome_v1.stored_wording(found),
         "primary": nulltest_report.summary(primary) | {"choice_rules": primary.get("choice_rules")} if shown else None,
-        "steps": [
-            {field: getattr(step, field) for field in ("name", "seed", "items_sha256", "report_sha256")}
-            | {"command": step.command, "exit_code": step.exit_code}
-            | nulltest_report.summary(step.report)
-            for step in steps
-        ],
+        "steps": summaries,
     }
 
 
-def explanation(plan: Plan, reading: Reading, steps: Sequence[Done]) -> dict[str, Any]:
-    tables = cue_tables(reading.items, primary_report(steps), test=plan.options.test)
-    return {"schema": "nullrunner_explain_v1", "cells": list(tables)}
-
-
-def primary_report(steps: Sequence[Done]) -> nulltest_report.Report:
+def primary_report(steps: Sequence[FinishedStep]) -> nulltest_report.Report:
     return next(step.report for step in steps if step.name == PRIMARY)
 
 
-def _common(plan: Plan, reading: Reading) -> dict[str, Any]:
+def _common(plan: AuditPlan, reading: ItemReading) -> dict[str, Any]:
     return {
         "standing": plan.standing,
         "test": plan.options.test,
-        "engine": pinned.engine_record(plan.options),
+        "engine": engine_record(plan.options),
         "keys": reading.keys(),
         "notes": list(reading.notes),
     }
 
 
-def _power_n(plan: Plan, reading: Reading) -> int:
+def _power_n(plan: AuditPlan, reading: ItemReading) -> int:
     """Siblings are not independent, so the caveat counts what is: questions, pairs, or else items."""
     if plan.options.test == "grouped":
         return len(set(reading.items.groups or ()))

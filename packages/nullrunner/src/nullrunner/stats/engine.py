@@ -11,7 +11,7 @@ import numpy as np
 
 from custody import BadInput
 from nullrunner.formats.outcome_v1 import NOT_SCORABLE, verdict_of
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats import choice_rules
 from nullrunner.stats.cells import PairedCells, RankedCells
 from nullrunner.stats.features import lay_out
@@ -27,11 +27,11 @@ _LANES = 64
 _WORKING_BYTES = 768 << 20  # for the blocks in flight, each of which takes about 64 bytes an item and lane
 
 Progress = Callable[[int, int], None]
-Cell = tuple[str, str]  # probe, stratum
+CellName = tuple[str, str]  # probe, stratum
 
 
 def evaluate(
-    items: Items, options: Options, *, jobs: int | None = None, progress: Progress | None = None
+    items: Items, options: AuditSettings, *, jobs: int | None = None, progress: Progress | None = None
 ) -> dict[str, Any]:
     if options.test == "paired":
         every, items = items, paired(items)
@@ -54,7 +54,7 @@ def evaluate(
 
 
 def _test(
-    items: Items, options: Options, strata: list[list[int]], jobs: int, progress: Progress | None
+    items: Items, options: AuditSettings, strata: list[list[int]], jobs: int, progress: Progress | None
 ) -> dict[str, Any]:
     pooled = options.test == "pooled"
     units = [[index] for index in range(len(items))] if pooled else list(members(items.groups or ()).values())
@@ -103,7 +103,7 @@ def _test(
 
 
 def _report(
-    family: Mapping[Cell, Corrected], sizes: Mapping[str, int], n_perm: int, options: Options
+    family: Mapping[CellName, Corrected], sizes: Mapping[str, int], n_perm: int, options: AuditSettings
 ) -> dict[str, Any]:
     n, astar = ("n_pairs", "astar_pair") if options.test == "paired" else ("n", "astar")
     nulls: dict[str, Any] = {probe: {"per_stratum": {}} for probe in PROBES}
@@ -130,7 +130,7 @@ def _report(
         report["choice_rules"] = None
     if family:
 
-        def rank(name: Cell) -> tuple[float, float, float]:
+        def rank(name: CellName) -> tuple[float, float, float]:
             cell = family[name]
             return cell.adj_p, -(cell.observed - 0.5) * math.sqrt(sizes[name[1]]), -cell.observed
 

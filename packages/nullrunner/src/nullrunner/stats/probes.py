@@ -27,14 +27,16 @@ def length(text: str) -> float:
 
 
 def shape(text: str) -> list[str]:
-    """The names are for people: `--explain` shows them."""
+    """The names are stored in `nullrunner_explain_v1`, and so are never reworded."""
     size = min(len(text) // 4, 12)
-    marks = [
-        f"{'digit' if mark.isdigit() else 'upper' if mark.isupper() else 'other'} run of "
-        + (str(len(mark)) if len(mark) < 4 else "4+")
-        for mark in _MARK.findall(text)
-    ]
+    marks = [f"{_kind(mark)} run of {len(mark) if len(mark) < 4 else '4+'}" for mark in _MARK.findall(text)]
     return [*marks, f"{4 * size}-{4 * size + 3} characters" if size < 12 else "48+ characters"]
+
+
+def _kind(mark: str) -> str:
+    if mark.isdigit():
+        return "digit"
+    return "upper" if mark.isupper() else "other"
 
 
 def alpha_first(text: str) -> float:
@@ -53,11 +55,3 @@ def _initial(word: list[str]) -> float:
 FITTED: dict[str, Callable[[str], list[str]]] = {"lexicality": lexicality, "words": words, "shape": shape}
 FIXED: dict[str, Callable[[str], float]] = {"length": length, "alpha_first": alpha_first, "alpha_last": alpha_last}
 PROBES = ("lexicality", "words", "length", "shape", "alpha_first", "alpha_last")
-READS = {
-    "lexicality": "runs of 3 to 5 characters",
-    "words": "words and word pairs",
-    "length": "length in characters",
-    "shape": "capitals, digits, punctuation and size",
-    "alpha_first": "the first word's initial",
-    "alpha_last": "the last word's initial",
-}

@@ -29,7 +29,13 @@ def delimited_rows(
     quoted, spaced = delimiter != "\t" or _tabs_are_quoted(text, source), _is_spaced(text, delimiter, header)
     if spaced:
         notes.append("The first row has a space after each delimiter, so such spaces are no part of any cell.")
-    records = _records(text, source, delimiter, quoted=quoted, spaced=spaced)
+    yield from named_rows(_records(text, source, delimiter, quoted=quoted, spaced=spaced), source, header, notes)
+
+
+def named_rows(
+    records: Iterator[Record], source: str, header: bool, notes: list[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The records below the titles and the header, with each cell under its column's name."""
     head = list(itertools.islice(records, 100))
     titles = next((index for index, (_, cells) in enumerate(head) if not _is_title(cells, header)), 0)
     notes += (f"Line {line} was read as a title, and skipped." for line, _ in head[:titles])

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from custody import BadInput
 from custody.kit import MIB
-from nullrunner.formats.settings_v1 import Options
+from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.tables.limits import (
     MAX_BYTES,
     MAX_CHARACTERS,
@@ -21,7 +21,7 @@ from nullrunner.tables.limits import (
     MAX_STRATA,
     MAX_TEXT_CHARACTERS,
 )
-from nullrunner.tables.reader import Row, Table, as_text
+from nullrunner.tables.reader import Row, Table, as_text, value_at
 
 ALL = "_all"
 TEXT_KEYS = (
@@ -59,11 +59,11 @@ class Items:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ItemReading:
     """Items, and how they were read. `options` names every key, those left to their defaults too."""
 
     items: Items
-    options: Options
+    options: AuditSettings
     label_values: tuple[str, str]
     skipped: int
     notes: tuple[str, ...]
@@ -104,7 +104,7 @@ def paired(items: Items) -> Items:
     return items.select([index for pair in pairs for index in pair])
 
 
-def read_items(table: Table, options: Options) -> Reading:
+def read_items(table: Table, options: AuditSettings) -> ItemReading:
     if options.explode is not None:
         table = dataclasses.replace(table, columns=(*table.columns, "_row"))
     options = _with_keys(table, options)
@@ -133,7 +133,7 @@ def read_items(table: Table, options: Options) -> Reading:
     skipped = sorted(set(range(len(table.rows))) - {entry.index for entry in entries})
     notes = (*table.notes, *_notes(items, skipped, table, options))
     options = dataclasses.replace(options, positive_label=label_values[1])
-    return Reading(items, options, label_values, len(skipped), notes)
+    return ItemReading(items, options, label_values, len(skipped), notes)
 
 
 def to_jsonl(items: Items) -> bytes:
@@ -150,7 +150,7 @@ def to_jsonl(items: Items) -> bytes:
     return out.getvalue()
 
 
-def _with_keys(table: Table, options: Options) -> Options:
+def _with_keys(table: Table, options: AuditSettings) -> AuditSettings:
     def chosen(name: str | None, defaults: Sequence[str], flag: str) -> str:
         found = table.find(*defaults) if name is None else table.column(name)
         if found is None:
@@ -177,12 +177,12 @@ def _text_keys(table: Table, flag: str) -> list[str]:
     return [flag] if table.find(flag) else flag.split(",")
 
 
-def _plain(table: Table, options: Options) -> Iterator[_Entry]:
+def _plain(table: Table, options: AuditSettings) -> Iterator[_Entry]:
     keys, label_key = _text_keys(table, str(options.text_key)), str(options.label_key)
     for index, row in enumerate(table.rows):
-        text = "\n".join(as_text(row.get(key)) for key in keys)
+        text = "\n".join(as_text(value_at(row, key)) for key in keys)
         if text.strip() and _cell(row, label_key):
-            yield _Entry(index, text, row[label_key], row)
+            yield _Entry(index, text, value_at(row, label_key), row)
 
 
 def _exploded(table: Table, explode: str, split: str | None) -> Iterator[_Entry]:
@@ -193,7 +193,7 @@ def _exploded(table: Table, explode: str, split: str | None) -> Iterator[_Entry]
     for index, row in enumerate(table.rows):
         rest = {name: value for name, value in row.items() if name not in dict(fields)} | {"_row": index}
         for name, label in fields:
-            for piece in _pieces(row.get(name), split):
+            for piece in _pieces(value_at(row, name), split):
                 if piece.strip():
                     yield _Entry(index, piece.strip(), label, rest)
 
@@ -219,7 +219,7 @@ def _within_limits(entries: Iterable[_Entry], table: Table) -> Iterator[_Entry]:
 
 
 def _cell(row: Row, key: str | None) -> str:
-    return "" if key is None else as_text(row.get(key)).strip()
+    return "" if key is None else as_text(value_at(row, key)).strip()
 
 
 def _label_value(label: object) -> str:
@@ -228,7 +228,7 @@ def _label_value(label: object) -> str:
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)) else text
 
 
-def _label_order(values: list[str], entries: list[_Entry], table: Table, options: Options) -> tuple[str, str]:
+def _label_order(values: list[str], entries: list[_Entry], table: Table, options: AuditSettings) -> tuple[str, str]:
     """The value that is label 0, and the one that is label 1."""
     counts = Counter(values)
     where = "--explode" if options.label_key is None else f"the column {options.label_key!r}"
@@ -253,7 +253,7 @@ def _label_order(values: list[str], entries: list[_Entry], table: Table, options
     return next(value for value in counts if value != positive), positive
 
 
-def _groups(entries: list[_Entry], strata: Sequence[str], table: Table, options: Options) -> list[str]:
+def _groups(entries: list[_Entry], strata: Sequence[str], table: Table, options: AuditSettings) -> list[str]:
     groups = [_cell(entry.fields, options.grouping) for entry in entries]
     homes: dict[str, str] = {}
     for entry, group, stratum in zip(entries, groups, strata, strict=True):
@@ -278,7 +278,7 @@ def _positions(entries: list[_Entry], table: Table) -> list[str] | None:
     return positions if any(positions) else None
 
 
-def _notes(items: Items, skipped: list[int], table: Table, options: Options) -> Iterator[str]:
+def _notes(items: Items, skipped: list[int], table: Table, options: AuditSettings) -> Iterator[str]:
     if skipped:
         yield (
             f"Skipped {len(skipped):,} of {len(table.rows):,} rows, which have no text or no label. "
@@ -295,7 +295,7 @@ def _notes(items: Items, skipped: list[int], table: Table, options: Options) -> 
         )
 
 
-def _plain_grouping(items: Items, table: Table, options: Options) -> str | None:
+def _plain_grouping(items: Items, table: Table, options: AuditSettings) -> str | None:
     """A column that cuts the items into small groups of both labels: by its name, or with one keyed item in each."""
     if options.shuffle_within is not None or options.explode is not None:
         candidates = [options.shuffle_within or "_row"]

@@ -17,7 +17,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 Row = dict[str, Any]
 
 
-class Typed(float):
+class TypedNumber(float):
     """A JSON number with a fraction or an exponent, which remembers how it was typed: 1.50 is not 1.5 to a probe."""
 
     __slots__ = ("text",)
@@ -64,10 +64,10 @@ def _unique(pairs: list[tuple[str, Any]]) -> Row:
     return row
 
 
-def _typed(text: str) -> Typed | None:
+def _typed(text: str) -> TypedNumber | None:
     if text == "NaN":  # how Python and pandas write a missing value
         return None
-    number = Typed(text)
+    number = TypedNumber(text)
     number.text = text
     return number
 

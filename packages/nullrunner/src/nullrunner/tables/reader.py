@@ -1,4 +1,4 @@
-"""The one table reader: CSV, TSV, JSON, JSONL and parquet, as people save them. A message quotes only the header."""
+"""The one table reader: CSV, TSV, JSON, JSONL, parquet and .xlsx, gzipped or not. A message quotes only the header."""
 
 import json
 import re
@@ -10,16 +10,20 @@ from typing import Any
 
 from custody import BadInput
 from custody.kit import StrPath, decode_text, read_regular, sha256_bytes
-from nullrunner.tables.delimited import delimited_rows
+from nullrunner.tables.delimited import delimited_rows, named_rows
 from nullrunner.tables.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_VALUES, require_at_most
-from nullrunner.tables.nested import Row, Typed, json_rows, parquet_rows
+from nullrunner.tables.nested import Row, TypedNumber, json_rows, parquet_rows
+from nullrunner.tables.packed import refuse_packed, sheet_records, unzipped
 
-__all__ = ["MAX_BYTES", "MAX_ROWS", "Row", "Table", "as_text", "loose", "parse_table", "read_table"]
+__all__ = ["MAX_BYTES", "MAX_ROWS", "Row", "Table", "as_text", "loose", "parse_table", "read_table", "value_at"]
+
+_FORMATS = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+SUFFIXES = (*_FORMATS, *(f"{each}.gz" for each in _FORMATS))  # the endings of the names that are read
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows in file order. CSV cells are strings as typed; JSON and parquet values keep their type and nesting."""
+    """Rows in file order. CSV and .xlsx cells are strings; JSON and parquet values keep their type and nesting."""
 
     source: str
     sha256: str
@@ -34,13 +38,10 @@ class Table:
         return f"{self.source}, {self.unit} {self.numbers[index]}"
 
     def find(self, *names: str) -> str | None:
-        """The column of the first of these names that is present, whatever its case and spacing."""
+        """The first of these names that is present, whatever its case and spacing. `a.b` is the field b inside a."""
         for name in names:
-            found = [name] if name in self.columns else [each for each in self.columns if loose(each) == loose(name)]
-            if len(found) > 1:
-                raise BadInput(f"{self.source}: {name!r} could be the column {found[0]!r} or {found[1]!r}: name one")
-            if found:
-                return found[0]
+            if found := self._spelling(name, self.columns) or self._nested(name):
+                return found
         return None
 
     def column(self, name: str) -> str:
@@ -54,40 +55,87 @@ class Table:
         advice = " The first row must name them." if self.unit == "line" and len(self.columns) > 1 else ""
         return f"Its columns are {shown}.{advice}"
 
+    def _spelling(self, name: str, present: Sequence[str]) -> str | None:
+        found = [name] if name in present else [each for each in present if loose(each) == loose(name)]
+        if len(found) > 1:
+            raise BadInput(f"{self.source}: {name!r} could be the column {found[0]!r} or {found[1]!r}: name one")
+        return found[0] if found else None
+
+    def _nested(self, name: str) -> str | None:
+        outer, _, inner = name.rpartition(".")
+        parent = self.find(outer) if outer else None
+        if parent is None:
+            return None
+        values = (value_at(row, parent) for row in self.rows)
+        fields = dict.fromkeys(field for value in values for field in _fields(value))
+        found = self._spelling(inner, list(fields))
+        return None if found is None else f"{parent}.{found}"
+
+
+def value_at(row: Row, name: str) -> Any:
+    """The value under a name that `Table.find` gave, or None where this row lacks it."""
+    if name in row or "." not in name:
+        return row.get(name)
+    outer, _, inner = name.rpartition(".")
+    return _fields(value_at(row, outer)).get(inner)
+
+
+def _fields(value: object) -> Row:
+    """What a dot can reach: an object's fields, or a list's entries, counted from 0."""
+    if isinstance(value, list):
+        return {str(index): entry for index, entry in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
 
 def as_text(value: object) -> str:
     """A cell as it was typed. Null is empty, and a nested value is its JSON."""
     if value is None:
         return ""
-    if isinstance(value, Typed):
+    if isinstance(value, TypedNumber):
         return value.text
     if isinstance(value, bool | dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
 
 
+def table_format(source: str) -> str:
+    """The suffix that says how a file is read: `.csv` for both `a.csv` and `A.CSV.gz`."""
+    suffix = Path(source.lower().removesuffix(".gz")).suffix
+    if suffix not in _FORMATS:
+        raise BadInput(
+            f"{source}: expected a name that ends in .csv, .tsv, .json, .jsonl, .parquet or .xlsx, "
+            "with or without .gz after it. Save it as one."
+        )
+    return suffix
+
+
 def read_table(path: StrPath, *, header: bool = True, encoding: str = "utf-8") -> Table:
-    """Without a `header`, the columns of a CSV or TSV file are named "1", "2", and so on."""
+    """Without a `header`, the columns of a CSV, TSV or .xlsx file are named "1", "2", and so on."""
     return parse_table(read_regular(path, limit=MAX_BYTES), source=str(path), header=header, encoding=encoding)
 
 
 def parse_table(data: bytes, *, source: str, header: bool = True, encoding: str = "utf-8") -> Table:
-    """The suffix of `source` gives the format."""
-    suffix = Path(source).suffix.lower()
+    """The ending of `source` gives the format. `sha256` is that of `data`, compressed or not."""
+    suffix = table_format(source)
+    content = unzipped(data, source) if source.lower().endswith(".gz") else data
     notes: list[str] = []
     if suffix == ".parquet":
-        unit, numbered = "row", parquet_rows(data, source)
-    elif suffix in (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson"):
-        remedy = "Save it as UTF-8, or name its encoding with --encoding"
-        text = decode_text(data, source=source, encoding=encoding, remedy=remedy)
+        unit, numbered = "row", parquet_rows(content, source)
+    elif suffix == ".xlsx":
+        unit, numbered = "line", named_rows(iter(sheet_records(content, source, notes)), source, header, notes)
+    else:
+        try:
+            remedy = "Save it as UTF-8, or name its encoding with --encoding"
+            text = decode_text(content, source=source, encoding=encoding, remedy=remedy)
+        except BadInput:
+            refuse_packed(content, source)
+            raise
         # A value takes far more memory than its few bytes, so values are counted first, by what can separate them.
         require_at_most(sum(map(text.count, ",;|\t\n[{")), MAX_VALUES, "values", source=source)
         if "json" in suffix:
             unit, numbered = json_rows(text, source, lines=suffix != ".json")
         else:
             unit, numbered = "line", delimited_rows(text, source, "," if suffix == ".csv" else "\t", header, notes)
-    else:
-        raise BadInput(f"{source}: expected a name that ends in .csv, .tsv, .json, .jsonl or .parquet. Save it as one.")
     numbers, rows, columns = [], [], dict[str, Any]()
     for number, row in numbered:
         numbers.append(number)

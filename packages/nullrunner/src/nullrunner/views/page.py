@@ -2,25 +2,33 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
-from custody.kit.pages import page_environment
+from custody import sha256_file
+from custody.kit import pages, sha256_json
 from nullrunner.formats import nulltest_report
 from nullrunner.formats import outcome_v1 as outcome
 from nullrunner.stats import probes
 from nullrunner.views import phrases
 from nullrunner.views.phrases import Record
 
-REPORT_PAGE = "report.html"
+
+def views_sha256() -> str:
+    """Of the files that make the page and lie outside the code's digest: this folder's, and custody's."""
+    own, shared = Path(__file__).parent, Path(pages.__file__).parent
+    files = [own / name for name in ("page.py", "phrases.py", "report.html.jinja")]
+    files += [shared / name for name in ("pages.py", "page.css", "terminal.py")]
+    return sha256_json([sha256_file(file) for file in files])
 
 
 def render(result: Record, primary: nulltest_report.Report, explanation: Sequence[Record]) -> str:
     """When a control fails, the primary run's figures stay off the page."""
     found = outcome.Outcome(**result["outcome"])
     family = nulltest_report.cells(primary) if found.has_verdict else []
-    strata: dict[str, dict[str, nulltest_report.Cell]] = {}
+    strata: dict[str, dict[str, nulltest_report.ProbeCell]] = {}
     for cell in family:
         strata.setdefault(cell.stratum, {})[cell.probe] = cell
-    environment = page_environment("nullrunner/views")
+    environment = pages.page_environment("nullrunner/views")
     environment.filters.update(shell=shlex.join, count="{:,}".format, percent="{:.1%}".format, figure=_figure)
     return environment.get_template("report.html.jinja").render(
         result=result,
@@ -33,7 +41,6 @@ def render(result: Record, primary: nulltest_report.Report, explanation: Sequenc
         rules=primary.get("choice_rules") if found.has_verdict else None,
         outcome=outcome,
         phrases=phrases,
-        probes=probes,
     )
 
 

@@ -1,13 +1,52 @@
-"""Sentences that the terminal and the page share."""
+"""Sentences that the terminal and the page share. No stored field is held to any of them."""
 
 import string
 from collections.abc import Mapping
 from typing import Any
 
-from nullrunner.formats.outcome_v1 import PAIRED_LABEL, PLANTED_NEEDED, POWER_CAVEAT, Outcome, void_at
+from nullrunner.formats.outcome_v1 import (
+    CONTROL_FAILED,
+    DISQUALIFIED,
+    INVALID,
+    NOT_SCORABLE,
+    PASS,
+    PLANTED_NEEDED,
+    Outcome,
+    planted_fraction,
+    void_at,
+)
 
 Record = Mapping[str, Any]
 
+BORDERLINE = "BORDERLINE"
+WORDING = {
+    DISQUALIFIED: "labels recoverable from surface",
+    PASS: "no surface cue detected at this n",
+    NOT_SCORABLE: "NOT_SCORABLE",
+    INVALID: "INVALID: planted cue not detected",
+    CONTROL_FAILED: "control failed",
+}
+MEANING = {
+    DISQUALIFIED: "A model-based score on it needs a surface control to be interpretable. "
+    "This is not a finding of error or misconduct.",
+    PASS: "A PASS IS NOT A CERTIFICATE OF QUALITY.",
+    NOT_SCORABLE: "No probe could be scored in any stratum, so there is no verdict.",
+    INVALID: "The test missed a cue that was planted in these items, so there is no verdict.",
+    CONTROL_FAILED: "The test fired on shuffled labels, where there is no cue, so the verdict is void.",
+}
+POWER_CAVEAT = (
+    "Below n≈700 an artifact must cover roughly 60% of the fabricated half before this test sees it … "
+    "a PASS at small n establishes nothing."
+)
+PAIRED_LABEL = "exploratory, paired 0.1"
+READS = {
+    "lexicality": "runs of 3 to 5 characters",
+    "words": "words and word pairs",
+    "length": "length in characters",
+    "shape": "capitals, digits, punctuation and size",
+    "alpha_first": "the first word's initial",
+    "alpha_last": "the last word's initial",
+}
 TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
 EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
 STATED_STANDING = "The standing is as that study states it, and is checked with that study, not with this folder."
@@ -19,6 +58,13 @@ NO_CHOICE_RULES = (
     "No choice rules: they need exactly one label-0 item, the keyed one, in every group. "
     "If the keyed items are label 1 here, give the other value to --positive-label."
 )
+
+
+def headline(status: str, *, borderline: bool = False) -> str:
+    """For example `PASS (BORDERLINE): no surface cue detected at this n`."""
+    if status not in (DISQUALIFIED, PASS):
+        return WORDING[status]
+    return f"{status}{f' ({BORDERLINE})' if borderline else ''}: {WORDING[status]}"
 
 
 def power_caveat(test: str) -> str:
@@ -46,10 +92,10 @@ def label(keys: Record, number: int) -> str:
     return f"label {number}" if value == str(number) else f"label {number} ({value})"
 
 
-def planted(found: Outcome, fraction: float) -> str:
+def planted(found: Outcome, n_items: int) -> str:
     return (
-        f'detected in {found.planted_detected} of {found.planted_runs} copies with "x" appended to {fraction:.0%} '
-        f"of the label-1 items ({PLANTED_NEEDED} are needed)"
+        f'detected in {found.planted_detected} of {found.planted_runs} copies with "x" appended to '
+        f"{planted_fraction(n_items):.0%} of the label-1 items ({PLANTED_NEEDED} are needed)"
     )
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from custody.kit.terminal import print_table, say, warn
 from nullrunner.formats import nulltest_report
 from nullrunner.formats import outcome_v1 as outcome
-from nullrunner.stats.probes import READS
 from nullrunner.views import phrases
 from nullrunner.views.phrases import Record
 
@@ -35,8 +34,7 @@ def show_run(
     _show_setting(result, f"{items['n']:,} items" + (f" in {items['n_groups']:,} groups" if items["n_groups"] else ""))
     say(
         "",
-        f"Planted cue      {'holds' if found.planted_holds else 'FAILS'}: "
-        + phrases.planted(found, result["planted_fraction"]),
+        f"Planted cue      {'holds' if found.planted_holds else 'FAILS'}: " + phrases.planted(found, items["n"]),
         f"Shuffled labels  {'holds' if found.shuffled_holds else 'FAILS'}: {phrases.shuffled(found)}",
     )
     _show_verdict(found.status, found.borderline, found.power_caveat, result["test"])
@@ -54,9 +52,10 @@ def summary(result: Record) -> list[str]:
     if part_of:
         lines += [f"Part of   {part_of['name']}", f"          {phrases.STATED_STANDING}"]
     if found["status"]:
-        wording = outcome.headline(found["status"], borderline=bool(found.get("borderline")))
+        wording = phrases.headline(found["status"], borderline=bool(found.get("borderline")))
         lines += [f"Outcome   {wording}, in the {phrases.TESTS[result['test']]}"]
-        lines += [f"          {phrases.power_caveat(result['test'])}"] * found["power_caveat"]
+        if found["power_caveat"]:
+            lines += [f"          {phrases.power_caveat(result['test'])}"]
     return lines + [f"          {note}" for note in (part_of["notes"] if part_of else ())]
 
 
@@ -69,7 +68,7 @@ def _show_setting(result: Record, counts: str) -> None:
 
 
 def _show_verdict(status: str, borderline: bool, power_caveat: bool, test: str) -> None:
-    say("", outcome.headline(status, borderline=borderline), outcome.MEANING[status])
+    say("", phrases.headline(status, borderline=borderline), phrases.MEANING[status])
     if power_caveat:
         say(phrases.power_caveat(test))
 
@@ -112,15 +111,15 @@ def _most_telling(tables: Iterator[Record]) -> list[Record]:
     return shown
 
 
-def _row(cell: nulltest_report.Cell) -> list[object]:
-    marks = ["separates"] * cell.separates + ["underpowered"] * cell.underpowered
+def _row(cell: nulltest_report.ProbeCell) -> list[object]:
+    marks = [mark for mark, holds in (("separates", cell.separates), ("underpowered", cell.underpowered)) if holds]
     threshold = "" if cell.threshold is None else f"{cell.threshold:.3f}"
     return [cell.probe, cell.stratum, cell.n, f"{cell.astar:.3f}", threshold, f"{cell.adj_p:.4f}", ", ".join(marks)]
 
 
 def _show_cue(table: Record, keys: Record) -> None:
     probe = table["null"]
-    say("", f"What {probe} ({READS[probe]}) sees in {table['stratum']}:")
+    say("", f"What {probe} ({phrases.READS[probe]}) sees in {table['stratum']}:")
     if "median_0" in table:
         say(*(f"  median of {phrases.label(keys, n)}: {phrases.median(probe, table[f'median_{n}'])}" for n in (0, 1)))
         return

@@ -11,8 +11,13 @@ from nullrunner.formats.settings_v1 import Test
 from nullrunner.stats.probes import FITTED, FIXED
 from nullrunner.tables.items import ALL, Items, members, paired
 
+EXPLAIN = "explain.json"
 SHOWN = 8
 SEEN_AT_LEAST = 3
+
+
+def explanation(items: Items, report: nulltest_report.Report, *, test: Test) -> dict[str, Any]:
+    return {"schema": "nullrunner_explain_v1", "cells": list(cue_tables(items, report, test=test))}
 
 
 def cue_tables(items: Items, report: nulltest_report.Report, *, test: Test) -> Iterator[dict[str, Any]]:
