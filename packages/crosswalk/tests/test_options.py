@@ -4,7 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crosswalk.questions.option_lines import OPTION_LINE, Question, draw_pairs, drop_reason, key_letter, parse_options
+from crosswalk.questions.option_lines import (
+    OPTION_LINE,
+    KeptQuestion,
+    draw_pairs,
+    drop_reason,
+    key_letter,
+    parse_options,
+)
 
 from . import twin
 
@@ -69,7 +76,7 @@ def test_a_question_counts_under_its_first_reason(texts, keyed, consecutive, rea
 
 
 def test_pairs_are_drawn_by_one_generator_from_sorted_distractors():
-    asked = [Question(f"q{row}", "c", ("d", "key", "b", "a", "c"), 1) for row in range(9)]
+    asked = [KeptQuestion(f"q{row}", "c", ("d", "key", "b", "a", "c"), 1) for row in range(9)]
     draws = random.Random(20261030)
     expected = [(f"q{row}", draws.choice(["a", "b", "c", "d"])) for row in range(9)]
     drawn = draw_pairs(reversed(asked), seed=20261030)

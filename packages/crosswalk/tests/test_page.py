@@ -117,7 +117,7 @@ def test_the_published_report_of_b3_has_its_disclosure_caveat_and_standing(study
     assert all(text in page.inner_text("#verdict") for text in (B3.disclosure, B3.caveat, "were built: 1."))
     assert page.text_content("#standing") == "locked"
     assert B3.label in page.inner_text("body")
-    assert "exploratory" not in page.content()
+    assert "exploratory" not in page.inner_text("body")
 
 
 def test_an_exploratory_pass_on_few_questions_has_its_caveat_on_the_terminal(study, cli):

@@ -41,7 +41,7 @@ def test_a_locked_batch_runs_in_the_contracts_order_and_publishes_it_all(tmp_pat
         "b3/b3_items.jsonl",
         "b3/DISCLOSURE.txt",
         "b3/pooled/primary/report.json",
-        "builder/*/crosswalk/hle.py",
+        "builder/*/crosswalk/builders/hle.py",
         "prereg/raw/*.txt",
     ):
         assert list(study.public.glob(pattern))
@@ -190,7 +190,7 @@ def test_a_folder_that_is_not_this_runs_is_left_alone(tmp_path):
     study.run(only="b2", tool=None)
     with pytest.raises(BadInput, match="under another lock"):
         study.run(prereg=None)
-    descriptor = os.open(study.internal, os.O_RDONLY)
+    descriptor = os.open(study.out, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     with pytest.raises(BadInput, match="another run is writing"):
         study.run()

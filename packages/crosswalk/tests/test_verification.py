@@ -99,7 +99,7 @@ def test_a_consistent_forgery_is_caught_by_the_digest_or_the_internal_reports(fi
         ("batch.toml", '"Flawed"', '"Verified"'),
         ("b1/b1_build.json", '"rows": 30', '"rows": 31'),
         ("b3/b3_items.jsonl", '"label":0', '"label":1'),
-        ("builder/*/crosswalk/hle.py", "import", "# import"),
+        ("builder/*/crosswalk/builders/hle.py", "import", "# import"),
         ("commands.txt", "--json", "--json --alpha 0.5"),
         ("prereg/PREREG.md", "A pre", "Another pre"),
         ("prereg/DEVIATION_1.md", "true", "false"),

@@ -1,9 +1,9 @@
 """HLE, GraphWalks and multiple-choice items for the cue test, and the four-box grid."""
 
 from crosswalk.builders.build import Build, build_b1, build_b3, build_mc
+from crosswalk.demonstration import Demo, demo
 from crosswalk.drawing.page import Drawn, grid
 from crosswalk.errors import NotRun
-from crosswalk.pipeline.demonstration import Demo, demo
 from crosswalk.pipeline.runner import Run, run
 from crosswalk.pipeline.verification import Verified, verify
 

@@ -1,12 +1,13 @@
 """The stops that the contract has a word for. `run` records each as "not run: <reason>" and goes on."""
 
+from crosswalk.formats import reasons_v1
 from custody import CheckFailed
 
 
 class NotRun(CheckFailed):
     """A benchmark stops before its test. `summary` may be published; `advice` may name the user's own paths."""
 
-    reason = "a check failed"
+    reason = reasons_v1.CHECK_FAILED
 
     def __init__(self, summary: str, *advice: str) -> None:
         super().__init__("\n  ".join([summary, *advice]))
@@ -16,34 +17,34 @@ class NotRun(CheckFailed):
 class NoAccess(NotRun):
     """The data set's terms are not accepted, or the hub refuses it."""
 
-    reason = "no data access"
+    reason = reasons_v1.NO_ACCESS
 
 
 class ParserFailure(NotRun):
     """More than 10% of the rows were dropped."""
 
-    reason = "parser failure"
+    reason = reasons_v1.PARSER_FAILURE
 
 
 class NeedsDeviation(NotRun):
     """The file lacks a column or a value that the contract names."""
 
-    reason = "needs a deviation"
+    reason = reasons_v1.NEEDS_DEVIATION
 
 
 class GateClosed(NotRun):
     """A gate of O7 has no attestation."""
 
-    reason = "gate closed"
+    reason = reasons_v1.GATE_CLOSED
 
 
 class PinMismatch(NotRun):
     """A data file has another size or hash than its pin."""
 
-    reason = "data pin mismatch"
+    reason = reasons_v1.PIN_MISMATCH
 
 
 class DeviationRefused(NotRun):
     """The parser is not the one that the benchmark's first test used."""
 
-    reason = "parser changed after the first test"
+    reason = reasons_v1.PARSER_CHANGED

@@ -9,62 +9,27 @@ from typing import Any
 import msgspec
 
 from crosswalk.builders import graphwalks, hle, multiple_choice
-from crosswalk.builders.fetch import Input, open_inputs
+from crosswalk.builders.fetch import OpenInput, open_inputs
 from crosswalk.errors import ParserFailure
-from crosswalk.formats.batch_v1 import (
-    BatchFile,
-    GraphWalks,
-    Hle,
-    KeyKind,
-    Layout,
-    NotApplicable,
-    Runnable,
-    convert,
-    load_batch,
-)
-from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, Built, Item, item_lines, parser_failed
-from crosswalk.formats.records_v1 import Balance, BuildRecord, InputRecord, plain, record_bytes
+from crosswalk.formats.batch_v1 import GraphWalks, Hle, KeyKind, Layout, Runnable, convert
+from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, BuiltItems, item_lines
+from crosswalk.formats.records_v1 import BuildRecord, InputRecord, balance_of, plain, record_bytes
 from crosswalk.prereg import gates
-from crosswalk.prereg.deviations import Amended, amend, deviate_command
-from custody import BadInput, Lock, check_output, seal_bytes
+from crosswalk.prereg.deviations import deviate_command
+from crosswalk.prereg.plan import PACKAGES, BatchPlan, make_plan
+from custody import check_output, seal_bytes
 from custody.kit import StrPath, read_regular, sha256_bytes
 from custody.kit.code import Code
-from custody.kit.result import fresh_name, standing
+from custody.kit.result import fresh_name, require_same, standing
 from nullrunner.kit import MAX_BYTES
 
-PACKAGES = ("crosswalk", "nullrunner", "custody")
 MAX_LISTED = 20
 
 Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A batch as its lock and deviations have it, and where its data comes from."""
-
-    source: BatchFile
-    lock: Lock | None
-    amended: Amended
-    data_dir: StrPath | None
-    unpinned: bool
-    progress: bool
-    code: Code
-
-    def runnable(self, name: str) -> Runnable:
-        benchmark = self.amended.benchmarks.get(name)
-        if benchmark is None or isinstance(benchmark, NotApplicable):
-            raise BadInput(f"{self.source.source} has no benchmark {name} with data to build")
-        return benchmark
-
-    def arms(self, name: str) -> set[str]:
-        """The grouped arm is no part of a locked batch. With no lock, every benchmark of questions gets it."""
-        benchmark = self.runnable(name)
-        by_default = self.lock is None and not isinstance(benchmark, GraphWalks)
-        return {*benchmark.exploratory_arms, *(["grouped"] if by_default else [])}
-
-
-@dataclass(frozen=True)
-class Product:
+class UnsealedBuild:
     """A build before it is written: its record, and its item files by name."""
 
     record: BuildRecord
@@ -135,22 +100,8 @@ def build_mc(
     return _seal(product, folder, advice, *built.notes)
 
 
-def make_plan(
-    batch: StrPath | None, folder: StrPath | None, data_dir: StrPath | None, unpinned: bool, progress: bool
-) -> Plan:
-    """All that is checked before any data is touched: the batch, the lock, its deviations and the first gates."""
-    source = load_batch(batch)
-    if data_dir is not None and not Path(data_dir).is_dir():
-        raise BadInput(f"--data-dir must name a folder, and {data_dir} is none")
-    lock = None if folder is None else gates.open_prereg(folder, source)
-    if lock:
-        gates.require_build_gates(lock, source.batch)
-    amended = amend(source.batch, lock.deviations, folder=lock.folder) if lock else amend(source.batch, ())
-    return Plan(source, lock, amended, data_dir, unpinned, progress, Code.take(*PACKAGES))
-
-
-def make_product(plan: Plan, name: str, notify: Notify | None) -> Product:
-    benchmark, lock = plan.runnable(name), plan.lock
+def make_product(plan: BatchPlan, name: str, notify: Notify | None) -> UnsealedBuild:
+    benchmark, lock = plan.amended.runnable(name), plan.lock
     if lock:
         gates.require_first_parser(lock, name, benchmark, plan.amended.parser_changes[name])
     if notify and not isinstance(benchmark, GraphWalks):
@@ -169,12 +120,12 @@ def make_product(plan: Plan, name: str, notify: Notify | None) -> Product:
         lock_sha256=lock.lock_sha256 if lock else None,
         deviations=[deviation.sha256 for deviation in lock.deviations] if lock else [],
         seed=benchmark.seed,
-        notes=[*built.notes, *filter(None, [benchmark.disclosure, benchmark.caveat])],
+        notes=[*built.notes, *benchmark.cautions],
     )
-    return Product(record, product.files)
+    return UnsealedBuild(record, product.files)
 
 
-def build_items(benchmark: Runnable, inputs: Sequence[Input]) -> Built:
+def build_items(benchmark: Runnable, inputs: Sequence[OpenInput]) -> BuiltItems:
     if isinstance(benchmark, Hle):
         return hle.build_items(hle.read_rows(inputs, benchmark.parser), benchmark.parser, seed=benchmark.seed)
     if isinstance(benchmark, GraphWalks):
@@ -186,21 +137,8 @@ def build_items(benchmark: Runnable, inputs: Sequence[Input]) -> Built:
     return dataclasses.replace(built, notes=()) if benchmark.internal else built
 
 
-def balance_of(items: Sequence[Item]) -> Balance:
-    unkeyed = sum(item.label for item in items)
-    return Balance(len(items) - unkeyed, unkeyed, round(max(unkeyed, len(items) - unkeyed) / len(items), 4))
-
-
-def too_many_dropped(record: BuildRecord) -> bool:
-    percent = record.parser.get("max_dropped", MAX_DROPPED_PERCENT)
-    return parser_failed(dropped=len(record.dropped), eligible=record.eligible, percent=percent)
-
-
 def parser_failure(record: BuildRecord, *advice: str) -> ParserFailure:
-    percent = record.parser.get("max_dropped", MAX_DROPPED_PERCENT)
-    limit = f"more than {percent}%" if record.kept else "which leaves none"
-    summary = f"{len(record.dropped):,} of {record.eligible:,} rows were dropped, {limit}"
-    return ParserFailure(summary, *dropped_lines(record), *advice)
+    return ParserFailure(record.failure, *dropped_lines(record), *advice)
 
 
 def dropped_lines(record: BuildRecord) -> list[str]:
@@ -209,18 +147,18 @@ def dropped_lines(record: BuildRecord) -> list[str]:
     return lines[:MAX_LISTED] + ([f"… and {rest:,} more, all listed in {record.name}"] if rest > 0 else [])
 
 
-def parser_advice(plan: Plan, name: str) -> list[str]:
+def parser_advice(plan: BatchPlan, name: str) -> list[str]:
     if plan.lock is None:
         return [f"A batch file of your own (--batch) may change [benchmarks.{name}.parser]."]
     advice = [f"Only a deviation, written before its first test, may change [benchmarks.{name}.parser]."]
-    if plain(plan.runnable(name).parser).get("join_continuations") is False:
+    if plain(plan.amended.runnable(name).parser).get("join_continuations") is False:
         why, toml = "Options run over several lines.", f"[benchmarks.{name}.parser]\njoin_continuations = true"
         command = deviate_command(plan.lock.folder, step=f"{name} build", why=why, toml=toml)
         advice += ["If the options of those rows run over several lines, this one joins them:", command]
     return advice
 
 
-def _build(plan: Plan, name: str, out: StrPath | None, notify: Notify | None) -> Build:
+def _build(plan: BatchPlan, name: str, out: StrPath | None, notify: Notify | None) -> Build:
     folder = _output(out, name)
     return _seal(make_product(plan, name, notify), folder, *parser_advice(plan, name))
 
@@ -232,8 +170,8 @@ def _output(out: StrPath | None, name: str) -> Path:
 
 
 def product_of(
-    name: str, builder: Any, built: Built, inputs: list[InputRecord], parser: object, code_sha256: str
-) -> Product:
+    name: str, builder: Any, built: BuiltItems, inputs: list[InputRecord], parser: object, code_sha256: str
+) -> UnsealedBuild:
     """As for a user's own file: with no batch, no lock and no pin."""
     record = BuildRecord(
         schema="crosswalk_build_v1",
@@ -259,16 +197,16 @@ def product_of(
         files={},
         notes=list(built.notes),
     )
-    if too_many_dropped(record):
-        return Product(record, {})
+    if record.too_many_dropped:
+        return UnsealedBuild(record, {})
     lists = {record.items_name: built.items, record.pairs_name: built.pairs}
     files = {file: item_lines(items) for file, items in lists.items() if items}
     hashes = {file: sha256_bytes(data) for file, data in files.items()}
     balance = balance_of(built.items)
-    return Product(msgspec.structs.replace(record, parser_failure=False, balance=balance, files=hashes), files)
+    return UnsealedBuild(msgspec.structs.replace(record, parser_failure=False, balance=balance, files=hashes), files)
 
 
-def seal_product(product: Product, folder: Path) -> str:
+def seal_product(product: UnsealedBuild, folder: Path) -> str:
     """The record goes last, so a folder that has one is whole. After a kill, the same bytes may already be there."""
     for name, data in product.files.items():
         if not (folder / name).is_file() or (folder / name).read_bytes() != data:
@@ -276,14 +214,14 @@ def seal_product(product: Product, folder: Path) -> str:
     return seal_bytes(folder / product.record.name, record_bytes(product.record))
 
 
-def _seal(product: Product, folder: Path, *advice: str) -> Build:
+def _seal(product: UnsealedBuild, folder: Path, *advice: str) -> Build:
     record, digest = product.record, seal_product(product, folder)
     if record.parser_failure:
         raise parser_failure(record, f"No items were written; the counts are in {folder / record.name}.", *advice)
     return Build(folder, folder / record.items_name, digest, plain(record))
 
 
-def _control_warning(plan: Plan, name: str) -> str:
+def _control_warning(plan: BatchPlan, name: str) -> str:
     warning = (
         f"the shuffled control will probably void {name}: the pooled test treats a question's options as independent, "
         "and so fires on most multiple-choice data that holds no cue."
@@ -291,3 +229,14 @@ def _control_warning(plan: Plan, name: str) -> str:
     if plan.lock and "grouped" not in plan.arms(name):
         return "\n  ".join([warning, *gates.grouped_offer(plan.lock, name)])
     return f"{warning} `crosswalk run` also runs the grouped test, as an exploratory arm."
+
+
+def check_rebuild(build: BuildRecord, benchmark: Runnable, data_dir: StrPath) -> None:
+    """The record against the data itself."""
+    with open_inputs(benchmark, data_dir=data_dir, unpinned=True) as inputs:
+        hashes = [[each.sha256 for each in side] for side in (build.inputs, inputs)]
+        require_same(*hashes, at=f"the SHA-256 of {build.benchmark}'s files in {data_dir}")
+        built = build_items(benchmark, inputs)
+    again = product_of(build.benchmark, build.builder, built, build.inputs, benchmark.parser, build.code_sha256).record
+    for field in ("eligible", "dropped", "counts", "tallies", "balance", "files"):
+        require_same(plain(getattr(again, field)), plain(getattr(build, field)), at=f"{build.name}.{field}")

@@ -22,7 +22,7 @@ _PIN_NOTES = {
 
 
 @dataclass(frozen=True)
-class Input:
+class OpenInput:
     """An open file, and what it hashed to. `pin` says whose hash it was held to; `progress` asks for a bar."""
 
     name: str
@@ -41,7 +41,7 @@ class Input:
 @contextlib.contextmanager
 def open_inputs(
     benchmark: Sourced, *, data_dir: StrPath | None, unpinned: bool, progress: bool = False
-) -> Iterator[list[Input]]:
+) -> Iterator[list[OpenInput]]:
     """All of a benchmark's files, each checked before any is used."""
     with contextlib.ExitStack() as stack:
         inputs = []
@@ -59,7 +59,7 @@ def open_inputs(
                 if sha256 is None:
                     raise BadInput(f"the batch file gives no `sha256` for {file.path}: add one, or pass --unpinned")
                 _require(file, pin, "SHA-256", expected=sha256, found=found)
-            inputs.append(Input(file.name, stream, size, found, "none" if unpinned else pin, progress))
+            inputs.append(OpenInput(file.name, stream, size, found, "none" if unpinned else pin, progress))
         yield inputs
 
 

@@ -5,23 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from crosswalk.builders.fetch import Input
+from crosswalk.builders.fetch import OpenInput
 from crosswalk.builders.parquet import Parquet
 from crosswalk.errors import NeedsDeviation
 from crosswalk.formats.batch_v1 import GraphParser
-from crosswalk.formats.items_v1 import Built, Drop, Item, in_order
-from crosswalk.questions.option_lines import NO_CATEGORY
+from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, Drop, Item, in_order
+from crosswalk.formats.reasons_v1 import ANSWER_MISSING, GRAPH_DROPS, NO_CONTRAST, QUERIED_MISSING
 
 PER_CLASS = 5
 ANSWER_COLUMNS = ("answer", "answer_nodes")
-QUERIED_MISSING = "queried_node_not_in_graph"
-ANSWER_MISSING = "answer_node_not_in_graph"
-NO_CONTRAST = "no_answer_or_no_other_node"
-REASONS = (QUERIED_MISSING, ANSWER_MISSING, NO_CONTRAST)
 
 
 @dataclass(frozen=True)
-class Task:
+class GraphTask:
     """`row` counts from 0 within `file`, before any exclusion."""
 
     file: str
@@ -35,7 +31,7 @@ class Task:
         return f"{self.file}:{self.row:06d}"
 
 
-def read_tasks(inputs: Sequence[Input], parser: GraphParser) -> Iterator[Task]:
+def read_tasks(inputs: Sequence[OpenInput], parser: GraphParser) -> Iterator[GraphTask]:
     """The tasks in the order of their ids. Every file's columns are checked before any row is read."""
     tables = [Parquet(source) for source in sorted(inputs, key=lambda source: f"{source.name}:")]
     answer_columns = [_answer_column(table, parser) for table in tables]
@@ -43,10 +39,10 @@ def read_tasks(inputs: Sequence[Input], parser: GraphParser) -> Iterator[Task]:
         table.require({"prompt": "text", column: "list of texts", "problem_type": "text"})
     for table, column in zip(tables, answer_columns, strict=True):
         for row, (prompt, answers, kind) in enumerate(table.rows(["prompt", column, "problem_type"], raw="prompt")):
-            yield Task(table.name, row, prompt or b"", frozenset(answers or ()), kind or NO_CATEGORY)
+            yield GraphTask(table.name, row, prompt or b"", frozenset(answers or ()), kind or NO_CATEGORY)
 
 
-def build_items(tasks: Iterable[Task], parser: GraphParser, *, seed: int) -> Built:
+def build_items(tasks: Iterable[GraphTask], parser: GraphParser, *, seed: int) -> BuiltItems:
     """`tasks` come in the order of their ids, which is the order of the draws."""
     from crosswalk.builders.edges import parse_graph  # loads numpy
 
@@ -64,19 +60,22 @@ def build_items(tasks: Iterable[Task], parser: GraphParser, *, seed: int) -> Bui
         others = [node for node in graph.nodes if node not in named]
         answers = task.answers - {graph.queried}
         size = min(PER_CLASS, len(answers), len(others))
-        faults = (graph.queried not in graph.nodes, len(graph.nodes) - len(others) < len(named), size == 0)
-        if any(faults):
-            dropped.append(Drop(task.id, REASONS[faults.index(True)]))
-            continue
-        short += size < min(PER_CLASS, len(answers))
-        for label, pool in enumerate((sorted(answers), others)):
-            chosen = draws.sample(pool, size) if len(pool) > size else pool
-            items += (Item(task.id, node, label, task.problem_type, file=task.file) for node in chosen)
-    return Built(
+        if graph.queried not in graph.nodes:
+            dropped.append(Drop(task.id, QUERIED_MISSING))
+        elif len(graph.nodes) - len(others) < len(named):
+            dropped.append(Drop(task.id, ANSWER_MISSING))
+        elif size == 0:
+            dropped.append(Drop(task.id, NO_CONTRAST))
+        else:
+            short += size < min(PER_CLASS, len(answers))
+            for label, pool in enumerate((sorted(answers), others)):
+                chosen = draws.sample(pool, size) if len(pool) > size else pool
+                items += (Item(task.id, node, label, task.problem_type, file=task.file) for node in chosen)
+    return BuiltItems(
         items=in_order(items),
         dropped=dropped,
         eligible=files.total() - empty.total(),
-        reasons=REASONS,
+        reasons=GRAPH_DROPS,
         counts={"tasks": files.total(), "empty_answer_tasks": empty.total(), "tasks_short_of_non_answers": short},
         tallies={
             "tasks_by_file": files,

@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from crosswalk.builders.fetch import Input
+from crosswalk.builders.fetch import OpenInput
 from crosswalk.builders.parquet import Parquet
 from crosswalk.errors import NeedsDeviation
 from crosswalk.formats.batch_v1 import HleParser
-from crosswalk.formats.items_v1 import Built, Drop, in_order
+from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, Drop, in_order
+from crosswalk.formats.reasons_v1 import QUESTION_DROPS
 from crosswalk.questions.option_lines import (
-    NO_CATEGORY,
-    REASONS,
-    Question,
+    KeptQuestion,
     draw_pairs,
     drop_reason,
     key_letter,
@@ -22,7 +21,7 @@ from custody import BadInput
 
 
 @dataclass(frozen=True)
-class Row:
+class HleRow:
     id: str
     question: str
     answer: str
@@ -31,7 +30,7 @@ class Row:
     has_image: bool
 
 
-def read_rows(inputs: Sequence[Input], parser: HleParser) -> Iterator[Row]:
+def read_rows(inputs: Sequence[OpenInput], parser: HleParser) -> Iterator[HleRow]:
     """Only six columns are read: others hold images."""
     texts = ["id", "question", parser.answer_column, "answer_type", "category"]
     seen: set[str] = set()
@@ -41,10 +40,10 @@ def read_rows(inputs: Sequence[Input], parser: HleParser) -> Iterator[Row]:
             if not name or name in seen:
                 raise BadInput(f"{table.name}, row {index}: its id is missing or repeated, and an id names a question")
             seen.add(name)
-            yield Row(name, question or "", answer or "", kind or "", category or NO_CATEGORY, bool(image))
+            yield HleRow(name, question or "", answer or "", kind or "", category or NO_CATEGORY, bool(image))
 
 
-def build_items(rows: Iterable[Row], parser: HleParser, *, seed: int) -> Built:
+def build_items(rows: Iterable[HleRow], parser: HleParser, *, seed: int) -> BuiltItems:
     rows = sorted(rows, key=lambda row: row.id)
     choice = [row for row in rows if _letters(row.answer_type) == _letters(parser.multiple_choice_value)]
     if not choice:
@@ -53,7 +52,7 @@ def build_items(rows: Iterable[Row], parser: HleParser, *, seed: int) -> Built:
             "for a deviation that sets `multiple_choice_value`"
         )
     text_only = [row for row in choice if not row.has_image]
-    kept: list[Question] = []
+    kept: list[KeptQuestion] = []
     dropped: list[Drop] = []
     text_after = 0
     for row in text_only:
@@ -64,13 +63,13 @@ def build_items(rows: Iterable[Row], parser: HleParser, *, seed: int) -> Built:
         if reason := drop_reason(block.texts, keyed, consecutive=block.consecutive):
             dropped.append(Drop(row.id, reason))
         else:
-            kept.append(Question(row.id, row.category, block.texts, keyed[0]))
+            kept.append(KeptQuestion(row.id, row.category, block.texts, keyed[0]))
             text_after += block.text_after
-    return Built(
+    return BuiltItems(
         items=in_order(item for question in kept for item in question.items()),
         dropped=dropped,
         eligible=len(text_only),
-        reasons=REASONS,
+        reasons=QUESTION_DROPS,
         counts={
             "rows": len(rows),
             "rows_with_image": sum(row.has_image for row in rows),

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from crosswalk.builders.fetch import Input
+from crosswalk.builders.fetch import OpenInput
 from crosswalk.errors import NeedsDeviation
 from custody import BadInput
 from custody.kit import MIB
@@ -22,7 +22,7 @@ Kind = Literal["text", "list of texts"]
 
 
 class Parquet:
-    def __init__(self, source: Input) -> None:
+    def __init__(self, source: OpenInput) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 

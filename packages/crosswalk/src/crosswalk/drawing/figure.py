@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from crosswalk.drawing import wording
-from crosswalk.drawing.boxes import Box, Entry, Grid
+from crosswalk.formats.grid_v1 import Grid, GridBox, GridEntry
 from custody.kit.terminal import printable
 from nullrunner.kit import DISQUALIFIED, PASS, phrases
 
@@ -20,7 +20,7 @@ INK, MUTED, RULE, TINT, ACCENT, CAUTION = "#1b2330", "#586273", "#d9dee6", "#f4f
 
 
 @dataclass
-class Column:
+class TextColumn:
     """Paragraphs set one below the other. `y` is where the next one begins."""
 
     x: float
@@ -40,14 +40,14 @@ class Column:
 
 
 def draw(grid: Grid) -> str:
-    page = Column(MARGIN, MARGIN - 6, WIDTH - 2 * MARGIN)
+    page = TextColumn(MARGIN, MARGIN - 6, WIDTH - 2 * MARGIN)
     page.write(grid.title, size=22, bold=True)
     if grid.generated:
         page.write(wording.GENERATED, size=14, colour=CAUTION, bold=True, gap=2)
     page.write(" ".join(grid.framing), colour=MUTED, gap=4)
     page.y += 18
     for index, verdict in enumerate((DISQUALIFIED, PASS)):
-        heading = Column(_left(index) + PADDING, page.y, BOX_WIDTH, page.parts)
+        heading = TextColumn(_left(index) + PADDING, page.y, BOX_WIDTH, page.parts)
         heading.write(f"Cue test: {verdict}", size=15, bold=True)
     page.y += 30
     _row(page, grid, grid.boxes[:2])
@@ -77,8 +77,8 @@ def _left(index: int) -> int:
     return MARGIN + ROW_LABEL + index * (BOX_WIDTH + GAP)
 
 
-def _row(page: Column, grid: Grid, boxes: list[Box]) -> None:
-    label = Column(MARGIN, page.y + PADDING, ROW_LABEL - GAP)
+def _row(page: TextColumn, grid: Grid, boxes: list[GridBox]) -> None:
+    label = TextColumn(MARGIN, page.y + PADDING, ROW_LABEL - GAP)
     label.write(grid.reviewer, colour=MUTED)
     label.write(boxes[0].review, size=15, bold=True)
     columns = [_box(box, grid.reviewer, _left(index), page.y) for index, box in enumerate(boxes)]
@@ -93,8 +93,8 @@ def _row(page: Column, grid: Grid, boxes: list[Box]) -> None:
     page.y += height + GAP
 
 
-def _box(box: Box, reviewer: str, x: float, y: float) -> Column:
-    column = Column(x + PADDING, y + PADDING, BOX_WIDTH - 2 * PADDING)
+def _box(box: GridBox, reviewer: str, x: float, y: float) -> TextColumn:
+    column = TextColumn(x + PADDING, y + PADDING, BOX_WIDTH - 2 * PADDING)
     column.write(box.wording, colour=MUTED, bold=True)
     column.x, column.width = column.x + 22, column.width - 22
     for dot in box.dots:
@@ -112,7 +112,7 @@ def _box(box: Box, reviewer: str, x: float, y: float) -> Column:
     return column
 
 
-def _credit(column: Column, entry: Entry, reviewer: str) -> None:
+def _credit(column: TextColumn, entry: GridEntry, reviewer: str) -> None:
     if entry.engine:
         column.write(f"Standing: {entry.standing}. Engine: {entry.engine}.", size=12, colour=MUTED)
     for review in (entry.review, *entry.later_reviews):

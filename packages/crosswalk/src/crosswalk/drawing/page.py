@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from crosswalk.drawing import wording
-from crosswalk.drawing.boxes import Grid, place
 from crosswalk.drawing.figure import draw
 from crosswalk.formats.batch_v1 import load_batch
+from crosswalk.formats.folder_v1 import INTERNAL, RUN
+from crosswalk.formats.grid_v1 import Grid
 from crosswalk.formats.records_v1 import plain, record_bytes
-from crosswalk.pipeline.publish import RUN
-from crosswalk.pipeline.verification import read_published
-from crosswalk.pipeline.workspace import INTERNAL
+from crosswalk.pipeline.boxes import place
+from crosswalk.pipeline.published import read_published
 from custody import BadInput, check_output, seal_bytes
 from custody.kit import SUMS_NAME, StrPath
 from custody.kit.pages import page_environment

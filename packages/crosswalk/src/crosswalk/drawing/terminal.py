@@ -7,18 +7,20 @@ import msgspec
 
 from crosswalk.builders.build import Build, dropped_lines
 from crosswalk.drawing import wording
-from crosswalk.drawing.boxes import Entry, Grid, place
 from crosswalk.drawing.page import Drawn
+from crosswalk.formats.folder_v1 import INTERNAL, PUBLIC
+from crosswalk.formats.grid_v1 import ExploratoryFinding, Grid, GridEntry
 from crosswalk.formats.records_v1 import BuildRecord
+from crosswalk.formats.sentences_v1 import counts
+from crosswalk.pipeline.boxes import place
+from crosswalk.pipeline.published import read_published
 from crosswalk.pipeline.runner import Run
-from crosswalk.pipeline.verification import read_published
-from crosswalk.pipeline.workspace import INTERNAL, PUBLIC
 from custody.kit.terminal import say
 
 
 def show_build(build: Build) -> None:
     record = msgspec.convert(build.record, BuildRecord)
-    say(*record.notes, *wording.counts(record), *(f"  dropped {line}" for line in dropped_lines(record)))
+    say(*record.notes, *counts(record), *(f"  dropped {line}" for line in dropped_lines(record)))
     if record.builder == "mc" and record.tallies.get("keyed_letters"):
         say("Positions count from 0: A is position 0.")
     say(f"Standing: {record.standing}", f"Sealed {build.items}", f"SHA-256 of {record.name}: {build.sha256}")
@@ -49,20 +51,22 @@ def show_grid(drawn: Drawn) -> None:
     say(*(f"Sealed {path}" for path in (drawn.json, drawn.svg, drawn.html)))
 
 
-def _described(entry: Entry) -> list[str]:
+def _described(entry: GridEntry) -> list[str]:
     lines = [
         entry.wording,
         entry.figures and " ".join(wording.figures(entry.figures)),
         entry.explanation,
         entry.power_caveat,
         *entry.controls,
-        *(
-            f"({arm.label}) {arm.wording}" + f". {wording.FEW_QUESTIONS}" * arm.power_caveat
-            for arm in entry.exploratory
-        ),
+        *map(_exploratory, entry.exploratory),
         entry.disclosure,
         entry.caveat,
         *(f"Under {change.title}." for change in entry.deviations),
         entry.engine and f"Standing: {entry.standing}. Engine: {entry.engine}.",
     ]
     return [f"{entry.benchmark}: {entry.label}", *(f"  {line}" for line in lines if line)]
+
+
+def _exploratory(arm: ExploratoryFinding) -> str:
+    line = f"({arm.label}) {arm.wording}"
+    return f"{line}. {wording.FEW_QUESTIONS}" if arm.power_caveat else line

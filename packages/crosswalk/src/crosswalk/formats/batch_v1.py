@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Meta, field
 
 from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT
-from crosswalk.questions.option_lines import OPTION_LINE
 from custody import BadInput
 from custody.kit import MIB, StrPath, decode_text, parse_toml, read_regular, sha256_bytes
 
+OPTION_LINE = r"^\s*\(?([A-Z])[\.\):]\s+(.*\S)\s*$"
 EDGE_LINE = r"^\s*(\S+)\s*->\s*(\S+)\s*$"
 MAX_BATCH_BYTES = MIB
 MAX_BENCHMARKS = 100
@@ -101,6 +101,10 @@ class Listed(Record, frozen=True, kw_only=True, tag_field="builder"):
     scope: Prose | None = None
     disclosure: Prose | None = None
     caveat: Prose | None = None
+
+    @property
+    def cautions(self) -> list[str]:
+        return [text for text in (self.disclosure, self.caveat) if text]
 
 
 class NotApplicable(Listed, frozen=True, kw_only=True, tag="none"):

@@ -1,4 +1,4 @@
-"""What every builder gives: items, dropped rows and counts, and the contract's 10% gate over them."""
+"""What every builder gives: items, dropped rows and counts."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +9,7 @@ import msgspec
 from custody import canonical_json
 
 MAX_DROPPED_PERCENT = 10
+NO_CATEGORY = "(none)"
 
 
 class Item(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -31,7 +32,7 @@ class Drop(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltItems:
     """`eligible` is the number of rows that the parser was given, of which the gate takes its share."""
 
     items: Sequence[Item]
@@ -45,11 +46,6 @@ class Built:
 
     def dropped_by_reason(self) -> dict[str, int]:
         return dict.fromkeys(self.reasons, 0) | Counter(drop.reason for drop in self.dropped)
-
-
-def parser_failed(*, dropped: int, eligible: int, percent: int = MAX_DROPPED_PERCENT) -> bool:
-    """More than `percent` dropped, in whole numbers so that exactly 10% passes; or nothing is left."""
-    return 100 * dropped > percent * eligible or dropped == eligible
 
 
 def in_order(items: Iterable[Item]) -> list[Item]:

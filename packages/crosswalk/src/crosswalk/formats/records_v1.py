@@ -1,11 +1,12 @@
 """The stored formats. Each is an allow-list: no field of any of them can hold an item's text."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from crosswalk.formats.batch_v1 import Digest, Name, Record
-from crosswalk.formats.items_v1 import Drop
+from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, Drop, Item
 from custody import CheckFailed, strict_json
 from custody.kit import MIB, StrPath, file_json, read_regular
 from custody.kit.code import CodeRecord
@@ -38,6 +39,10 @@ class Balance(Record, frozen=True):
     label_0: int
     label_1: int
     majority_rate: float
+
+    @property
+    def items(self) -> int:
+        return self.label_0 + self.label_1
 
 
 class BuildRecord(Record, frozen=True):
@@ -78,6 +83,20 @@ class BuildRecord(Record, frozen=True):
     def name(self) -> str:
         return f"{self.benchmark}_build.json"
 
+    @property
+    def max_dropped(self) -> int:
+        return int(self.parser.get("max_dropped", MAX_DROPPED_PERCENT))
+
+    @property
+    def too_many_dropped(self) -> bool:
+        """In whole numbers, so that exactly 10% passes; or nothing is left."""
+        return 100 * len(self.dropped) > self.max_dropped * self.eligible or len(self.dropped) == self.eligible
+
+    @property
+    def failure(self) -> str:
+        limit = f"more than {self.max_dropped}%" if self.kept else "which leaves none"
+        return f"{len(self.dropped):,} of {self.eligible:,} rows were dropped, {limit}"
+
 
 class FirstTest(Record, frozen=True):
     """`TESTED_NAME.json`, sealed beside the lock just before a benchmark's first test."""
@@ -99,7 +118,7 @@ class WorstCell(Record, frozen=True):
     adj_p: float
 
 
-class Step(Record, frozen=True):
+class ArmStep(Record, frozen=True):
     """One test, as the numbers that O2 lets us publish. `command` is the pinned tool's, if that ran."""
 
     name: Name
@@ -114,7 +133,7 @@ class Step(Record, frozen=True):
     n_perm: int | None
 
 
-class Arm(Record, frozen=True):
+class ArmRecord(Record, frozen=True):
     """One folder of nullrunner's, which `evidence_sha256` stands for. The primary run is the step named `primary`.
 
     `tool_sha256` is null where nullrunner's own engine ran, and `outcome` for the paired test, which has no controls.
@@ -123,14 +142,14 @@ class Arm(Record, frozen=True):
     tool_sha256: Digest | None
     evidence_sha256: Digest
     outcome: Outcome | None
-    steps: list[Step]
+    steps: list[ArmStep]
 
     @property
-    def primary(self) -> Step:
+    def primary(self) -> ArmStep:
         return next(step for step in self.steps if step.name == "primary")
 
 
-class Result(Record, frozen=True):
+class BenchmarkResult(Record, frozen=True):
     """`NAME_result.json`: one benchmark's outcome. Only the `pooled` arm gives it; the others are exploratory.
 
     `notes` are the build's, the benchmark's disclosure and caveat among them.
@@ -143,7 +162,7 @@ class Result(Record, frozen=True):
     detail: str | None = None
     standing: Standing | None = None
     build_sha256: Digest | None = None
-    arms: dict[ArmName, Arm] = msgspec.field(default_factory=dict)
+    arms: dict[ArmName, ArmRecord] = msgspec.field(default_factory=dict)
     notes: list[str] = msgspec.field(default_factory=list)
 
 
@@ -160,15 +179,20 @@ class RunRecord(Record, frozen=True):
     code: CodeRecord
     libraries: dict[str, str]
     selftest_sha256: Digest | None
-    results: list[Result]
+    results: list[BenchmarkResult]
 
 
-class Binding(Record, frozen=True):
+class FolderRecord(Record, frozen=True):
     """`internal/folder.json`: the batch and the lock that a run's folder belongs to."""
 
     schema: Literal["crosswalk_folder_v1"]
     batch_sha256: Digest
     lock_sha256: Digest | None
+
+
+def balance_of(items: Sequence[Item]) -> Balance:
+    unkeyed = sum(item.label for item in items)
+    return Balance(len(items) - unkeyed, unkeyed, round(max(unkeyed, len(items) - unkeyed) / len(items), 4))
 
 
 def plain(record: object) -> Any:

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from crosswalk.builders.build import balance_of, build_items, product_of, too_many_dropped
-from crosswalk.builders.fetch import open_inputs
-from crosswalk.formats.batch_v1 import BatchFile, NotApplicable, Runnable, ToolPins
+from crosswalk.formats.batch_v1 import BatchFile, ToolPins
 from crosswalk.formats.items_v1 import Item, in_order, item_lines
-from crosswalk.formats.records_v1 import Arm, ArmName, BuildRecord, plain
+from crosswalk.formats.records_v1 import ArmName, ArmRecord, BuildRecord, balance_of, plain
 from crosswalk.prereg import gates
 from crosswalk.prereg.deviations import amend
 from custody import CheckFailed, Lock
-from custody.kit import StrPath, compare, read_regular
+from custody.kit import compare, read_regular
 from custody.kit.result import require_same, standing
 from nullrunner.kit import MAX_BYTES, TOOL_SHA256, check_steps, decide
 
@@ -23,7 +21,7 @@ def check_build(build: BuildRecord) -> None:
     tested = [] if build.parser_failure else [build.items_name, *build.files.keys() & {build.pairs_name}]
     derived = {
         "kept": build.eligible - len(build.dropped),
-        "parser_failure": too_many_dropped(build),
+        "parser_failure": build.too_many_dropped,
         "dropped_by_reason": dict.fromkeys(build.dropped_by_reason, 0) | Counter(drop.reason for drop in build.dropped),
         "files": {name: build.files.get(name, "a hash") for name in tested},
     }
@@ -49,9 +47,7 @@ def check_items(folder: Path, build: BuildRecord) -> None:
 def check_rules(build: BuildRecord, name: str, source: BatchFile, lock: Lock | None, *, tested: bool) -> None:
     """The record against the batch, its pins, and the deviations that stood when it was made."""
     deviations = lock.deviations[: len(build.deviations)] if lock else ()
-    benchmark = amend(source.batch, deviations).benchmarks[name]
-    if isinstance(benchmark, NotApplicable):
-        raise CheckFailed(f"{name} is not applicable, and yet has a build")
+    benchmark = amend(source.batch, deviations).runnable(name)
     pinned = all(each.pin != "none" for each in build.inputs)
     derived = {
         "benchmark": name,
@@ -65,7 +61,7 @@ def check_rules(build: BuildRecord, name: str, source: BatchFile, lock: Lock | N
         "seed": benchmark.seed,
     }
     require_same(derived, {field: getattr(build, field) for field in derived}, at=build.name)
-    if not {benchmark.disclosure, benchmark.caveat} <= {None, *build.notes}:
+    if not set(benchmark.cautions) <= set(build.notes):
         raise CheckFailed(f"{build.name} lacks the benchmark's disclosure or caveat")
     require_same([file.name for file in benchmark.files], [each.name for each in build.inputs], at="its inputs")
     for file, found in zip(benchmark.files if pinned else (), build.inputs, strict=False):
@@ -78,18 +74,7 @@ def check_rules(build: BuildRecord, name: str, source: BatchFile, lock: Lock | N
         require_same(mark and mark.parser, build.parser, at=f"{gates.mark_name(name)}: parser")
 
 
-def check_rebuild(build: BuildRecord, benchmark: Runnable, data_dir: StrPath) -> None:
-    """The record against the data itself."""
-    with open_inputs(benchmark, data_dir=data_dir, unpinned=True) as inputs:
-        hashes = [[each.sha256 for each in side] for side in (build.inputs, inputs)]
-        require_same(*hashes, at=f"the SHA-256 of {build.benchmark}'s files in {data_dir}")
-        built = build_items(benchmark, inputs)
-    again = product_of(build.benchmark, build.builder, built, build.inputs, benchmark.parser, build.code_sha256).record
-    for field in ("eligible", "dropped", "counts", "tallies", "balance", "files"):
-        require_same(plain(getattr(again, field)), plain(getattr(build, field)), at=f"{build.name}.{field}")
-
-
-def check_arm(arm: Arm, name: ArmName, build: BuildRecord, pins: ToolPins) -> None:
+def check_arm(arm: ArmRecord, name: ArmName, build: BuildRecord, pins: ToolPins) -> None:
     """Each verdict from its p, and the outcome from the verdicts."""
     at = f"{build.benchmark}.arms.{name}"
     steps = [plain(step) for step in arm.steps]
@@ -99,5 +84,5 @@ def check_arm(arm: Arm, name: ArmName, build: BuildRecord, pins: ToolPins) -> No
     if name == "paired" or build.balance is None:
         require_same(None, plain(arm.outcome), at=f"{at}.outcome")
         return
-    n = build.kept if name == "grouped" else build.balance.label_0 + build.balance.label_1
+    n = build.kept if name == "grouped" else build.balance.items
     require_same(plain(decide(steps, n=n)), plain(arm.outcome), at=f"{at}.outcome")

@@ -9,16 +9,18 @@ from typing import Any
 import msgspec
 
 import nullrunner
-from crosswalk.builders.build import PACKAGES, Notify, Plan, make_plan, make_product, parser_advice, parser_failure
-from crosswalk.formats import result_v1
+from crosswalk.builders.build import Notify, make_product, parser_advice, parser_failure
+from crosswalk.errors import NotRun
+from crosswalk.formats import reasons_v1, result_v1
 from crosswalk.formats.batch_v1 import NotApplicable
-from crosswalk.formats.records_v1 import Result, RunRecord, plain
+from crosswalk.formats.folder_v1 import INTERNAL, PUBLIC, SELFTEST, stored_build
+from crosswalk.formats.records_v1 import BenchmarkResult, RunRecord, plain
 from crosswalk.pipeline import workspace
-from crosswalk.pipeline.arms import ARMS, Engine, finished_arms, read_arm, run_arm
+from crosswalk.pipeline.arms import ARMS, CueEngine, finished_arms, read_arm, run_arm
 from crosswalk.pipeline.publish import publish
-from crosswalk.pipeline.workspace import INTERNAL, PUBLIC, SELFTEST
 from crosswalk.prereg import gates
-from custody import BadInput, CustodyError
+from crosswalk.prereg.plan import PACKAGES, BatchPlan, make_plan
+from custody import BadInput, CheckFailed, CustodyError
 from custody.kit import SUMS_NAME, StrPath, now
 from custody.kit.result import fresh_name, library_versions, lock_record
 from nullrunner.kit import load_tool
@@ -56,7 +58,7 @@ def run(
     """
     plan = make_plan(batch, prereg, data_dir, unpinned, progress)
     names = _selected(plan, [only] if isinstance(only, str) else only)
-    engine = Engine(tool, plan.source.batch.tool, jobs, progress)
+    engine = CueEngine(tool, plan.source.batch.tool, jobs, progress)
     _require_ready(plan, names, engine)
     folder = fresh_name("crosswalk", "") if out is None else Path(out)
     internal, failures = folder / INTERNAL, {}
@@ -71,12 +73,15 @@ def run(
         plan.code.source.check()
         given = {"batch": batch, "prereg": prereg, "data-dir": data_dir, "tool": tool, "out": folder}
         command = ["crosswalk", "run", *(f"--{flag}={os.fspath(path)}" for flag, path in given.items() if path)]
-        command += ["--unpinned"] * unpinned + [f"--only={name}" for name in names if only]
+        if unpinned:
+            command.append("--unpinned")
+        if only:
+            command += [f"--only={name}" for name in names]
         runs = _record(plan, folder, command, failures)
         return Run(folder, publish(folder, plan, runs), plain(runs[-1]), failures)
 
 
-def _selected(plan: Plan, only: Sequence[str]) -> list[str]:
+def _selected(plan: BatchPlan, only: Sequence[str]) -> list[str]:
     benchmarks = plan.amended.benchmarks
     if unknown := [name for name in only if name not in benchmarks]:
         raise BadInput(f"--only {unknown[0]}: {plan.source.source} has the benchmarks {', '.join(benchmarks)}")
@@ -84,7 +89,7 @@ def _selected(plan: Plan, only: Sequence[str]) -> list[str]:
     return [name for name in runnable if name in only or not only]
 
 
-def _require_ready(plan: Plan, names: Sequence[str], engine: Engine) -> None:
+def _require_ready(plan: BatchPlan, names: Sequence[str], engine: CueEngine) -> None:
     """Section 2 and O7: with a closed gate or another tool, the run aborts before it writes anything."""
     if engine.jobs is not None and engine.jobs < 1:
         raise BadInput("--jobs must be 1 or more")
@@ -95,10 +100,10 @@ def _require_ready(plan: Plan, names: Sequence[str], engine: Engine) -> None:
         load_tool(engine.tool, sha256=engine.pins.sha256, paired_sha256=engine.pins.paired_sha256, paired=paired)
 
 
-def _take(plan: Plan, name: str, internal: Path, engine: Engine, notify: Notify | None) -> None:
+def _take(plan: BatchPlan, name: str, internal: Path, engine: CueEngine, notify: Notify | None) -> None:
     """O6's order: build, hash, the controls and the primary run. Then the exploratory arms."""
     folder, product = internal / name, make_product(plan, name, notify)
-    stored = workspace.stored_build(folder, name)
+    stored = stored_build(folder, name)
     if stored and finished_arms(folder):
         tool = read_arm(folder, plan.source.batch, stored, "pooled").tool_sha256
         if not workspace.same_items(stored, product.record) or tool != engine.tool_sha256:
@@ -114,13 +119,13 @@ def _take(plan: Plan, name: str, internal: Path, engine: Engine, notify: Notify 
             run_arm(folder, plan.source.batch, build, arm, engine)
 
 
-def _record(plan: Plan, folder: Path, command: list[str], failures: Mapping[str, CustodyError]) -> list[RunRecord]:
+def _record(plan: BatchPlan, folder: Path, command: list[str], failures: Mapping[str, CustodyError]) -> list[RunRecord]:
     """Every run of this folder, this one last. A call that changed nothing adds none."""
     internal, lock = folder / INTERNAL, plan.lock
     runs = workspace.earlier_runs(internal)
     before = {result.benchmark: result for result in runs[-1].results} if runs else {}
     found = [_result(plan, name, internal, failures.get(name), before.get(name)) for name in plan.amended.benchmarks]
-    selftest = internal / SELFTEST
+    selftest = nullrunner.verify(internal / SELFTEST).result if (internal / SELFTEST / SUMS_NAME).exists() else {}
     record = RunRecord(
         schema="crosswalk_run_v1",
         standing=result_v1.weakest_standing(found),
@@ -131,9 +136,7 @@ def _record(plan: Plan, folder: Path, command: list[str], failures: Mapping[str,
         gates=[gate for gate in gates.gate_names(plan.source.batch) if lock and gate in lock.gates],
         code=plan.code.record(frozen=None, lock=None),
         libraries=library_versions(*PACKAGES, "numpy", "pyarrow"),
-        selftest_sha256=nullrunner.verify(selftest).result["stdout_sha256"]
-        if (selftest / SUMS_NAME).exists()
-        else None,
+        selftest_sha256=selftest.get("stdout_sha256"),
         results=found,
     )
     incidental = ("finished_at", "command", "code", "libraries")
@@ -143,17 +146,30 @@ def _record(plan: Plan, folder: Path, command: list[str], failures: Mapping[str,
     return [*runs, record]
 
 
-def _result(plan: Plan, name: str, internal: Path, failure: CustodyError | None, before: Result | None) -> Result:
+def _result(
+    plan: BatchPlan, name: str, internal: Path, failure: CustodyError | None, before: BenchmarkResult | None
+) -> BenchmarkResult:
     """From what the folder holds. A finished test stands, whatever has failed since."""
     benchmark, folder = plan.amended.benchmarks[name], internal / name
     if isinstance(benchmark, NotApplicable):
         return result_v1.not_applicable(name, benchmark)
-    build, done = workspace.stored_build(folder, name), finished_arms(folder)
+    build, done = stored_build(folder, name), finished_arms(folder)
     if build and "pooled" in done:
         return result_v1.tested(build, {arm: read_arm(folder, plan.source.batch, build, arm) for arm in done})
     if before and before.arms:
         raise BadInput(f"the finished test of {name} is gone from {folder}: restore it, or choose a new --out")
     if failure is None and build and build.parser_failure:
-        return result_v1.unparsed(build)
-    found = result_v1.not_run(name, failure, build)
+        return result_v1.stopped(name, reasons_v1.PARSER_FAILURE, build.failure, build)
+    found = result_v1.stopped(name, *_why_stopped(failure), build)
     return before if failure is None and before and before.build_sha256 == found.build_sha256 else found
+
+
+def _why_stopped(failure: CustodyError | None) -> tuple[str, str | None]:
+    """Only the contract's own stops have a detail: other messages name the user's paths."""
+    if isinstance(failure, NotRun):
+        return failure.reason, failure.summary
+    if isinstance(failure, BadInput):
+        return reasons_v1.UNUSABLE_INPUT, None
+    if isinstance(failure, CheckFailed):
+        return reasons_v1.CHECK_FAILED, None
+    return reasons_v1.RUN_FAILED if failure else reasons_v1.NOT_SELECTED, None

@@ -5,43 +5,34 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from crosswalk.builders.build import Plan, Product, seal_product
-from crosswalk.formats.records_v1 import Binding, BuildRecord, RunRecord, read_record, record_bytes
+from crosswalk.builders.build import UnsealedBuild, seal_product
+from crosswalk.formats.folder_v1 import INTERNAL, MANIFEST, builder_folder, is_builder, stored_build
+from crosswalk.formats.records_v1 import BuildRecord, FolderRecord, RunRecord, read_record, record_bytes
+from crosswalk.prereg.plan import BatchPlan
 from custody import BadInput, read_pinned, seal_bytes
 from custody.kit import file_json
 from custody.kit.folders import claimed, holds, holds_other_files, set_aside
-
-PUBLIC = "public"
-INTERNAL = "internal"
-BUILDER = "builder"
-SELFTEST = "selftest"
-MANIFEST = "manifest.json"
 
 _BINDING = "folder.json"
 _RUNS = "runs"
 
 
 @contextlib.contextmanager
-def own_folder(out: Path, plan: Plan) -> Iterator[None]:
+def own_folder(out: Path, plan: BatchPlan) -> Iterator[None]:
     """Claim a folder that is new, or belongs to this batch and lock."""
     internal = out / INTERNAL
-    binding = Binding("crosswalk_folder_v1", plan.source.sha256, plan.lock.lock_sha256 if plan.lock else None)
+    binding = FolderRecord("crosswalk_folder_v1", plan.source.sha256, plan.lock.lock_sha256 if plan.lock else None)
     with claimed(out):
         if not (internal / _BINDING).exists():
             if any(path != internal for path in out.rglob("*")):
                 raise holds_other_files(out)
             seal_bytes(internal / _BINDING, record_bytes(binding))
-        elif read_record(internal / _BINDING, Binding) != binding:
+        elif read_record(internal / _BINDING, FolderRecord) != binding:
             raise BadInput(f"{out} holds a run of another batch file, or under another lock: choose a new folder")
         yield
 
 
-def stored_build(folder: Path, name: str) -> BuildRecord | None:
-    path = folder / f"{name}_build.json"
-    return read_record(path, BuildRecord) if path.exists() else None
-
-
-def keep_build(internal: Path, product: Product, plan: Plan) -> BuildRecord:
+def keep_build(internal: Path, product: UnsealedBuild, plan: BatchPlan) -> BuildRecord:
     """The build that the tests go on with: the stored one, if a test of these very items has begun."""
     record = product.record
     folder = internal / record.benchmark
@@ -60,10 +51,6 @@ def same_items(first: BuildRecord, second: BuildRecord) -> bool:
     return all(getattr(first, name) == getattr(second, name) for name in ("inputs", "parser", "standing", "files"))
 
 
-def builder_folder(code_sha256: str) -> str:
-    return f"{BUILDER}/{code_sha256[:12]}"
-
-
 def earlier_runs(internal: Path) -> list[RunRecord]:
     """The record of every run that finished in this folder, oldest first."""
     paths = (internal / _RUNS / f"{number}.json" for number in itertools.count(1))
@@ -74,7 +61,7 @@ def add_run(internal: Path, record: RunRecord, *, number: int) -> None:
     seal_bytes(internal / _RUNS / f"{number}.json", record_bytes(record))
 
 
-def _keep_builder(internal: Path, plan: Plan) -> None:
+def _keep_builder(internal: Path, plan: BatchPlan) -> None:
     """This package's source as it builds, and the list of hashes that the build's `code_sha256` is the hash of."""
     folder, source = internal / builder_folder(plan.code.sha256), plan.code.source
     for name, digest in source.hashes.items():
@@ -82,7 +69,3 @@ def _keep_builder(internal: Path, plan: Plan) -> None:
             seal_bytes(folder / name, read_pinned(source.paths[name], digest))
     if not (folder / MANIFEST).exists():
         seal_bytes(folder / MANIFEST, file_json(dict(source.hashes)))
-
-
-def is_builder(name: str) -> bool:
-    return name.startswith("crosswalk/") and name.endswith(".py")

@@ -9,7 +9,16 @@ from typing import Any
 
 import msgspec
 
-from crosswalk.formats.batch_v1 import Batch, Benchmark, ExploratoryArm, NotApplicable, Record, convert, read_benchmark
+from crosswalk.formats.batch_v1 import (
+    Batch,
+    Benchmark,
+    ExploratoryArm,
+    NotApplicable,
+    Record,
+    Runnable,
+    convert,
+    read_benchmark,
+)
 from custody import BadInput, CheckFailed, Deviation
 from custody.kit import parse_toml
 
@@ -17,17 +26,17 @@ _FENCE = re.compile(r"\s*(```+|~~~+)\s*(\w*)")
 _SETTING = re.compile(r"\s*(\[\s*benchmarks\b|benchmarks\.\w+\.|withdraw\s*=)")
 
 
-class Change(Record, frozen=True):
+class BenchmarkChange(Record, frozen=True):
     """Keys of the benchmark's `parser` table get new values; arms are added, and never taken away."""
 
     parser: dict[str, Any] = msgspec.field(default_factory=dict)
     exploratory_arms: tuple[ExploratoryArm, ...] = ()
 
 
-class Block(Record, frozen=True):
+class DeviationBlock(Record, frozen=True):
     """A deviation cannot be edited, so a later one may `withdraw` its blocks, by its number."""
 
-    benchmarks: dict[str, Change] = msgspec.field(default_factory=dict)
+    benchmarks: dict[str, BenchmarkChange] = msgspec.field(default_factory=dict)
     withdraw: tuple[int, ...] = ()
 
 
@@ -38,6 +47,12 @@ class Amended:
     benchmarks: Mapping[str, Benchmark]
     bearing: Mapping[str, tuple[int, ...]]
     parser_changes: Mapping[str, tuple[int, ...]]
+
+    def runnable(self, name: str) -> Runnable:
+        benchmark = self.benchmarks.get(name)
+        if benchmark is None or isinstance(benchmark, NotApplicable):
+            raise BadInput(f"the batch has no benchmark {name} with data to build")
+        return benchmark
 
 
 def amend(batch: Batch, deviations: Sequence[Deviation], *, folder: Path = Path("DIR")) -> Amended:
@@ -72,7 +87,7 @@ def withdrawal(folder: Path, numbers: Sequence[int]) -> list[str]:
     return ["A deviation is never edited. To go on, withdraw it with another:", command]
 
 
-def _standing(deviations: Sequence[Deviation], folder: Path) -> list[tuple[Deviation, list[Block]]]:
+def _standing(deviations: Sequence[Deviation], folder: Path) -> list[tuple[Deviation, list[DeviationBlock]]]:
     """Read from the last, so that a withdrawn deviation's mistakes are never met."""
     withdrawn: set[int] = set()
     standing = []
@@ -81,7 +96,9 @@ def _standing(deviations: Sequence[Deviation], folder: Path) -> list[tuple[Devia
             continue
         try:
             source = deviation.name
-            blocks = [convert(parse_toml(text, source=source), Block, source=source) for text in _blocks(deviation)]
+            blocks = [
+                convert(parse_toml(text, source=source), DeviationBlock, source=source) for text in _blocks(deviation)
+            ]
             numbers = {number for block in blocks for number in block.withdraw}
             if not all(1 <= number < deviation.number for number in numbers):
                 raise BadInput(f"{source}: `withdraw` takes the numbers of earlier deviations")
@@ -111,7 +128,7 @@ def _blocks(deviation: Deviation) -> Iterator[str]:
         yield "\n".join(block)
 
 
-def _changed(benchmarks: Mapping[str, Benchmark], name: str, change: Change, *, source: str) -> Benchmark:
+def _changed(benchmarks: Mapping[str, Benchmark], name: str, change: BenchmarkChange, *, source: str) -> Benchmark:
     benchmark = benchmarks.get(name)
     if benchmark is None or isinstance(benchmark, NotApplicable):
         raise BadInput(f"{source}: the batch runs no such benchmark, and nothing is added after the lock")

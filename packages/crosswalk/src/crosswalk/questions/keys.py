@@ -25,7 +25,7 @@ _LETTERED = re.compile(r"\(?([A-Z])[.):]\s*+(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Reading:
+class KeyReading:
     """For each row, the positions that its key matches when the column is read this way."""
 
     column: str
@@ -80,7 +80,7 @@ def find_keys(table: Table, options: OptionRows, layout: Layout) -> Keys:
     return Keys(best.keyed, f"Key: the column {best.column!r}, as {KINDS[best.kind]}.", best.column, best.kind)
 
 
-def _rivals(other: Reading, best: Reading) -> bool:
+def _rivals(other: KeyReading, best: KeyReading) -> bool:
     """A reading is ruled out if it fits few rows, or the same column fits all its rows, and more, the other way."""
     if 2 * other.fits < best.fits:
         return False
@@ -90,7 +90,7 @@ def _rivals(other: Reading, best: Reading) -> bool:
     return other.column != best.column or other.fits == best.fits or any(ours and not theirs for ours, theirs in pairs)
 
 
-def _ambiguous(table: Table, readings: Sequence[Reading]) -> BadInput:
+def _ambiguous(table: Table, readings: Sequence[KeyReading]) -> BadInput:
     one_column = len({reading.column for reading in readings}) == 1
     lines = [
         f"{shlex.join([*([] if one_column else ['--key', reading.column]), '--key-kind', reading.kind])}: "
@@ -100,11 +100,11 @@ def _ambiguous(table: Table, readings: Sequence[Reading]) -> BadInput:
     return BadInput("\n  ".join([f"{table.source}: the key can be read in ways that disagree. Pass one of:", *lines]))
 
 
-def _read(table: Table, options: OptionRows, column: str, kind: KeyKind) -> Reading:
+def _read(table: Table, options: OptionRows, column: str, kind: KeyKind) -> KeyReading:
     keys = (_single(row.get(column)) for row in table.rows)
     rows = zip(keys, options.rows, strict=True)
     keyed = [_positions(key, kind, choices, options.columns) if key.strip() else () for key, choices in rows]
-    return Reading(column, kind, keyed)
+    return KeyReading(column, kind, keyed)
 
 
 def _single(value: Any) -> str:

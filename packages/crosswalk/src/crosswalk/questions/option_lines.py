@@ -7,22 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from crosswalk.formats.batch_v1 import OPTION_LINE
 from crosswalk.formats.items_v1 import Item, in_order
+from crosswalk.formats.reasons_v1 import IDENTICAL, NO_SINGLE_KEY, NOT_CONSECUTIVE, TOO_FEW
 
-OPTION_LINE = r"^\s*\(?([A-Z])[\.\):]\s+(.*\S)\s*$"
-# The same matches. The contract's form takes quadratic time on a letter that only spaces follow.
+# The same matches as OPTION_LINE. The contract's form takes quadratic time on a letter that only spaces follow.
 _OPTION_LINE = re.compile(r"\s*+\(?([A-Z])[.):]\s++(.*\S)")
-
-TOO_FEW = "too_few_options"
-NOT_CONSECUTIVE = "letters_not_consecutive"
-NO_SINGLE_KEY = "key_matches_no_single_option"
-IDENTICAL = "identical_options"
-REASONS = (TOO_FEW, NOT_CONSECUTIVE, NO_SINGLE_KEY, IDENTICAL)
-NO_CATEGORY = "(none)"
 
 
 @dataclass(frozen=True)
-class Block:
+class OptionBlock:
     """The options of a question, in their order. `text_after` is whether anything but spaces follows them."""
 
     letters: tuple[str, ...]
@@ -36,7 +30,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Question:
+class KeptQuestion:
     """A question that was kept. `keyed` is the position of its key among `options`."""
 
     id: str
@@ -46,12 +40,12 @@ class Question:
 
     def items(self, *, positions: bool = False) -> list[Item]:
         return [
-            Item(self.id, text, int(place != self.keyed), self.category, position=place if positions else None)
+            Item(self.id, text, 0 if place == self.keyed else 1, self.category, position=place if positions else None)
             for place, text in enumerate(self.options)
         ]
 
 
-def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continuations: bool = False) -> Block:
+def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continuations: bool = False) -> OptionBlock:
     """The last contiguous block of option lines. Lines end at LF only, and a blank line ends a block.
 
     With `join_continuations`, other lines join the option above them, after one space. An `A` that follows such a line
@@ -66,7 +60,9 @@ def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continu
             letter, text = found[1] or "", found[2] or ""
             if ended or (letter == "A" and block and len(block[-1][1]) > 1):
                 block = []
-            first, last = first if block else number, number + 1
+            if not block:
+                first = number
+            last = number + 1
             block.append((letter, [text]))
             ended = text_after = False
         elif not line.strip():
@@ -77,7 +73,7 @@ def parse_options(question: str, *, option_line: str = OPTION_LINE, join_continu
         else:
             ended, text_after = True, bool(block)
     letters, texts = tuple(letter for letter, _ in block), tuple(" ".join(lines) for _, lines in block)
-    return Block(letters, texts, text_after, range(first, last))
+    return OptionBlock(letters, texts, text_after, range(first, last))
 
 
 def key_letter(answer: str) -> str:
@@ -87,17 +83,22 @@ def key_letter(answer: str) -> str:
 
 def drop_reason(texts: Sequence[str], keyed: Sequence[int], *, consecutive: bool = True) -> str | None:
     """The first of the contract's four reasons that applies. `keyed` holds the positions that the key matches."""
-    faults = (len(texts) < 2, not consecutive, len(keyed) != 1, len(set(texts)) < len(texts))
-    return next((reason for reason, fault in zip(REASONS, faults, strict=True) if fault), None)
+    if len(texts) < 2:
+        return TOO_FEW
+    if not consecutive:
+        return NOT_CONSECUTIVE
+    if len(keyed) != 1:
+        return NO_SINGLE_KEY
+    return IDENTICAL if len(set(texts)) < len(texts) else None
 
 
-def keyed_letters(questions: Sequence[Question]) -> dict[str, int]:
+def keyed_letters(questions: Sequence[KeptQuestion]) -> dict[str, int]:
     """How often each position is keyed, by its letter, or by its number past Z."""
     counts = Counter(question.keyed for question in questions)
     return {string.ascii_uppercase[place] if place < 26 else str(place + 1): counts[place] for place in sorted(counts)}
 
 
-def draw_pairs(questions: Iterable[Question], *, seed: int) -> list[Item]:
+def draw_pairs(questions: Iterable[KeptQuestion], *, seed: int) -> list[Item]:
     """O1: each keyed option against one of its distractors."""
     draws = random.Random(seed)
     pairs: list[Item] = []

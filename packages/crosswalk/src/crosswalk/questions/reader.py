@@ -10,13 +10,13 @@ import msgspec
 
 from crosswalk.formats.batch_v1 import KeyKind, Layout
 from crosswalk.formats.items_v1 import Drop
+from crosswalk.formats.reasons_v1 import EMPTY_OPTION
 from crosswalk.questions.columns import OptionRows, find_options
 from crosswalk.questions.keys import KEY_COLUMNS, Keys, find_keys
 from crosswalk.questions.option_lines import drop_reason, key_letter
 from custody import BadInput
 from nullrunner.kit import Row, Table, as_text, parse_table
 
-EMPTY_OPTION = "empty_option"
 ID_COLUMNS = ("id", "question_id", "qid")
 CATEGORY_COLUMNS = ("category", "subject")
 

@@ -1,0 +1,24 @@
+"""The stored reasons why a row gave no item, and why a benchmark was not run."""
+
+TOO_FEW = "too_few_options"
+NOT_CONSECUTIVE = "letters_not_consecutive"
+NO_SINGLE_KEY = "key_matches_no_single_option"
+IDENTICAL = "identical_options"
+EMPTY_OPTION = "empty_option"
+QUESTION_DROPS = (TOO_FEW, NOT_CONSECUTIVE, NO_SINGLE_KEY, IDENTICAL)
+
+QUERIED_MISSING = "queried_node_not_in_graph"
+ANSWER_MISSING = "answer_node_not_in_graph"
+NO_CONTRAST = "no_answer_or_no_other_node"
+GRAPH_DROPS = (QUERIED_MISSING, ANSWER_MISSING, NO_CONTRAST)
+
+NO_ACCESS = "no data access"
+PARSER_FAILURE = "parser failure"
+NEEDS_DEVIATION = "needs a deviation"
+GATE_CLOSED = "gate closed"
+PIN_MISMATCH = "data pin mismatch"
+PARSER_CHANGED = "parser changed after the first test"
+UNUSABLE_INPUT = "unusable input"
+CHECK_FAILED = "a check failed"
+RUN_FAILED = "the run failed"
+NOT_SELECTED = "not selected"
