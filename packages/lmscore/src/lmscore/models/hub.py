@@ -52,10 +52,9 @@ def _snapshot(model: str, revision: str | None, names: Collection[str]) -> Path:
 @contextlib.contextmanager
 def _downloading(model: str) -> Iterator[None]:
     import huggingface_hub
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     try:
-        with contextlib.nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+        with _bars_only_in_a_terminal():
             yield
     except huggingface_hub.errors.HFValidationError as error:
         raise BadInput(f"the model {model} is neither a folder nor the id of a model on the hub") from error
@@ -70,3 +69,17 @@ def _downloading(model: str) -> Iterator[None]:
             f"cannot download the model {model}: {reason}\n  Check the id, the revision, your access and the network. "
             "For a machine without a network, run `plan` beforehand where there is one, or pass a folder as --model."
         ) from error
+
+
+@contextlib.contextmanager
+def _bars_only_in_a_terminal() -> Iterator[None]:
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    if sys.stderr.isatty() or are_progress_bars_disabled():
+        yield
+        return
+    disable_progress_bars()  # a context manager only in later versions than the oldest that we allow
+    try:
+        yield
+    finally:
+        enable_progress_bars()
