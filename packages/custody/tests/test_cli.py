@@ -64,7 +64,7 @@ def test_a_note_is_text_a_file_or_stdin(cli, prereg, tmp_path, monkeypatch, note
         *["hash absent", "hash prereg", "sums absent", "sums prereg/PREREG.md", "lock absent", "lock .", "lock /"],
         *[
             "verify absent",
-            "verify .",
+            "verify prereg/data",
             "verify .sha256",
             "attest . open --by me",
             "attest prereg open --by me --file no",

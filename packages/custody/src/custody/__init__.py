@@ -1,5 +1,6 @@
 """Hashes, sealed files and locks for pre-registered work. Importing this loads only the standard library."""
 
+from custody.checking.verification import Verification, verify
 from custody.coverage import find_lock
 from custody.deviations import Deviation
 from custody.errors import BadInput, CheckFailed, CustodyError, RunFailed
@@ -8,9 +9,9 @@ from custody.locks import Lock, attest, deviate, lock, read_lock
 from custody.manifest import Manifest
 from custody.pins import read_pinned, sha256_file
 from custody.seal import check_output, seal_bytes, seal_json
+from custody.stamps.stamping import Stamp, read_stamp, stamp
 from custody.strictjson import canonical_json, strict_json
 from custody.sums import write_sums
-from custody.verification import Verification, verify
 
 __all__ = [
     "BadInput",
@@ -21,6 +22,7 @@ __all__ = [
     "Lock",
     "Manifest",
     "RunFailed",
+    "Stamp",
     "Verification",
     "attest",
     "canonical_json",
@@ -30,9 +32,11 @@ __all__ = [
     "lock",
     "read_lock",
     "read_pinned",
+    "read_stamp",
     "seal_bytes",
     "seal_json",
     "sha256_file",
+    "stamp",
     "strict_json",
     "verify",
     "write_sums",

@@ -11,10 +11,12 @@ import typer
 
 import custody
 from custody.kit.result import lock_record
-from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say
+from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say, warn
+from custody.litter import is_litter
 from custody.locks import MAX_NOTE_BYTES
 from custody.pins import MIB, read_regular
-from custody.sums import SUMS_NAME, in_parallel
+from custody.stamps.replies import is_reply, reply_of, stamped_by
+from custody.sums import SUMS_NAME, in_parallel, read_sums
 from custody.sumsformat import format_sums
 from custody.text import decode_text
 
@@ -38,6 +40,11 @@ def hash_files(files: list[str], json: JsonFlag = False) -> None:
 def sums(folder: Annotated[Path, typer.Argument(metavar="DIR")], json: JsonFlag = False) -> None:
     """Seal a SHA256SUMS of every file under a folder."""
     digest = custody.write_sums(folder)
+    if litter := list(filter(is_litter, read_sums(folder / SUMS_NAME))):
+        warn(
+            f"{SUMS_NAME} lists {len(litter):,} of a desktop's own files, such as {litter[0]}, and will fail if one "
+            f"changes. To leave them out, delete them and {SUMS_NAME}, and run this again."
+        )
     print_result(
         json, {"path": str(folder / SUMS_NAME), "sha256": digest}, f"Sealed {folder / SUMS_NAME}", f"SHA-256 {digest}"
     )
@@ -52,7 +59,10 @@ def lock(
     """Write DOCUMENT.sha256, and make both read-only."""
     held = custody.lock(document, pins=pin or ())
     advice = f"A hash proves something only once it is published somewhere else: publish the text of {held.path.name}."
-    print_result(json, lock_record(held, beside="."), *_described(held), advice)
+    if os.path.lexists(reply := reply_of(held.path)) and not is_reply(reply):
+        warn(f"{reply} is not this lock's stamp, and `verify` fails while it lies here")
+    own = f"Sealed {held.path}, SHA-256 {held.lock_sha256}"
+    print_result(json, lock_record(held, beside="."), *_described(held), own, advice)
 
 
 @app.command()
@@ -85,18 +95,60 @@ def attest(
 
 
 @app.command()
-def verify(path: Path, json: JsonFlag = False) -> None:
-    """Hash a folder, a sums file or a lock again, and report all that differs."""
-    found = custody.verify(path)
-    locks = [{**lock_record(held, beside="."), "gates": sorted(held.gates)} for held in found.locks]
-    value = {**dataclasses.asdict(found.files), "ok": found.ok, "locks": locks, "broken": found.broken}
-    details = [line for held in found.locks for line in _described(held)]
-    problems = found.files.problems()
-    problems += (line for fault in found.broken for line in ("broken: " + fault.replace("\n", "\n  ")).split("\n"))
-    verdict = f"OK: {found.files.checked} of {found.files.checked} hashes hold." if found.ok else f"FAILED: {path}"
-    print_result(json, value, *details, *problems, verdict)
+def stamp(
+    path: Annotated[Path, typer.Argument(help="A locked document, a deviation, a sums file or another sealed file.")],
+    tsa: Annotated[str, typer.Option(metavar="URL", help="An RFC 3161 authority. It is sent a digest, not the file.")],
+    json: JsonFlag = False,
+) -> None:
+    """Have an authority sign a file's digest and the time, and seal its reply as NAME.tsr."""
+    made = custody.stamp(path, tsa=tsa)
+    advice = "Check it with the authority's root certificate: custody verify PATH --tsa-root FILE"
+    print_result(json, _stamp_record(made), f"Sealed {made.path}", _stamp_line(made), advice)
+
+
+@app.command()
+def verify(
+    path: Path,
+    sha256: Annotated[
+        str | None, typer.Option(help="A published digest: of a sums file, a lock, its document or a deviation.")
+    ] = None,
+    tsa_root: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The root certificates that may vouch for a stamp's time.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Hash a folder, a sums file or a lock again, check its stamps, and report all that differs."""
+    found = custody.verify(path, sha256=sha256, tsa_root=tsa_root)
+    value = {
+        **dataclasses.asdict(found.files),
+        "ok": found.ok,
+        "locks": [{**lock_record(held, beside="."), "gates": sorted(held.gates)} for held in found.locks],
+        "broken": found.broken,
+        "stamps": [_stamp_record(each) for each in found.stamps],
+        "notes": found.notes,
+    }
+    lines = [line for held in found.locks for line in _described(held)]
+    lines += (_stamp_line(each) for each in found.stamps)
+    lines += (f"passed over: {name}" for name in found.files.litter)
+    lines += (f"note: {note}" for note in found.notes)
+    lines += found.files.problems()
+    lines += (line for fault in found.broken for line in ("broken: " + fault.replace("\n", "\n  ")).split("\n"))
+    count = found.files.checked
+    held = f"OK: {count} of {count} hashes hold." if count else "OK: the file is the one that was stamped."
+    print_result(json, value, *lines, held if found.ok else f"FAILED: {path}")
     if not found.ok:
         raise typer.Exit(custody.CheckFailed.exit_code)
+
+
+def _stamp_record(made: custody.Stamp) -> dict[str, object]:
+    return {**dataclasses.asdict(made), "path": str(made.path)}
+
+
+def _stamp_line(made: custody.Stamp) -> str:
+    file = stamped_by(made.path)
+    if made.checked:
+        return f"Stamped {file}: it existed by {made.time}, vouched for by {made.authority}"
+    return f"Stamped {file}: the time is unchecked without --tsa-root. The stamp says {made.time}, by {made.authority}"
 
 
 def _note(note: str) -> str:

@@ -20,6 +20,7 @@ from custody.sumsformat import format_sums
 
 MAX_NOTE_BYTES = 8 * MIB
 MAX_LINE_CHARACTERS = 1000
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Lock:
 
 
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.now(UTC).strftime(TIME_FORMAT)
 
 
 def lock(document: StrPath, *, pins: Iterable[StrPath] = ()) -> Lock:
@@ -80,7 +81,7 @@ def lock(document: StrPath, *, pins: Iterable[StrPath] = ()) -> Lock:
 
 def read_lock(path: StrPath) -> Lock:
     """Verify a lock, named by its document, its `.sha256` file or its folder, with its deviations and gates."""
-    sidecar = _locate(Path(path))
+    sidecar = locate(Path(path))
     document = document_of(sidecar)
     hashes, lock_sha256 = read_sidecar(sidecar)
     compare(sidecar.parent, hashes).require(f"the lock {sidecar}")
@@ -96,7 +97,7 @@ def deviate(path: StrPath, note: str, *, step: str, pins: Iterable[StrPath] = ()
 
     From then on the lock also holds `pins`, which are new files: what is already pinned keeps its bytes.
     """
-    sidecar = _locate(Path(path))
+    sidecar = locate(Path(path))
     hashes = {_pin_name(pin, sidecar.parent): sha256_file(pin, no_symlink=True) for pin in map(Path, pins)}
     _require_new(hashes, sidecar)
     held = read_lock(sidecar)
@@ -148,7 +149,7 @@ def _pin_name(pin: Path, folder: Path) -> str:
     return name
 
 
-def _locate(path: Path) -> Path:
+def locate(path: Path) -> Path:
     if not path.is_dir():
         sidecar = path if path.suffix == SUFFIX else sidecar_of(path)
         if is_deviation(sidecar):

@@ -13,6 +13,7 @@ from custody.pins import StrPath, sha256_bytes
 from custody.strictjson import file_json
 
 TEMPORARY_SUFFIX = ".custody-tmp"
+SUPERSEDED = "superseded"  # the folder to which a run moves what it cannot reuse
 _NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
 _ATTEMPTS = 20
 

@@ -80,14 +80,17 @@ def seal_sums(folder: StrPath, names: Iterable[str]) -> str:
     return seal_bytes(folder / SUMS_NAME, data)
 
 
+def read_sums(path: Path) -> dict[str, str]:
+    return parse_sums(read_regular(path, limit=MAX_SUMS_BYTES), source=str(path))
+
+
 def compare_sums(path: StrPath) -> Comparison:
     """Hash again all that a folder's SHA256SUMS, or another sums file, lists.
 
     A file named SHA256SUMS stands for its whole folder, so only there is an unlisted file extra.
     """
     path = Path(path, SUMS_NAME) if Path(path).is_dir() else Path(path)
-    hashes = parse_sums(read_regular(path, limit=MAX_SUMS_BYTES), source=str(path))
-    return compare(path.parent, hashes, present=listing(path.parent) if path.name == SUMS_NAME else ())
+    return compare(path.parent, read_sums(path), present=listing(path.parent) if path.name == SUMS_NAME else ())
 
 
 def compare(folder: Path, hashes: Mapping[str, str], *, present: Iterable[str] = ()) -> Comparison:

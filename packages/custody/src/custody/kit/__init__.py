@@ -17,6 +17,8 @@ from custody.pins import (
     sha256_stream,
 )
 from custody.sidecar import read_sidecar, sidecar_of
+from custody.stamps.replies import STAMP_SUFFIX
+from custody.stamps.stamping import StampNotRead
 from custody.strictjson import InvalidJson, decode, file_json, sha256_json
 from custody.sums import SUMS_NAME, compare, compare_sums, seal_sums
 from custody.sumsformat import format_sums, parse_sums

@@ -10,10 +10,9 @@ from typing import Any
 from custody.errors import BadInput, CustodyError
 from custody.kit.result import MAX_RESULT_BYTES
 from custody.pins import read_regular, sha256_bytes, sha256_file
+from custody.seal import SUPERSEDED as SUPERSEDED
 from custody.seal import TEMPORARY_SUFFIX, clear_temporaries, flock, require_posix, seal_bytes
 from custody.strictjson import strict_json
-
-SUPERSEDED = "superseded"
 
 
 @contextlib.contextmanager

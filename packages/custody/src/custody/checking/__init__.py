@@ -1,0 +1,1 @@
+"""`custody verify`: what a path stands for, and the one report on it."""
