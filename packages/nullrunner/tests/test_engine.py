@@ -103,7 +103,7 @@ def test_no_bit_depends_on_the_cores_or_the_block_size(test, monkeypatch):
     monkeypatch.setattr(engine, "correct", lambda *arrays: seen.append(arrays[1].tobytes()) or minp.correct(*arrays))
 
     def statistics(jobs, lanes):
-        monkeypatch.setattr(engine, "_LANES", lanes)
+        monkeypatch.setattr("nullrunner.stats.blocks._LANES", lanes)
         seen.clear()
         return evaluate(as_items(rows), AuditSettings(**KEYS[test]), jobs=jobs), list(seen)
 

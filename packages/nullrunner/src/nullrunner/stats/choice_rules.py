@@ -15,10 +15,19 @@ from nullrunner.tables.items import Items
 
 # Credit is counted in whole numbers, so that three thirds equal one. A tie of more than 30 may be rounded down.
 _WHOLE = math.lcm(*range(1, 31))
+# The rules' names are stored in reports and in picks, and so are never reworded.
+FITTED_RULES = [f"lowest {probe} score" for probe in FITTED]
 
 
-def apply_to(items: Items, groups: Sequence[Sequence[int]]) -> bool:
-    return all(sum(items.labels[index] == 0 for index in group) == 1 for group in groups)
+def text_rules(texts: Sequence[str], groups: Sequence[Sequence[int]]) -> dict[str, Array]:
+    """By rule, a value for each item. A rule picks the lowest in a group."""
+    lengths = np.array([len(text) for text in texts])
+    return {"longest": -lengths, "shortest": lengths, "most shared words": -_shared_words(texts, groups)}
+
+
+def position_rules(positions: Sequence[str]) -> dict[str, Array]:
+    names, each = sorted(set(positions) - {""}, key=lambda name: (len(name), name)), np.array(positions, object)
+    return {f"position {name}": -(each == name).astype(np.int64) for name in names}
 
 
 class ChoiceRules:
@@ -26,15 +35,12 @@ class ChoiceRules:
 
     def __init__(self, items: Items, groups: Sequence[Sequence[int]]) -> None:
         self._groups = Partition.of(groups)
-        lengths = np.array([len(text) for text in items.texts])
-        values = {"longest": -lengths, "shortest": lengths, "most shared words": -_shared_words(items.texts, groups)}
+        values = text_rules(items.texts, groups)
         credits = {name: self._credit(value[:, None])[:, 0] for name, value in values.items()}
-        positions = np.array(items.positions or [], object)
-        for position in sorted(set(positions) - {""}, key=lambda name: (len(name), name)):
-            here = positions == position
-            credits[f"position {position}"] = self._credit(-here.astype(np.int64)[:, None])[:, 0] * here
+        for name, value in position_rules(items.positions or []).items():
+            credits[name] = self._credit(value[:, None])[:, 0] * (value < 0)
         self._fixed = np.array(list(credits.values()))
-        self.names = [*credits, *(f"lowest {probe} score" for probe in FITTED)]
+        self.names = [*credits, *FITTED_RULES]
         at_random = 1 / self._groups.sizes[self._groups.owner] / len(groups)
         self.chance = float(np.mean(1 / self._groups.sizes))
         # A position that only some questions have can be right only in those.

@@ -1,10 +1,7 @@
 """Our own engine for the pooled, paired and grouped tests: from items to nulltest's report fields."""
 
 import math
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,19 +9,18 @@ import numpy as np
 from custody import BadInput
 from nullrunner.formats.outcome_v1 import NOT_SCORABLE, verdict_of
 from nullrunner.formats.settings_v1 import AuditSettings
-from nullrunner.stats import choice_rules
+from nullrunner.stats.blocks import in_order, plan_blocks
 from nullrunner.stats.cells import PairedCells, RankedCells
+from nullrunner.stats.choice_rules import ChoiceRules
 from nullrunner.stats.features import lay_out
 from nullrunner.stats.kernel import Array
 from nullrunner.stats.minp import Corrected, correct, permutations_needed
 from nullrunner.stats.permute import Partition, deal_folds, permutations
 from nullrunner.stats.probes import FITTED, PROBES
-from nullrunner.tables.items import Items, members, paired
+from nullrunner.tables.items import Items, members, one_key_each, paired
 from nullrunner.tables.limits import MAX_PERMUTATIONS, MAX_STATISTICS
 
 MIN_CELL = 12
-_LANES = 64
-_WORKING_BYTES = 768 << 20  # for the blocks in flight, each of which takes about 64 bytes an item and lane
 
 Progress = Callable[[int, int], None]
 CellName = tuple[str, str]  # probe, stratum
@@ -49,12 +45,12 @@ def evaluate(
         "label_rate_by_stratum": {name: round(rate, 3) for name, rate in rates.items()},
         "n_perm_requested": options.n_perm,
         "alpha": options.alpha,
-        **_test(items, options, list(strata.values()), jobs or _cores(), progress),
+        **_test(items, options, list(strata.values()), jobs, progress),
     }
 
 
 def _test(
-    items: Items, options: AuditSettings, strata: list[list[int]], jobs: int, progress: Progress | None
+    items: Items, options: AuditSettings, strata: list[list[int]], jobs: int | None, progress: Progress | None
 ) -> dict[str, Any]:
     pooled = options.test == "pooled"
     units = [[index] for index in range(len(items))] if pooled else list(members(items.groups or ()).values())
@@ -64,11 +60,7 @@ def _test(
     folds = deal_folds(Partition.of(units), options.seed)
     features = {name: lay_out(probe, items.texts, folds) for name, probe in FITTED.items()}
     cells = PairedCells(items) if options.test == "paired" else RankedCells(items, folds)
-    rules = (
-        choice_rules.ChoiceRules(items, units)
-        if options.test == "grouped" and choice_rules.apply_to(items, units)
-        else None
-    )
+    rules = ChoiceRules(items, units) if options.test == "grouped" and one_key_each(items) else None
 
     def statistics(labels: Array) -> Array:
         fitted = {name: each.scores(labels) for name, each in features.items()}
@@ -84,10 +76,10 @@ def _test(
     total = permutations_needed(len(rules.names), max(n_perm, options.n_perm), options.alpha) if rules else n_perm
     _require_room(len(scorable), total)
 
-    sizes, jobs = _blocks(len(items), total, jobs)
+    sizes, jobs = plan_blocks(len(items), total, jobs)
     blocks = permutations(labels, Partition.of(within), sizes, seed=options.seed, swap=options.test == "paired")
     permuted, done = np.empty((len(scorable), total)), 0
-    for block in _in_order(statistics, blocks, jobs):
+    for block in in_order(statistics, blocks, jobs):
         permuted[:, done : done + block.shape[1]] = block[scorable]
         done += block.shape[1]
         if progress:
@@ -148,29 +140,3 @@ def _require_room(cells: int, total: int) -> None:
             f"{MAX_STATISTICS:,} for cells × permutations. Use fewer strata (--stratum-key), a larger --alpha "
             "or a smaller --n-perm."
         )
-
-
-def _cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _blocks(n: int, total: int, jobs: int) -> tuple[Sequence[int], int]:
-    """The size of each block, and how many may be worked on at once."""
-    room = _WORKING_BYTES // (64 * n)
-    lanes = _LANES if room >= _LANES * jobs else _LANES // 2
-    return [min(lanes, total - start) for start in range(0, total, lanes)], max(1, min(jobs, room // lanes))
-
-
-def _in_order(work: Callable[[Array], Array], blocks: Iterable[Array], jobs: int) -> Iterator[Array]:
-    """Like `map`, on threads. Blocks are drawn here, one after another, and only just ahead of the workers."""
-    if jobs == 1:
-        yield from map(work, blocks)
-        return
-    with ThreadPoolExecutor(jobs) as pool:
-        pending: deque[Future[Array]] = deque()
-        for block in blocks:
-            pending.append(pool.submit(work, block))
-            if len(pending) > jobs:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

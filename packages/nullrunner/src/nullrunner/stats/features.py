@@ -30,8 +30,12 @@ class Features:
 
 
 def lay_out(probe: Callable[[str], list[str]], texts: Sequence[str], folds: Array) -> Features:
+    return arrange(incidence(probe, [texts[index] for index in np.argsort(folds, kind="stable")]).tocsc(), folds)
+
+
+def arrange(matrix: sparse.csc_matrix, folds: Array) -> Features:
+    """`matrix` is an `incidence` whose rows are the items sorted by fold, and within a fold in their own order."""
     by_fold = np.argsort(folds, kind="stable").astype(np.uint32)
-    matrix = _incidence(probe, [texts[index] for index in by_fold])
     # A feature counts only where two other items hold it. Those with the same holders, such as the pieces of one rare
     # word, always have the same weight, and are scored once.
     alike = defaultdict(list)
@@ -44,13 +48,13 @@ def lay_out(probe: Callable[[str], list[str]], texts: Sequence[str], folds: Arra
     held = matrix.T @ membership  # [feature, fold]
     cuts = np.cumsum(np.column_stack([matrix.indptr[:-1], held]), axis=1, dtype=np.int64)
     counted = (held.sum(axis=1, keepdims=True) - held >= 2) * repeats[:, None].astype(np.int32)
-    used = np.empty(len(texts))
+    used = np.empty(len(folds))
     used[by_fold] = ((matrix @ counted) * membership).sum(axis=1)
-    logs = np.log(np.arange(len(texts) + 1) + 0.5)
+    logs = np.log(np.arange(len(folds) + 1) + 0.5)
     return Features(by_fold[matrix.indices], np.ascontiguousarray(cuts), repeats, logs, used, folds)
 
 
-def _incidence(probe: Callable[[str], list[str]], texts: Sequence[str]) -> sparse.csc_matrix:
+def incidence(probe: Callable[[str], list[str]], texts: Sequence[str]) -> sparse.csr_matrix:
     """[item, feature]. Features are numbered as they first appear, so sums run in one order in every process."""
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)
     entries, ends = array("i"), [0]
@@ -58,4 +62,4 @@ def _incidence(probe: Callable[[str], list[str]], texts: Sequence[str]) -> spars
         entries.extend(set(map(numbers.__getitem__, probe(text))))
         ends.append(len(entries))
     rows = (np.ones(len(entries), np.int8), np.frombuffer(entries, np.intc), ends)
-    return sparse.csr_matrix(rows, shape=(len(texts), len(numbers))).tocsc()
+    return sparse.csr_matrix(rows, shape=(len(texts), len(numbers)))

@@ -104,6 +104,12 @@ def paired(items: Items) -> Items:
     return items.select([index for pair in pairs for index in pair])
 
 
+def one_key_each(items: Items) -> bool:
+    """Whether these are the options of questions: groups, each with exactly one item of label 0."""
+    groups = members(items.groups or ()).values()
+    return bool(groups) and all(sum(items.labels[index] == 0 for index in group) == 1 for group in groups)
+
+
 def read_items(table: Table, options: AuditSettings) -> ItemReading:
     if options.explode is not None:
         table = dataclasses.replace(table, columns=(*table.columns, "_row"))
