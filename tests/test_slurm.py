@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from toys import raw_checkpoint, write_llama, write_raw
 
 import cursor_eval
@@ -29,7 +30,7 @@ class Cluster:
         return done.stdout.strip()
 
     def submit(self, *arguments):
-        return self.call("sbatch", "--parsable", *arguments)
+        return self.call("sbatch", "--parsable", "--cpus-per-task=1", "--mem=0", *arguments)  # the node is small
 
     def wait_for(self, job, state):
         deadline = time.monotonic() + 300
@@ -86,6 +87,28 @@ def test_an_array_over_a_folder_gives_one_result_each_for_one_report(cluster, tm
     assert len({json.loads(path.read_text())["records_sha256"] for path in results}) == 2
     page = lmscore.report(results, out=tmp_path / "page.html").read_text()
     assert all(path.name in page for path in results)
+
+
+def test_a_checkpoint_that_appears_while_an_array_is_queued_shifts_no_task(cluster, tmp_path):
+    folder = tmp_path / "sweep"
+    for step in (2, 3):
+        model = write_raw(folder, raw_checkpoint(step, step), name=f"{step}.pt")
+    script = [ROOT / "slurm/checkpoints.sbatch", folder, "lmscore", "--tokenizer", model["tokenizer"]]
+    job = cluster.submit("--hold", "--array=0-1", *script, "--out", "results")
+    time.sleep(1.1)  # Slurm gives the time of submission in seconds
+    torch.save(raw_checkpoint(1, 1), folder / "1.pt")
+    cluster.call("scontrol", "release", f"{job}_0")
+    cluster.wait_for(f"{job}_0", "")
+    (folder / "2.pt").unlink()
+    cluster.call("scontrol", "release", f"{job}_1")
+    assert "1.pt, which came or changed after" in cluster.logs(job)[0]
+    assert sorted(json.loads(path.read_text())["model"]["step"] for path in (tmp_path / "results").iterdir()) == [2, 3]
+
+
+def test_every_script_asks_for_cores_and_memory():
+    for script in [*ROOT.glob("slurm/*.sbatch"), *ROOT.glob("packages/*/src/*/jobs/*.sbatch")]:
+        asked = [line for line in script.read_text().partition("set -e")[0].splitlines() if line.startswith("#SBATCH")]
+        assert {"#SBATCH --cpus-per-task=4", "#SBATCH --mem=16G"} <= set(asked)
 
 
 def test_the_contracts_wrappers_reach_the_checkpoints_pin_and_refuse_a_stand_in(cluster, shared_data, tmp_path):

@@ -37,14 +37,15 @@ def published(protocol, name):
 
 
 def assert_fits_its_json_schema(protocol, result):
-    schema = published(protocol, f"{protocol.name}_v1")
+    schema = published(protocol, f"{protocol.name}_{result['schema'][-2:]}")
     jsonschema.validate(result, schema)
     assert set(schema["$defs"][schema["$ref"].rpartition("/")[2]]["required"]) == result.keys()
 
 
 def assert_study_opens_whole(protocol, study):
     file = read_study_file(study, protocol.package).file
-    written, schema = tomllib.loads(file["text"]), published(protocol, f"model_study_v1.{protocol.name}")
+    written = tomllib.loads(file["text"])
+    schema = published(protocol, f"{written['schema']}.{protocol.name}")
     jsonschema.validate(written, schema)
     opened = fixed_part(parse_study(file, protocol.settings))
     for table in ("model", "run", "protocol", "pins"):

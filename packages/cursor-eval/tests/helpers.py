@@ -22,7 +22,7 @@ class Script:
     def load(self, model, devices):
         return self
 
-    def decode(self, prompts, max_new, schema, meter):
+    def decode(self, prompts, max_new, schema, meter, spaced):
         answers = []
         for prompt, response in zip(prompts, self.responses, strict=True):
             tokens = (self.tokenizer.token_to_id(response), 0) if response else (0,)

@@ -82,9 +82,9 @@ def test_a_change_to_any_field_of_a_call_is_refused(result, tmp_path):
 
 def test_a_call_that_the_counter_saw_and_no_record_keeps_stops_the_run(tmp_path):
     class Retrying(Script):
-        def decode(self, prompts, max_new, schema, meter):
+        def decode(self, prompts, max_new, schema, meter, spaced):
             meter.answered(0, 0)
-            return super().decode(prompts, max_new, schema, meter)
+            return super().decode(prompts, max_new, schema, meter, spaced)
 
     with pytest.raises(CheckFailed, match=r"counted\.calls should be 528, not 529"):
         scripted_run(Retrying(always_add()), write_raw(tmp_path), tmp_path / "r.json")

@@ -1,5 +1,6 @@
 """Whole runs on a small random model."""
 
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ from toys import CHAT, flags, flip_a_weight_byte, raw_checkpoint, vocabulary, wr
 
 import cursor_eval
 import custody
-from cursor_eval.arms import ARMS, A
+from cursor_eval.arms import ARMS, A, B
 from cursor_eval.protocol import OPERATION_CURSOR
 from custody import CheckFailed
 from lmscore.runner.running import run
@@ -84,10 +85,10 @@ def test_a_locked_study_runs_in_shards_that_merge_to_the_single_run(cli, tmp_pat
 @pytest.mark.parametrize("file", ["toy.pt", "tokenizer.json", "board.json", "study.toml"])
 def test_an_input_that_changes_during_the_run_leaves_no_result(tmp_path, file):
     class Meddling(Script):
-        def decode(self, *arguments):
+        def decode(self, *arguments, **options):
             (tmp_path / file).chmod(0o644)
             flip_a_weight_byte(tmp_path / file)
-            return super().decode(*arguments)
+            return super().decode(*arguments, **options)
 
     source = cursor_eval.write_board(out=tmp_path / "board.json")["path"]
     study = cursor_eval.freeze(**write_raw(tmp_path), source=source, out=tmp_path / "study.toml").path
@@ -128,3 +129,24 @@ def test_help_board_and_plan_work_without_torch(tmp_path):
     for command in (["--help"], ["board"], ["plan", *flags(write_raw(tmp_path))]):
         done = subprocess.run([sys.executable, "-c", program, *command], cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_own_spacing_lets_whitespace_in_and_is_a_study_of_the_second_format(tmp_path):
+    made = vocabulary()
+    made.add_tokens(['"operation"', '"operand"', '"multiply"', ": ", ", "])
+    options = {**write_raw(tmp_path, tokenizer=made), "arms": "b", "shard": "0/8", "out": tmp_path}
+    with pytest.raises(custody.BadInput, match="pass --decode constrained"):
+        cursor_eval.plan(**options, spacing="own")
+    found = {}
+    for spacing in ("compact", "own"):
+        sealed = cursor_eval.run(**options, decode="constrained", spacing=spacing)
+        result = cursor_eval.verify(sealed.path, replay=True).result
+        responses = [step[B.name]["response"] for row in result["rows"] for step in row["steps"]]
+        found[spacing] = result["schema"], any(re.search(r"\s", response) for response in responses)
+    assert found == {"compact": ("operation_cursor_shard_v1", False), "own": ("operation_cursor_shard_v2", True)}
+
+
+def test_prompts_are_rebuilt_with_the_templates_variables_and_date(tmp_path):
+    model = write_llama(tmp_path / "model", settings={"chat_template": "{{ tone }} {{ strftime_now('%Y') }}" + CHAT})
+    sealed = cursor_eval.run(model=model, template_var={"tone": "dry"}, date="2019-05-05", shard="0/64", out=tmp_path)
+    assert calls(cursor_eval.verify(sealed.path).result)[0]["prompt"].startswith("dry 2019<s>[user]")

@@ -20,7 +20,7 @@ def test_the_sample_of_each_schema_verifies_and_fits_the_published_json_schema(s
 
 
 @pytest.mark.parametrize(
-    "study", [SAMPLES / "model_study_v1.toml", "smollm2", "raw260k"], ids=["frozen", "smollm2", "raw260k"]
+    "study", [*sorted(SAMPLES.glob("*.toml")), "smollm2", "raw260k"], ids=lambda study: Path(study).stem
 )
 def test_a_study_file_opens_whole(study):
     stored.assert_study_opens_whole(OPERATION_CURSOR, study)

@@ -1,11 +1,14 @@
 """Cases as people save them, and their limits."""
 
+import gzip
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
-from toys import flags, write_raw
+from toys import flags, write_llama, write_raw
 
 import lmscore
 from custody import BadInput
@@ -129,3 +132,37 @@ def test_a_results_size_is_known_before_the_run_and_held_to_what_verify_reads(tm
     monkeypatch.setattr(jobs, "MAX_RESULT_BYTES", (64 << 20) + len(file_json(rows)))
     with pytest.raises(BadInput, match="split the cases"):
         lmscore.plan(**options)
+
+
+def test_gzipped_cases_are_the_clean_files_and_other_formats_are_named(manifest, monkeypatch):
+    packed, workbook = gzip.compress(CLEAN.encode()), io.BytesIO()
+    with zipfile.ZipFile(workbook, "w") as archive:
+        archive.writestr("xl/workbook.xml", "<workbook/>")
+    assert manifest(packed) == manifest(CLEAN.encode())
+    for data, message in [(packed[:-20], "gzip file that is damaged"), (workbook.getvalue(), r"\.xlsx.*JSON Lines")]:
+        with pytest.raises(BadInput, match=message):
+            manifest(data)
+    monkeypatch.setattr("lmscore.likelihood.cases.MAX_CASES_BYTES", len(CLEAN) - 1)
+    with pytest.raises(BadInput, match="unpacks to more than"):
+        manifest(packed)
+
+
+def test_with_add_bos_an_empty_prompt_is_the_bos_alone(tmp_path):
+    sentences = ["Geese fly.", "Geese flies."]
+    cases = write_cases(tmp_path, [{"id": "pair", "prompt": "", "candidates": sentences, "correct": 0}])
+    options = {"model": write_llama(tmp_path / "model"), "cases": cases, "out": tmp_path / "r.json"}
+    with pytest.raises(BadInput, match=r"case 'pair'.*--add-bos"):
+        lmscore.plan(**options)
+    (row,) = lmscore.verify(lmscore.run(**options, add_bos=True).path, replay=True).result["rows"]
+    typed = lmscore.load(options["model"]).score([("<s>", sentence) for sentence in sentences])
+    assert row["prompt_token_ids"] == [1]
+    assert [each["total_log_likelihood"] for each in row["candidates"]] == pytest.approx([each.total for each in typed])
+
+
+@pytest.mark.parametrize("batch", [1, 10_000])
+def test_the_first_case_that_is_refused_is_named_whatever_the_batches(tmp_path, monkeypatch, batch):
+    monkeypatch.setattr(jobs, "_BATCH_CHARACTERS", batch)
+    hollow, silent = {**CASES[0], "id": "hollow", "candidates": ["a", ""]}, {**CASES[0], "id": "silent", "prompt": ""}
+    for later, message in [([hollow, silent], "'hollow', candidate '1'"), ([silent, hollow], "'silent': the prompt")]:
+        with pytest.raises(BadInput, match=message):
+            lmscore.plan(**write_raw(tmp_path), cases=write_cases(tmp_path, [*CASES, *later]))

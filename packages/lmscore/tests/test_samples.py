@@ -21,7 +21,7 @@ def test_the_sample_of_each_schema_verifies_and_fits_the_published_json_schema(s
 
 
 @pytest.mark.parametrize(
-    "study", [SAMPLES / "model_study_v1.toml", "smollm2", "raw260k"], ids=["frozen", "smollm2", "raw260k"]
+    "study", [*sorted(SAMPLES.glob("*.toml")), "smollm2", "raw260k"], ids=lambda study: Path(study).stem
 )
 def test_a_study_file_opens_whole(study):
     stored.assert_study_opens_whole(LIKELIHOOD, study)
@@ -41,6 +41,6 @@ def test_a_sample_holds_the_tolerance_of_close_calls(other, tmp_path, monkeypatc
     rows = lmscore.verify(path).result["rows"]
     marks = {row["id"]: ("normalized" in row["close_winners"], row["candidates"][0]["eos"]["is_close"]) for row in rows}
     assert marks == {"by 9e-5": (True, True), "by 11e-5": (False, False)}
-    monkeypatch.setattr("lmscore.likelihood.protocol.TOLERANCE", other)
+    monkeypatch.setattr("lmscore.formats.provenance_v1.TOLERANCE", other)
     with pytest.raises(CheckFailed, match="close"):
         lmscore.verify(path)

@@ -6,6 +6,7 @@ from toys import raw_checkpoint, write_raw
 import custody
 import lmscore
 from custody import BadInput, CheckFailed
+from lmscore.likelihood import jobs
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.running import run
 
@@ -100,3 +101,44 @@ def test_merged_shards_in_half_precision_warn_and_replay_exactly(options, tmp_pa
     merged = lmscore.verify(lmscore.merge(options["out"], out=tmp_path / "merged.json").path, replay=True)
     assert (merged.replay.calls, merged.replay.largest_difference) == (9, 0)
     assert "far more than the 1e-4" in merged.result["warnings"][0]
+
+
+@pytest.fixture
+def many(monkeypatch):
+    """Four cases count as too many for each shard to tokenize. Gives the ids of those that are tokenized."""
+    seen, real = [], jobs.tokenize
+    monkeypatch.setattr("lmscore.likelihood.protocol._QUICK_CHARACTERS", 0)
+    monkeypatch.setattr(
+        jobs, "tokenize", lambda cases, tokenizer: seen.extend(case.id for case in cases) or real(cases, tokenizer)
+    )
+    return seen
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_shard_of_many_cases_tokenizes_only_its_own_and_merges_to_the_whole(options, many, tmp_path, pinned):
+    options |= {"execution": "independent"}
+    if pinned:
+        options = {"study": lmscore.freeze(**{**options, "out": tmp_path / "study.toml"}).path, "out": options["out"]}
+    many.clear()
+    paths = shards(options, 2)
+    assert many == [case["id"] for case in CASES]
+    shard = lmscore.verify(paths[0], replay=True)
+    assert (shard.result["schema"], "`merge` checks it" in shard.unchecked[0]) == (
+        "candidate_likelihood_shard_v2",
+        True,
+    )
+    merged = lmscore.verify(lmscore.merge(paths, out=tmp_path / "merged.json").path).result
+    whole = lmscore.run(**{**options, "out": tmp_path / "whole.json"}).result
+    for key in ("schema", "inputs", "rows", "summary", "bindings"):
+        assert merged[key] == whole[key]
+
+
+def test_a_pin_on_the_tokens_that_shards_left_to_merge_stops_it(options, many, tmp_path):
+    text = lmscore.freeze(**{**options, "out": tmp_path / "study.toml"}).path.read_text()
+    (tmp_path / "other.toml").write_text(
+        text.replace(lmscore.plan(**{**options, "out": None})["tokenized_candidate_manifest_sha256"], "0" * 64)
+    )
+    paths = shards({"study": tmp_path / "other.toml", "out": options["out"]}, 2)
+    with pytest.raises(CheckFailed, match="pin tokenized_candidate_manifest_sha256 does not hold"):
+        lmscore.merge(paths, out=tmp_path / "merged.json")
+    assert not (tmp_path / "merged.json").exists()

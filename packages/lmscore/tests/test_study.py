@@ -225,3 +225,41 @@ def test_a_result_whose_lock_was_replaced_reports_once_its_own_is_named(study, t
 def test_a_study_of_ones_own_cannot_take_a_shipped_name(tmp_path):
     frozen = lmscore.freeze(**write_raw(tmp_path), out=tmp_path / "raw260k.toml")
     assert lmscore.plan(study=frozen.path)["study"]["name"] == "raw260k-own"
+
+
+def test_a_study_beside_a_lock_warns_until_a_deviation_pins_it_and_then_says_so(cli, study, tmp_path):
+    custody.lock(study)
+    second = lmscore.freeze(
+        model=study.parent / "model", cases=study.parent / "cases.jsonl", out=study.parent / "second.toml"
+    ).path
+    plan = lmscore.plan(study=second)
+    assert (plan["standing"], "is not over" in plan["warnings"][0], "--pin" in plan["warnings"][0]) == (
+        "pinned",
+        True,
+        True,
+    )
+    custody.deviate(study.parent, "The normalized count is primary.", step="run", pins=[second])
+    ran = cli("lmscore", "run", "--study", second, "--out", "r.json")
+    page = lmscore.report(tmp_path / "r.json", out=tmp_path / "page.html").read_text()
+    assert "Standing: locked, with DEVIATION_1.md" in ran.out
+    for text in (ran.err, cli("lmscore", "verify", "r.json").out, page):
+        assert text.count("it came by DEVIATION_1.md") == 1
+
+
+def test_a_broken_lock_of_another_study_names_the_way_out(study, tmp_path):
+    custody.lock(study)
+    (tmp_path / "OTHER.md").write_text("Another plan.")
+    custody.lock(tmp_path / "OTHER.md")
+    rewrite(tmp_path / "OTHER.md", "Another", "An edited")
+    with pytest.raises(CheckFailed, match="--lock"):
+        lmscore.plan(study=study)
+    assert lmscore.plan(study=study, lock=study.parent)["standing"] == "locked"
+    assert lmscore.freeze(study=study, out=tmp_path / "copy.toml").path.exists()
+
+
+def test_a_pin_on_tokens_that_fails_names_tokens_declared_outside_the_tokenizer(tmp_path):
+    model = write_llama(tmp_path / "model", settings={"pad_token": "<pad>"})
+    study = lmscore.freeze(model=model, cases=write_cases(tmp_path), out=tmp_path / "study.toml").path
+    rewrite(study, lmscore.plan(study=study)["tokenized_candidate_manifest_sha256"], "0" * 64)
+    with pytest.raises(CheckFailed, match=r"declares <pad> outside tokenizer\.json"):
+        lmscore.plan(study=study)

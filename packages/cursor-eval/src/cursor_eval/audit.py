@@ -1,7 +1,6 @@
 """From raw records to rows. No schedule, prompt or score in a transcript is trusted: each is rebuilt."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from cursor_eval.arms import prompt_text
 from cursor_eval.board import transitions
@@ -12,23 +11,21 @@ from cursor_eval.settings import CursorSettings
 from custody import CheckFailed
 from custody.kit.result import first_difference, require_same
 from lmscore import Replay
-from lmscore.kit import Chat, LoadedModel, Sampled, provenance_v1, render_prompt, replay_of
+from lmscore.kit import LoadedModel, Sampled, provenance_v1, recorded_chat, render_prompt, replay_of
 
 
 def audited_row(
-    case: BoardCase, record: Transcript, settings: CursorSettings, model: provenance_v1.StoredModel, *, at: str
+    case: BoardCase, record: Transcript, settings: CursorSettings, provenance: provenance_v1.Provenance, *, at: str
 ) -> ScoredTranscript:
     require_same(case["id"], record["id"], at=f"{at}.id")
     golds, arms = transitions(case), [sorted(step) for step in record["steps"]]
     require_same([sorted(settings.arms)] * len(golds), arms, at=f"the arms of {at}.steps")
-    steps = []
+    steps, model, chat = [], provenance["model"], recorded_chat(provenance)
     for gold, calls in zip(golds, record["steps"], strict=True):
         step = RowStep(index=gold.index)
         for arm in settings.running:
             call, place = calls[arm.name], f"{at}.steps[{gold.index}].{arm.name}"
-            prompt = render_prompt(
-                prompt_text(arm, settings.templates[arm.name], gold), cast(Chat | None, model["chat"])
-            )
+            prompt = render_prompt(prompt_text(arm, settings.templates[arm.name], gold), chat)
             require_same(prompt, call["prompt"], at=f"{place}.prompt")
             _require_stopped(call, model, at=place)
             sampled = len(call["token_ids"])

@@ -6,6 +6,7 @@ from typing import Any
 
 import cursor_eval
 from cursor_eval.formats.cursor_v1 import Decode
+from cursor_eval.formats.cursor_v2 import Spacing
 from cursor_eval.protocol import OPERATION_CURSOR
 from cursor_eval.views.display import show
 from custody.kit.options import flag, with_flags
@@ -15,6 +16,7 @@ from lmscore.kit import add_commands
 _FLAGS = {
     "arms": flag(str, "a: source and step; b: suffix; c: suffix and state. [default: all]", metavar="all|a,b,c"),
     "decode": flag(Decode, "constrained decodes under each arm's JSON Schema. [default: strict]"),
+    "spacing": flag(Spacing, "Of constrained JSON. own lets the model choose its whitespace. [default: compact]"),
 }
 
 

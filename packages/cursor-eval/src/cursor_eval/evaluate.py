@@ -18,6 +18,7 @@ class Request:
     arm: Arm
     prompt: Prompt
     constrained: bool
+    spaced: bool
     where: str
 
 
@@ -25,13 +26,13 @@ Job = list[Request]  # of one case
 
 
 def tokenize(settings: CursorSettings, case: BoardCase, tokenizer: Tokenizer) -> Job:
-    job = []
+    job, constrained, spaced = [], settings.decode == "constrained", settings.spacing == "own"
     for gold in transitions(case):
         for arm in settings.running:
             text = prompt_text(arm, settings.templates[arm.name], gold)
             where = f"{case['id']}, step {gold.index}, {arm.name}"
             prompt = tokenizer.prompt(text, where=where)
-            job.append(Request(case["id"], gold.index, arm, prompt, settings.decode == "constrained", where))
+            job.append(Request(case["id"], gold.index, arm, prompt, constrained, spaced, where))
     return job
 
 
@@ -44,7 +45,8 @@ def sample(jobs: Sequence[Job], model: LoadedModel) -> list[tuple[Request, Sampl
     answers: dict[str, Sampled] = {}
     for keys, batch in batches.items():
         prompts = [request.prompt.token_ids for request in batch]
-        sampled = model.engine.decode(prompts, MAX_NEW, batch[0].arm.json_schema if keys else None, model.meter)
+        schema = batch[0].arm.json_schema if keys else None
+        sampled = model.engine.decode(prompts, MAX_NEW, schema, model.meter, spaced=batch[0].spaced)
         answers.update(zip((request.where for request in batch), sampled, strict=True))
     return [(request, answers[request.where]) for request in requests]
 

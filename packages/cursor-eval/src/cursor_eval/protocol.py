@@ -10,7 +10,7 @@ from cursor_eval.formats.cursor_v1 import MAX_NEW, BoardCase, DerivedCounts, Tra
 from cursor_eval.ledger import ledger
 from cursor_eval.settings import CursorOptions, CursorSettings
 from cursor_eval.summary import ScoredStep, best_constants, summarize
-from custody import strict_json
+from custody import BadInput, strict_json
 from custody.kit import MIB, file_json, sha256_bytes
 from custody.kit.result import require_same
 from lmscore import Replay
@@ -31,10 +31,12 @@ class OperationCursor(StudyProtocol[CursorSettings, BoardCase, Job, Transcript])
 
     def adjusted(self, settings: CursorSettings, options: Mapping[str, Any]) -> CursorSettings:
         arms = parse_arms(options["arms"]) if "arms" in options else None
-        return changed(settings, arms=arms, decode=options.get("decode"))
+        return changed(settings, arms=arms, decode=options.get("decode"), spacing=options.get("spacing"))
 
     def read_cases(self, settings: CursorSettings, inputs: Inputs) -> list[BoardCase]:
         """The board is seeded, so it is generated where no file is given. Either way it is held to its hashes."""
+        if settings.spacing != "compact" and settings.decode != "constrained":
+            raise BadInput("spacing is that of constrained JSON: pass --decode constrained, or leave it out")
         if "source" in inputs.paths:
             data = inputs.read("source", limit=16 * MIB, sha256=board.SOURCE_SHA256)
         else:
@@ -49,6 +51,9 @@ class OperationCursor(StudyProtocol[CursorSettings, BoardCase, Job, Transcript])
 
     def tokenize(self, settings: CursorSettings, cases: Sequence[BoardCase], tokenizer: Tokenizer) -> list[Job]:
         return [evaluate.tokenize(settings, case, tokenizer) for case in cases]
+
+    def users_texts(self, settings: CursorSettings, jobs: Sequence[Job]) -> list[tuple[str, str, list[str]]]:
+        return [(f"the template of {arm}", settings.templates[arm], []) for arm in settings.arms]
 
     def calls(self, jobs: Sequence[Job]) -> int:
         return sum(map(len, jobs))
@@ -71,7 +76,7 @@ class OperationCursor(StudyProtocol[CursorSettings, BoardCase, Job, Transcript])
         require_same({**_BOARD, "case_count": len(subset)}, provenance["inputs"], at="inputs")
         cases = subset[provenance_v1.cases_of(provenance["shard"], len(subset))]
         rows = [
-            audit.audited_row(case, record, settings, provenance["model"], at=f"rows[{index}]")
+            audit.audited_row(case, record, settings, provenance, at=f"rows[{index}]")
             for index, (case, record) in enumerate(zip(cases, records, strict=True))
         ]
         steps = [

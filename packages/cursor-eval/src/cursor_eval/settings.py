@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from cursor_eval.arms import ARMS, Arm, check_template
-from cursor_eval.formats.cursor_v1 import CursorTable, Decode
+from cursor_eval.formats.cursor_v1 import Decode
+from cursor_eval.formats.cursor_v2 import CursorTableV2, Spacing
 from custody import BadInput
 from lmscore.kit import ModelOptions
 
@@ -11,9 +12,10 @@ from lmscore.kit import ModelOptions
 class CursorOptions(ModelOptions, total=False):
     arms: str | Sequence[str] | None
     decode: Decode | None
+    spacing: Spacing | None
 
 
-class CursorSettings(CursorTable, frozen=True, kw_only=True, tag="operation_cursor"):
+class CursorSettings(CursorTableV2, frozen=True, kw_only=True, tag="operation_cursor"):
     def __post_init__(self) -> None:
         if not self.arms or list(self.arms) != [name for name in ARMS if name in self.arms]:
             raise BadInput(f"the study's arms must be one or more of these, in this order: {', '.join(ARMS)}")

@@ -17,14 +17,14 @@ from lmscore.runner.inputs import Inputs
 from lmscore.runner.protocol import Contract, LoadedModel, StudyProtocol, replay_of
 
 # To store its studies and results:
-from lmscore.formats import provenance_v1, study_v1
+from lmscore.formats import provenance_v1, provenance_v2, study_v1, study_v2
 
 # To offer it as functions and as a command:
 from lmscore.commands.subcommands import add_commands
 from lmscore.runner.options import ModelOptions
 from lmscore.runner.planning import freeze, plan
 from lmscore.runner.replay import VerifyOptions, verify
-from lmscore.runner.results import new_file
+from lmscore.runner.results import new_file, recorded_chat
 from lmscore.runner.running import run
 from lmscore.runner.shards import merge
 from lmscore.views.pages import report

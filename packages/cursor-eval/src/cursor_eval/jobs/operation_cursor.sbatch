@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=raw260k-operation-cursor
 #SBATCH --nodes=1
+#SBATCH --cpus-per-task=4
+#SBATCH --mem=16G
 #SBATCH --gres=gpu:1
 #SBATCH --time=01:00:00
 #
@@ -23,6 +25,6 @@ name=${out##*/}
     refuse "the output must lie directly under $history"
 [[ ! -e $history/$name && ! -L $history/$name ]] || refuse "the output exists already, and is never overwritten"
 
-export HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1
+export OMP_NUM_THREADS=${OMP_NUM_THREADS:-${SLURM_CPUS_PER_TASK:-1}} HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1
 exec uv run --offline --no-sync cursor-eval run --study raw260k --ckpt="$1" --tokenizer="$2" \
     --out="$history/$name" ${4:+"--source=$4"}

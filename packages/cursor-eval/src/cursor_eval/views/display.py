@@ -11,6 +11,7 @@ from cursor_eval.parse import PARSE_ERRORS
 from cursor_eval.summary import PAIRS
 from custody.kit.terminal import print_table, say
 from lmscore import Verified
+from lmscore.kit import provenance_v1
 
 COUNTS = {
     "parse_success": "parsed",
@@ -35,11 +36,12 @@ def show(result: Mapping[str, Any]) -> None:
         say("")
         print_table(["parse errors", *(arm.letter for arm in arms)], errors)
     parsed, cut = ledger["parse_success_count"], sum(_was_cut(call) for arm in arms for call in _calls(result, arm))
-    say("", f"{parsed} of {ledger['model_calls']} responses parsed, under {result['decode']} decoding.")
+    say("", f"{parsed} of {ledger['model_calls']} responses parsed, under {_decoding(result)} decoding.")
     if cut:
         say(f"{cut} of those that failed ran into the cap of {ledger['max_new']} tokens, or the context's end.")
     if ledger["calls_with_close_tokens"]:
-        say(f"In {ledger['calls_with_close_tokens']} calls a token won by less than 1e-4, and is marked.")
+        tolerance = result.get("tolerance", provenance_v1.TOLERANCE)
+        say(f"In {ledger['calls_with_close_tokens']} calls a token won by less than {tolerance:g}, and is marked.")
     if result["decode"] == "strict" and ledger["parse_failure_count"] > ledger["parse_success_count"]:
         say("Format may hide what the model knows. For a separate study that is held to the schema,")
         say("run or freeze with --decode constrained, and without --study.")
@@ -49,6 +51,7 @@ def page_context(runs: Sequence[Verified]) -> dict[str, Any]:
     results = [run.result for run in runs]
     return {
         "arms": _arms(results[0]),
+        "decoding": _decoding(results[0]),
         "titles": _TITLES,
         "counts": COUNTS,
         "errors": _errors(results),
@@ -61,6 +64,11 @@ def page_context(runs: Sequence[Verified]) -> dict[str, Any]:
         "spoken": _spoken,
         "compact": lambda value: json.dumps(value, separators=(",", ":")),
     }
+
+
+def _decoding(result: Mapping[str, Any]) -> str:
+    spaced = result["study"]["protocol"].get("spacing") == "own"
+    return "constrained (own spacing)" if spaced else str(result["decode"])
 
 
 def _arms(result: Mapping[str, Any]) -> list[Arm]:

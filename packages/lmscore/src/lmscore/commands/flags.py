@@ -12,15 +12,20 @@ _HELP = {
     "add_bos": "Put the model's BOS token before each prompt.",
     "chat": "Wrap each prompt in the model's chat template.",
     "eos": "An EOS token or its id. Repeatable; the first is the one scored.",
+    "template_var": "A variable of the chat template, such as enable_thinking=false. Repeatable.",
+    "date": "The day that the chat template takes for today.",
 }
+_METAVARS = {"eos": "TOKEN", "template_var": "NAME=VALUE", "date": "YYYY-MM-DD"}
 
 
 def _run_flag(name: str, kind: Any) -> Any:
     dashed, sentence = name.replace("_", "-"), _HELP.get(name, "")
     if kind is bool:
         return flag(bool, sentence, f"--{dashed}/--no-{dashed}")
-    if get_origin(kind) is tuple:
-        return flag(list[str], sentence, metavar="TOKEN")
+    if get_origin(kind) in (tuple, dict):
+        return flag(list[str], sentence, metavar=_METAVARS.get(name))
+    if name in _METAVARS:
+        return flag(str, sentence, metavar=_METAVARS[name])
     return flag(kind, sentence)
 
 
@@ -45,7 +50,7 @@ VERIFY = {
     "sha256": flag(str, "The digest that the run printed.", metavar="DIGEST"),
     **LOCK,
     "replay": flag(bool, "Run the model again, and report the largest difference.", "--replay"),
-    "tolerance": flag(float, "What a replay allows, a token. [default: 0.0001]"),
+    "tolerance": flag(float, "What a replay allows, a token. [default: the result's; 0.0001 in float32]"),
     "model": flag(str, "Where the model's folder is now, for a replay.", metavar="DIR"),
     **_RAW,
     "device": flag(_DEVICE, "For a replay. [default: the result's]"),

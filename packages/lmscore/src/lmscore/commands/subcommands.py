@@ -15,7 +15,7 @@ from lmscore.commands import flags
 from lmscore.formats.study_v1 import S
 from lmscore.runner import planning, replay, running, shards
 from lmscore.runner.protocol import C, J, R, StudyProtocol
-from lmscore.runner.results import Sealed
+from lmscore.runner.results import Sealed, Verified
 
 Show = Callable[[Mapping[str, Any]], None]
 _TERMINAL = running.Watcher(warn, progress)
@@ -69,19 +69,7 @@ def add_commands(
     def verify(result: Path, *, json: JsonFlag = False, **options: Any) -> None:
         """Derive every derived field again from the raw records, with no model."""
         found = replay.verify(protocol, result, options, watcher=_TERMINAL)
-        lines = [*(f"Note: {note}" for note in found.notes), f"OK: {found.path} verifies. {_standing(found.result)}"]
-        if again := found.replay:
-            lines.append(
-                f"Replayed {again.calls:,} calls: {again.differing_calls:,} differ, within the tolerance. "
-                f"The largest difference is {again.largest_difference:.3g}"
-                + (f", at {again.where}." if again.where else ".")
-            )
-        elif options["sha256"] is None:
-            lines.append(
-                "This cannot catch a consistent forgery: --sha256 with a published digest can, as can --replay."
-            )
-        value = {"ok": True, **_heading(found.path, found.sha256, found.result), "notes": found.notes}
-        print_result(json, {**value, "replay": again and dataclasses.asdict(again)}, *lines, f"SHA-256 {found.sha256}")
+        _print_verified(found, digest_given=options["sha256"] is not None, json=json)
 
     @app.command()
     @with_flags({**flags.OUT, **flags.LOCK})
@@ -107,6 +95,28 @@ def _print_sealed(sealed: Sealed, show: Show, *, json: bool) -> None:
         f"{'Skipped the finished' if sealed.reused else 'Sealed'} {part}{sealed.path}",
         f"SHA-256 {sealed.sha256}",
     )
+
+
+def _print_verified(found: Verified, *, digest_given: bool, json: bool) -> None:
+    lines = [*(f"Note: {note}" for note in found.notes), f"OK: {found.path} verifies. {_standing(found.result)}"]
+    unchecked = list(found.unchecked)
+    if again := found.replay:
+        where = f", at {again.where}" if again.where else ""
+        lines.append(
+            f"Replayed {again.calls:,} calls: {again.differing_calls:,} differ, within the tolerance. "
+            f"The largest difference is {again.largest_difference:.3g}{where}."
+        )
+    else:
+        unchecked.append("that the model gives these records (--replay)")
+        if not digest_given:
+            lines.append(
+                "This cannot catch a consistent forgery: --sha256 with a published digest can, as can --replay."
+            )
+    lines.append(f"SHA-256 {found.sha256}")
+    if unchecked:
+        lines.append(f"Not checked: {'; '.join(unchecked)}.")
+    value = {"ok": True, **_heading(found.path, found.sha256, found.result), "notes": found.notes}
+    print_result(json, {**value, "replay": again and dataclasses.asdict(again), "unchecked": found.unchecked}, *lines)
 
 
 def _print_plan(plan: Mapping[str, Any], *, json: bool) -> None:

@@ -131,7 +131,6 @@ class DerivedScores(TypedDict):
     rows: list[ScoredCase]
     summary: WinCounts | None
     resource_ledger: dict[str, int | Computed | None]
-    bindings: Bindings
     claim_status: str
     decision_rule: dict[str, str | list[str]]
 
@@ -139,6 +138,7 @@ class DerivedScores(TypedDict):
 class LikelihoodResult(Envelope, DerivedScores):
     """A result of the candidate-likelihood protocol."""
 
+    bindings: Bindings
     schema: Literal[
         "candidate_likelihood_shard_v1", "candidate_likelihood_v1", "raw260k_updater_candidate_likelihood_v1"
     ]

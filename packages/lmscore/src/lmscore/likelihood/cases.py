@@ -1,19 +1,22 @@
 """Cases: the contract's six, and the reading of anyone's own."""
 
+import gzip
 import io
 import reprlib
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from custody import BadInput, strict_json
-from custody.kit import MIB
+from custody.kit import MIB, decode_text
 from lmscore.likelihood import contract
 
 MAX_CASES_BYTES = 128 * MIB
 MAX_CANDIDATES_A_CASE = 10_000
 MAX_CANDIDATES = 500_000
 
+_OTHER_FORMATS = {b"PK\x03\x04": "an Excel workbook (.xlsx) or another ZIP archive", b"PAR1": "a Parquet file"}
 _REQUIRED, _OPTIONAL = ("id", "prompt", "candidates"), ("correct", "kind")
 _FORM = '{"id": "q1", "prompt": "2 + 2 =", "candidates": [" 4", " 5"], "correct": 0}'
 
@@ -35,6 +38,22 @@ def contract_cases() -> list[Case]:
     }
     scored = [row for row in contract.SOURCE_PROMPTS if row.id in texts]
     return [Case(row.id, row.kind, row.prompt, texts[row.id], contract.CORRECT_CLASS) for row in scored]
+
+
+def cases_text(data: bytes, *, source: str, encoding: str) -> str:
+    """The text of a file of cases, which may be compressed with gzip."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_CASES_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise BadInput(f"{source} is a gzip file that is damaged or cut short ({error}): copy it again") from error
+        if len(data) > MAX_CASES_BYTES:
+            raise BadInput(f"{source} unpacks to more than {MAX_CASES_BYTES // MIB} MiB, the limit: split it")
+    for signature, name in _OTHER_FORMATS.items():
+        if data.startswith(signature):
+            raise BadInput(f"{source} is {name}, and cases are JSON Lines. Write one a line, such as {_FORM}")
+    remedy = "Save it as UTF-8, or name its encoding with --encoding"
+    return decode_text(data, source=source, encoding=encoding, remedy=remedy)
 
 
 def parse_cases(text: str, *, source: str) -> tuple[list[Case], list[str]]:

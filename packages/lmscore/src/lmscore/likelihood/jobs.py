@@ -1,8 +1,10 @@
 """A case as tokens: making it, scoring it, and finding it again in a record."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from custody import BadInput
 from custody.kit import MIB
@@ -10,7 +12,9 @@ from custody.kit.result import MAX_RESULT_BYTES
 from lmscore.engine.calls import Engine, Meter, Pair, Score
 from lmscore.formats.likelihood_v1 import CandidateRecord, CaseRecord, EosRecord
 from lmscore.likelihood.cases import Case
-from lmscore.models.tokenizer import Candidate, Tokenizer
+from lmscore.models.tokenizer import Candidate, Prompt, Tokenizer
+
+_BATCH_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,25 +25,21 @@ class CaseTokens:
 
 
 def tokenize(cases: Sequence[Case], tokenizer: Tokenizer) -> list[CaseTokens]:
-    """Every refusal of the first case that has any is named, since its candidates often share one cause."""
     jobs, stored = [], 0
-    for case in cases:
-        prompt = tokenizer.prompt(case.prompt, where=f"case {case.id!r}")
-        candidates, refusals = [], []
-        for name, text in case.candidates.items():
-            try:
-                candidates.append(tokenizer.candidate(prompt, text, where=f"case {case.id!r}, candidate {name!r}"))
-            except BadInput as error:
-                refusals.append(str(error))
-        if refusals:
-            raise BadInput("\n  ".join(refusals[:10]))
-        jobs.append(CaseTokens(case, prompt.token_ids, candidates))
-        stored += stored_bytes(jobs[-1])
+    for batch in _batches(cases):
+        for job in _tokenized(batch, tokenizer):
+            jobs.append(job)
+            stored += stored_bytes(job)
         if stored > MAX_RESULT_BYTES - 64 * MIB:
             raise BadInput(
                 f"the result would pass {MAX_RESULT_BYTES // MIB:,} MiB, the limit for `verify`: split the cases"
             )
     return jobs
+
+
+def characters(case: Case) -> int:
+    """A measure of the work of tokenizing. Each candidate costs about as much as a line of text."""
+    return len(case.prompt) + sum(len(text) + 80 for text in case.candidates.values())
 
 
 def stored_bytes(job: CaseTokens) -> int:
@@ -90,3 +90,35 @@ def _candidate_record(name: str, text: str, candidate: Candidate, scored: Score)
             next_token_runner_up_log_likelihood=scored.eos.runner_up_log_likelihood,
         ),
     )
+
+
+def _batches(cases: Sequence[Case]) -> Iterator[list[Case]]:
+    """Large enough for all cores, and small enough for memory."""
+    batch, size = [], 0
+    for case in cases:
+        batch.append(case)
+        size += characters(case)
+        if size > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _tokenized(cases: Sequence[Case], tokenizer: Tokenizer) -> Iterator[CaseTokens]:
+    """Every refusal of the first case that has any is named, since its candidates often share one cause."""
+    found = tokenizer.prompts([case.prompt for case in cases], where=[f"case {case.id!r}" for case in cases])
+    prompts = cast(list[Prompt], list(itertools.takewhile(lambda each: isinstance(each, Prompt), found)))
+    classes = [list(case.candidates) for case in cases]
+    answers = tokenizer.candidates(
+        prompts,
+        [list(case.candidates.values()) for case in cases[: len(prompts)]],
+        where=lambda case, candidate: f"case {cases[case].id!r}, candidate {classes[case][candidate]!r}",
+    )
+    for case, prompt, own in zip(cases, prompts, answers, strict=False):
+        if refusals := [str(each) for each in own if isinstance(each, BadInput)]:
+            raise BadInput("\n  ".join(refusals[:10]))
+        yield CaseTokens(case, prompt.token_ids, cast(list[Candidate], own))
+    for each in found:
+        if isinstance(each, BadInput):
+            raise each

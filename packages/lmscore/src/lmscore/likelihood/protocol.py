@@ -2,20 +2,22 @@
 
 import codecs
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from custody import BadInput
-from custody.kit import StrPath, decode_text
+from custody.kit import StrPath
 from custody.kit.result import require_same
 from lmscore.formats import likelihood_v1 as v1
-from lmscore.formats.likelihood_v1 import Bindings, CaseRecord, DerivedScores, LikelihoodSettings, Metric
-from lmscore.formats.provenance_v1 import TOLERANCE, Provenance, StoredModel, is_partial
+from lmscore.formats import likelihood_v2 as v2
+from lmscore.formats.likelihood_v1 import Bindings, CaseRecord, LikelihoodSettings, Metric
+from lmscore.formats.provenance_v1 import Provenance, StoredModel, is_partial
+from lmscore.formats.provenance_v2 import additions_of, version_of
 from lmscore.formats.study_v1 import Pin
 from lmscore.likelihood import audit
 from lmscore.likelihood import contract as frozen
 from lmscore.likelihood import jobs as scoring
-from lmscore.likelihood.cases import MAX_CASES_BYTES, Case, contract_cases, parse_cases
+from lmscore.likelihood.cases import MAX_CASES_BYTES, Case, cases_text, contract_cases, parse_cases
 from lmscore.likelihood.diagnose import SCORES, diagnose, summarize
 from lmscore.likelihood.jobs import CaseTokens
 from lmscore.likelihood.ledger import counted_ledger, logical_ledger
@@ -29,6 +31,7 @@ from lmscore.runner.options import ModelOptions
 from lmscore.runner.protocol import Contract, LoadedModel, Replay, StudyProtocol
 
 _MANIFEST, _TOKENIZED = "candidate_manifest_sha256", "tokenized_candidate_manifest_sha256"
+_QUICK_CHARACTERS = 200_000  # up to here, every shard checks all cases in a moment
 
 
 class LikelihoodOptions(ModelOptions, total=False):
@@ -44,6 +47,7 @@ class Likelihood(StudyProtocol[LikelihoodSettings, Case, CaseTokens, CaseRecord]
     input_paths = ("source", "cases")
     record = CaseRecord
     cases_pin = _MANIFEST
+    deferred_pins = (_TOKENIZED,)
     hashes_again = False  # the contract allows one hash pass a file
     contract = Contract("raw260k", frozen.STUDY_SHA256, "raw260k_updater_candidate_likelihood_v1")
 
@@ -68,13 +72,15 @@ class Likelihood(StudyProtocol[LikelihoodSettings, Case, CaseTokens, CaseRecord]
             cases = contract_cases()
         else:
             data, source = inputs.read("cases", limit=MAX_CASES_BYTES), str(inputs.paths["cases"])
-            remedy = "Save it as UTF-8, or name its encoding with --encoding"
-            text = decode_text(data, source=source, encoding=settings.encoding, remedy=remedy)
+            text = cases_text(data, source=source, encoding=settings.encoding)
             cases, warnings = parse_cases(text, source=source)
             inputs.warnings += warnings
             inputs.rows_read += len(cases)
         inputs.bind(_MANIFEST, candidate_manifest_sha256(cases, of_contract=of_contract))
         return cases
+
+    def is_slow_to_tokenize(self, cases: Sequence[Case]) -> bool:
+        return sum(map(scoring.characters, cases)) > _QUICK_CHARACTERS
 
     def tokenize(self, settings: LikelihoodSettings, cases: Sequence[Case], tokenizer: Tokenizer) -> list[CaseTokens]:
         return scoring.tokenize(cases, tokenizer)
@@ -84,6 +90,14 @@ class Likelihood(StudyProtocol[LikelihoodSettings, Case, CaseTokens, CaseRecord]
     ) -> dict[str, Pin]:
         tokenized = tokenized_manifest_sha256(jobs, model, found[_MANIFEST], of_contract=settings.cases == "contract")
         return {"eos_token_id": model["eos_token_ids"][0], _TOKENIZED: tokenized}
+
+    def users_texts(
+        self, settings: LikelihoodSettings, jobs: Sequence[CaseTokens]
+    ) -> Iterator[tuple[str, str, list[str]]]:
+        return ((f"case {job.case.id!r}", job.case.prompt, list(job.case.candidates.values())) for job in jobs)
+
+    def result_bytes(self, jobs: Sequence[CaseTokens]) -> int:
+        return sum(map(scoring.stored_bytes, jobs))
 
     def calls(self, jobs: Sequence[CaseTokens]) -> int:
         return sum(len(job.candidates) for job in jobs)
@@ -96,47 +110,56 @@ class Likelihood(StudyProtocol[LikelihoodSettings, Case, CaseTokens, CaseRecord]
 
     def derive(
         self, settings: LikelihoodSettings, provenance: Provenance, records: Sequence[CaseRecord]
-    ) -> DerivedScores:
+    ) -> Mapping[str, object]:
         model, inputs, partial = provenance["model"], provenance["inputs"], is_partial(provenance)
         audit.require_coherent(records, model)
-        jobs = [scoring.recorded_job(record) for record in records]
         if not partial:  # the manifests cover all cases, so a shard's are checked when it is merged
-            cases, of_contract = [job.case for job in jobs], settings.cases == "contract"
-            if of_contract:
-                require_same([frozen.CORRECT_CLASS] * len(cases), [case.correct for case in cases], at="correct_class")
-            pins: dict[str, Pin] = {_MANIFEST: candidate_manifest_sha256(cases, of_contract=of_contract)}
-            pins |= self.token_pins(settings, jobs, model, pins)
-            require_same({**inputs, **pins}, inputs, at="going by the rows, inputs")
-        rows = [diagnose(record, model, TOLERANCE) for record in records]
+            if settings.cases == "contract":
+                correct = [record["correct_class"] for record in records]
+                require_same([frozen.CORRECT_CLASS] * len(records), correct, at="correct_class")
+            require_same(
+                {**inputs, **self.recorded_pins(settings, model, records)}, inputs, at="going by the rows, inputs"
+            )
+        tolerance, first_format = additions_of(provenance)["tolerance"], version_of(provenance) == 1
+        rows = [diagnose(record, model, tolerance) for record in records]
+        jobs = [scoring.recorded_job(record) for record in records]
         independent = provenance["study"].get("run", {}).get("execution") == "independent"
-        source = inputs.get("source_sha256", inputs.get("cases_sha256"))
-        return DerivedScores(
+        conditions, ties = (v1.CONDITIONS, v1.TIES) if first_format else (v2.CONDITIONS, v2.TIES)
+        scores = v1.DerivedScores(
             rows=rows,
             summary=None if partial else summarize(rows, settings.primary_metric),
             resource_ledger=counted_ledger(jobs, provenance["counted"], independent=independent),
-            bindings=Bindings(
-                source_artifact_sha256=None if source is None else str(source),
-                candidate_manifest_sha256=str(inputs.get(_MANIFEST)),
-                tokenized_candidate_manifest_sha256=str(inputs.get(_TOKENIZED)),
-                checkpoint_sha256=checkpoint_sha256(model["sha256"]),
-                checkpoint_step=model["step"],
-                tokenizer_sha256=model["sha256"][tokenizer_name(model["sha256"])],
-                eos_token=model["eos_tokens"][0],
-                eos_token_id=model["eos_token_ids"][0],
-            ),
             claim_status="development_diagnostic_only" if settings.cases == "contract" else "fixed_candidates_only",
-            decision_rule={
-                "primary_metric": SCORES[settings.primary_metric],
-                "hierarchy": v1.CONDITIONS,
-                "ties": v1.TIES,
-            },
+            decision_rule={"primary_metric": SCORES[settings.primary_metric], "hierarchy": conditions, "ties": ties},
         )
+        return {**scores, "bindings": _bindings(model, inputs) if first_format or not partial else None}
+
+    def recorded_pins(
+        self, settings: LikelihoodSettings, model: StoredModel, records: Sequence[CaseRecord]
+    ) -> dict[str, Pin]:
+        jobs = [scoring.recorded_job(record) for record in records]
+        manifest = candidate_manifest_sha256([job.case for job in jobs], of_contract=settings.cases == "contract")
+        return {_MANIFEST: manifest, **self.token_pins(settings, jobs, model, {_MANIFEST: manifest})}
 
     def recorded_cases(self, records: Sequence[CaseRecord]) -> list[Case]:
         return [scoring.recorded_job(record).case for record in records]
 
     def replay(self, stored: Sequence[CaseRecord], jobs: Sequence[CaseTokens], model: LoadedModel) -> Replay:
         return audit.compare(stored, self.execute(jobs, model), model.tolerance)
+
+
+def _bindings(model: StoredModel, inputs: Mapping[str, Pin]) -> Bindings:
+    source = inputs.get("source_sha256", inputs.get("cases_sha256"))
+    return Bindings(
+        source_artifact_sha256=None if source is None else str(source),
+        candidate_manifest_sha256=str(inputs.get(_MANIFEST)),
+        tokenized_candidate_manifest_sha256=str(inputs.get(_TOKENIZED)),
+        checkpoint_sha256=checkpoint_sha256(model["sha256"]),
+        checkpoint_step=model["step"],
+        tokenizer_sha256=model["sha256"][tokenizer_name(model["sha256"])],
+        eos_token=model["eos_tokens"][0],
+        eos_token_id=model["eos_token_ids"][0],
+    )
 
 
 LIKELIHOOD = Likelihood()

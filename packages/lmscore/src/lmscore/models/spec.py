@@ -7,14 +7,15 @@ import msgspec
 
 from custody import BadInput
 from custody.kit import StrPath
-from lmscore.formats.study_v1 import Device, RunTable
+from lmscore.formats.study_v1 import Device
 from lmscore.formats.study_v1 import ModelSpec as ModelSpec
+from lmscore.formats.study_v2 import RunTableV2
 
-DEVICES = RunTable().devices
+DEVICES = RunTableV2().devices
 T = TypeVar("T")
 
 
-class RunSpec(RunTable, frozen=True):
+class RunSpec(RunTableV2, frozen=True):
     """A model option is a field here. Its flag, its keyword, its key in a study and its conflict check follow."""
 
 

@@ -1,7 +1,7 @@
 """A protocol's inputs: each is recorded as it is found, and held to the study's pin at that moment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,8 +42,8 @@ class Inputs:
             require_sha256(path, expected=str(pin), found=digest)
         return data
 
-    def require_all_used(self) -> None:
-        if unused := sorted(self.pins.keys() - self.found.keys()):
+    def require_all_used(self, *, but: Collection[str]) -> None:
+        if unused := sorted(self.pins.keys() - {*self.found, *but}):
             raise BadInput(f"the study pins {unused[0]}, which is none of its inputs: {', '.join(self.found)}")
 
 

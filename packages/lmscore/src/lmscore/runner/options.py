@@ -1,5 +1,6 @@
 """From options to the study that runs. A named study refuses a flag that would change it; the default adjusts."""
 
+import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from typing import Any, Generic, Literal, TypedDict
 
 from msgspec.structs import replace
 
-from custody import BadInput, Lock
+from custody import BadInput, strict_json
 from custody.kit import StrPath
-from custody.kit.result import first_difference, study_lock
+from custody.kit.result import first_difference
 from lmscore.formats.study_v1 import Device, Dtype, Execution, S
+from lmscore.formats.study_v2 import TemplateValue
 from lmscore.models.opened import MODEL_PATHS, is_raw
 from lmscore.models.spec import RUN_OPTIONS, ModelSpec, changed, is_folder, wanted_devices
 from lmscore.runner import studies
@@ -35,6 +37,8 @@ class ModelOptions(TypedDict, total=False):
     add_bos: bool | None
     chat: bool | None
     eos: str | int | Sequence[str | int] | None
+    template_var: Mapping[str, TemplateValue] | Sequence[str] | None
+    date: str | datetime.date | None
     shard: str | None
     lock: StrPath | None
 
@@ -45,7 +49,6 @@ class ChosenStudy(Generic[S]):
 
     study: ModelStudy[S]
     located: LocatedStudy | None
-    lock: Lock | None
     paths: dict[str, Path]
     devices: tuple[Device, ...]
     chat_if_any: bool
@@ -62,7 +65,6 @@ def given_options(options: Mapping[str, Any], declared: type, *others: str) -> d
 def choose(protocol: StudyProtocol[S, C, J, R], options: Mapping[str, Any]) -> ChosenStudy[S]:
     named = "study" in options
     located = studies.read_study_file(options.get("study", studies.SHIPPED_DEFAULT), protocol.package)
-    lock = study_lock(located.path, sha256=located.file["sha256"], named=options.get("lock"))
     base = studies.parse_study(located.file, protocol.settings)
     paths = _paths(protocol, base, located, options)
     if named:
@@ -70,12 +72,12 @@ def choose(protocol: StudyProtocol[S, C, J, R], options: Mapping[str, Any]) -> C
     study = _adjusted(protocol, base, options, named=named)
     devices = wanted_devices(options.get("device"), study.run.devices)
     if study == base:
-        return ChosenStudy(study, located, lock, paths, devices, chat_if_any=False)
+        return ChosenStudy(study, located, paths, devices, chat_if_any=False)
     if "lock" in options:
         raise BadInput("--lock goes with a study that no flag changes: name one with --study")
     # The model's own pins still hold, if it is the same model. Those of the inputs followed from the old settings.
     study = replace(study, name=studies.EXPLORATORY, pins={})
-    return ChosenStudy(study, None, None, paths, devices, chat_if_any="chat" not in options)
+    return ChosenStudy(studies.in_fitting_format(study), None, paths, devices, chat_if_any="chat" not in options)
 
 
 def relocated(
@@ -121,6 +123,8 @@ def _adjusted(
     flags = {name: options.get(name) for name in RUN_OPTIONS}
     if isinstance(flags["eos"], str | int):
         flags["eos"] = [flags["eos"]]
+    if isinstance(flags["template_var"], list | tuple):
+        flags["template_var"] = _assignments(flags["template_var"])
     return replace(base, model=model, run=changed(run, **flags), protocol=protocol.adjusted(base.protocol, options))
 
 
@@ -134,6 +138,22 @@ def _model(base: ModelStudy[S], options: Mapping[str, Any], *, named: bool) -> M
     model = os.fspath(options["model"]) if "model" in options else spec.id
     revision = options.get("revision", spec.revision if model == spec.id else None)
     return spec if (model, revision) == (spec.id, spec.revision) else ModelSpec(model, revision)
+
+
+def _assignments(words: Sequence[str]) -> dict[str, object]:
+    """Each NAME=VALUE, whose value is JSON or else text. `False` as a text would count as true, so it is `false`."""
+    values: dict[str, object] = {}
+    for word in words:
+        name, equals, text = str(word).partition("=")
+        if not (name and equals) or name in values:
+            raise BadInput(
+                f"--template-var {word}: expected NAME=VALUE, once for each name, such as enable_thinking=false"
+            )
+        try:
+            values[name] = strict_json(text.lower() if text.lower() in ("true", "false") else text)
+        except BadInput:
+            values[name] = text
+    return values
 
 
 def _flag(name: str) -> str:

@@ -1,7 +1,7 @@
 """What a protocol gives the runner. The methods stand in the order in which a run calls them."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -59,6 +59,7 @@ class StudyProtocol(abc.ABC, Generic[S, C, J, R]):
     record: type[R]
     cases_pin: str  # the input that is equal in results which may stand side by side
     input_paths: tuple[str, ...] = ()
+    deferred_pins: tuple[str, ...] = ()  # token pins that a shard of many cases leaves to `merge`
     hashes_again = True
     contract: Contract | None = None
 
@@ -82,6 +83,10 @@ class StudyProtocol(abc.ABC, Generic[S, C, J, R]):
     def read_cases(self, settings: S, inputs: Inputs) -> Sequence[C]:
         """All that comes before the model's files are hashed."""
 
+    def is_slow_to_tokenize(self, cases: Sequence[C]) -> bool:
+        """If so, a shard tokenizes only its own cases."""
+        return False
+
     @abc.abstractmethod
     def tokenize(self, settings: S, cases: Sequence[C], tokenizer: Tokenizer) -> Sequence[J]: ...
 
@@ -90,6 +95,14 @@ class StudyProtocol(abc.ABC, Generic[S, C, J, R]):
     ) -> dict[str, Pin]:
         """Pins on the tokens of all cases, beyond the inputs that are `found` already."""
         return {}
+
+    def users_texts(self, settings: S, jobs: Sequence[J]) -> Iterable[tuple[str, str, Iterable[str]]]:
+        """What a user wrote, to be checked against the chat template: each a name, a prompt and its candidates."""
+        return ()
+
+    def result_bytes(self, jobs: Sequence[J]) -> int:
+        """A little more than the rows will take on the disk."""
+        return 3000 * self.calls(jobs)
 
     @abc.abstractmethod
     def calls(self, jobs: Sequence[J]) -> int: ...
@@ -103,6 +116,10 @@ class StudyProtocol(abc.ABC, Generic[S, C, J, R]):
     @abc.abstractmethod
     def derive(self, settings: S, provenance: Provenance, records: Sequence[R]) -> Mapping[str, object]:
         """`rows`, `summary` and the rest, with no model. Records that contradict the provenance are refused."""
+
+    def recorded_pins(self, settings: S, model: StoredModel, records: Sequence[R]) -> dict[str, Pin]:
+        """The pins that the records of all cases give, the deferred ones among them."""
+        return {}
 
     @abc.abstractmethod
     def recorded_cases(self, records: Sequence[R]) -> Sequence[C]: ...

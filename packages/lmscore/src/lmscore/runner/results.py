@@ -10,10 +10,12 @@ import msgspec
 
 from custody import BadInput, CheckFailed, check_output
 from custody.kit import StrPath, sha256_bytes, sha256_json
-from custody.kit.code import Code, code_notes
-from custody.kit.result import lock_notes, read_result, require_same, standing
+from custody.kit.binding import binding_notes
+from custody.kit.result import read_result, require_same, standing
 from lmscore.formats.provenance_v1 import Provenance, cases_of, is_partial, shard_digest
-from lmscore.formats.study_v1 import S, StudyFile
+from lmscore.formats.provenance_v2 import ProvenanceV2, additions_of, version_of
+from lmscore.formats.study_v1 import S
+from lmscore.models.chat import Chat
 from lmscore.models.files import tokenizer_name
 from lmscore.models.opened import ModelRecord, require_pins
 from lmscore.runner.protocol import C, J, R, Replay, StudyProtocol
@@ -32,13 +34,17 @@ class Sealed:
 
 @dataclass(frozen=True)
 class Verified:
-    """A result that holds. `notes` are facts that a reader should know, such as a late deviation."""
+    """A result that holds. `notes` are facts that a reader should know, such as a late deviation.
+
+    `unchecked` names what the result binds and `verify` could not hold it to, such as a file that is gone.
+    """
 
     path: Path
     sha256: str
     result: dict[str, Any]
     notes: tuple[str, ...]
     replay: Replay | None = None
+    unchecked: tuple[str, ...] = ()
 
 
 def listed(paths: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -57,16 +63,37 @@ def relative(path: Path, folder: Path) -> str:
     return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
 
 
-def schema_of(protocol: StudyProtocol[S, C, J, R], file: StudyFile | None, *, partial: bool) -> str:
-    if partial:
-        return f"{protocol.name}_shard_v1"
-    contract = protocol.contract_of(file)
-    return contract.schema if contract else f"{protocol.name}_v1"
+def schema_of(protocol: StudyProtocol[S, C, J, R], provenance: Provenance) -> str:
+    version, contract = version_of(provenance), protocol.contract_of(provenance["study_file"])
+    if is_partial(provenance):
+        return f"{protocol.name}_shard_v{version}"
+    return contract.schema if contract and version == 1 else f"{protocol.name}_v{version}"
 
 
-def schemas_of(protocol: StudyProtocol[S, C, J, R]) -> list[str]:
-    schemas = [f"{protocol.name}_v1", f"{protocol.name}_shard_v1"]
-    return [*schemas, protocol.contract.schema] if protocol.contract else schemas
+def schemas_of(protocol: StudyProtocol[S, C, J, R]) -> dict[str, type[Provenance]]:
+    """The ids that `verify` reads, each with its type of provenance."""
+    first = [f"{protocol.name}_v1", f"{protocol.name}_shard_v1"]
+    if protocol.contract:
+        first.append(protocol.contract.schema)
+    second = [f"{protocol.name}_v2", f"{protocol.name}_shard_v2"]
+    return {**dict.fromkeys(first, Provenance), **dict.fromkeys(second, ProvenanceV2)}
+
+
+def recorded_chat(provenance: Provenance) -> Chat | None:
+    """The chat template, with all that it saw."""
+    stored, additions = provenance["model"]["chat"], additions_of(provenance)
+    if stored is None:
+        return None
+    chat = Chat(
+        template=stored["template"], special_tokens=stored["special_tokens"], variables=additions["chat_variables"]
+    )
+    if additions["chat_date"]:
+        chat["date"] = additions["chat_date"]
+    return chat
+
+
+def pins_left_to_merge(protocol: StudyProtocol[S, C, J, R], provenance: Provenance) -> list[str]:
+    return [name for name in protocol.deferred_pins if name not in provenance["inputs"]]
 
 
 def assemble(protocol: StudyProtocol[S, C, J, R], provenance: Provenance, records: Sequence[R]) -> dict[str, Any]:
@@ -78,7 +105,7 @@ def assemble(protocol: StudyProtocol[S, C, J, R], provenance: Provenance, record
     require_same(len(share), len(records), at="the count of rows")
     # The two digests come last, so that `verify` names a field rather than a digest where it can.
     return {
-        "schema": schema_of(protocol, provenance["study_file"], partial=is_partial(provenance)),
+        "schema": schema_of(protocol, provenance),
         "execution": study.run.execution,
         "dtype": study.run.dtype,
         **provenance,
@@ -91,7 +118,8 @@ def assemble(protocol: StudyProtocol[S, C, J, R], provenance: Provenance, record
 def provenance_and_records(protocol: StudyProtocol[S, C, J, R], result: dict[str, Any]) -> tuple[Provenance, list[R]]:
     try:
         rows = msgspec.defstruct("Rows", [("rows", list[protocol.record])])  # type: ignore[name-defined]
-        return msgspec.convert(result, Provenance), msgspec.convert(result, rows).rows  # type: ignore[attr-defined]
+        kind = schemas_of(protocol)[result["schema"]]
+        return msgspec.convert(result, kind), msgspec.convert(result, rows).rows  # type: ignore[attr-defined]
     except msgspec.ValidationError as error:
         raise CheckFailed(f"the result does not verify: {str(error).replace('`$.', '`')}") from error
 
@@ -103,14 +131,17 @@ def verify(
     try:
         provenance, records = provenance_and_records(protocol, result)
         require_same(assemble(protocol, provenance, records), result)
-        frozen, installed = provenance["study"].get("code_sha256"), Code.take(*protocol.packages).sha256
-        notes = code_notes(provenance["code"], frozen=frozen, now_installed=installed, lock=provenance["lock"])
+        notes = binding_notes(
+            provenance["lock"],
+            provenance["code"],
+            packages=protocol.packages,
+            frozen=provenance["study"].get("code_sha256"),
+            study=provenance["study_file"]["sha256"] if provenance["study_file"] else None,
+            beside=Path(path).parent,
+            named=lock,
+        )
     except (BadInput, CheckFailed) as error:
         raise CheckFailed(f"{path}: {error}") from error
-    if provenance["lock"] and (file := provenance["study_file"]):
-        notes += lock_notes(provenance["lock"], beside=Path(path).parent, lock=lock, study=file["sha256"])
-    elif lock is not None:
-        raise CheckFailed(f"{path} was not run under a lock: its standing is {provenance['standing']}")
     if (shard := provenance["shard"]) and is_partial(provenance):
         notes.append(f"This is only shard {shard['index']}/{shard['count']} of a run: `merge` checks the whole.")
     return Verified(Path(path), digest, result, tuple(notes))
@@ -133,7 +164,10 @@ def _checked_study(protocol: StudyProtocol[S, C, J, R], provenance: Provenance) 
     for token in study.run.eos:
         if token not in model["eos_tokens"] and str(token) not in map(str, model["eos_token_ids"]):
             raise CheckFailed(f"the result does not verify: model.eos_tokens lacks the study's {token!r}")
-    require_same({**provenance["inputs"], **study.pins}, provenance["inputs"], at="inputs")
+    left = pins_left_to_merge(protocol, provenance) if is_partial(provenance) and version_of(provenance) > 1 else []
+    pins = {name: pin for name, pin in study.pins.items() if name not in left}
+    require_same({**provenance["inputs"], **pins}, provenance["inputs"], at="inputs")
+    _require_additions(study, provenance)
     require_same(study.run.chat, model["chat"] is not None, at="whether model.chat is set")
     require_same(study.run.add_bos, model["bos_token_id"] is not None, at="whether model.bos_token_id is set")
     if provenance["device"] not in study.run.devices:
@@ -143,3 +177,12 @@ def _checked_study(protocol: StudyProtocol[S, C, J, R], provenance: Provenance) 
         if shard["index"] >= shard["count"] or protocol.contract_of(file):
             raise CheckFailed("the result does not verify: its study has no such shard")
     return study
+
+
+def _require_additions(study: ModelStudy[S], provenance: Provenance) -> None:
+    if study.schema != "model_study_v1" and version_of(provenance) == 1:
+        raise CheckFailed(f"the result does not verify: a result of the first format cannot hold a {study.schema}")
+    additions = additions_of(provenance)
+    require_same(study.run.template_var, additions["chat_variables"], at="chat_variables")
+    if study.run.date and additions["chat_date"]:  # a date that the template never reads is not recorded
+        require_same(study.run.date.isoformat(), additions["chat_date"], at="chat_date")

@@ -5,19 +5,22 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from custody import CheckFailed, Manifest, seal_json
+from custody import BadInput, CheckFailed, Manifest
 from custody.kit import now
 from custody.kit.result import library_versions
 from lmscore.engine.calls import Device, Engine, Meter
 from lmscore.formats.provenance_v1 import TOLERANCE, Counted, Provenance
+from lmscore.formats.provenance_v2 import Additions, in_oldest_format
 from lmscore.formats.study_v1 import S
 from lmscore.models.files import tokenizer_name
 from lmscore.models.opened import OpenModel
 from lmscore.runner.planning import PlannedRun, PreparedRun, planned
 from lmscore.runner.protocol import C, J, LoadedModel, R, StudyProtocol
-from lmscore.runner.results import Sealed, assemble, relative, verify
+from lmscore.runner.results import Sealed, assemble, pins_left_to_merge, relative, verify
+from lmscore.runner.sealing import Destination
 
 Loader = Callable[[OpenModel, Sequence[Device]], Engine]
 _LIBRARIES = ("torch", "tokenizers", "safetensors", "numpy", "jinja2", "llguidance")
@@ -54,16 +57,28 @@ def run(
         prepared, model = plan.prepared, plan.prepared.model
         if plan.resumable and os.path.lexists(plan.out):
             return _finished_shard(protocol, plan)
+        destination = Destination.of(plan.out, stem=protocol.name)
+        destination.require_room(protocol.result_bytes(prepared.jobs))
+        folder_stood = destination.path.parent.exists()
+        paths = {name: path.absolute() for name, path in prepared.choice.paths.items()}
+        lock_path = plan.lock.path.resolve() if plan.lock else None
         for warning in prepared.warnings:
             watcher.warn(warning)
-        with watcher.progress(model.record["name"], protocol.calls(plan.jobs)) as advance:
-            engine, meter = load(model, prepared.choice.devices), Meter(advance=advance)
-            records = protocol.execute(plan.jobs, LoadedModel(model.tokenizer, engine, meter, TOLERANCE))
-        _require_unchanged(protocol, prepared)
+        additions, calls, meter = _additions(model), protocol.calls(prepared.jobs), Meter()
+        try:
+            with watcher.progress(model.record["name"], calls) as meter.advance:
+                engine = load(model, prepared.choice.devices)
+                records = protocol.execute(
+                    prepared.jobs, LoadedModel(model.tokenizer, engine, meter, additions["tolerance"])
+                )
+            _require_unchanged(protocol, prepared)
+        except KeyboardInterrupt:
+            watcher.warn(_interrupted(protocol, plan, calls))
+            raise
     backend = ["transformers"] if model.record["backend"] == "transformers" else []
     provenance = Provenance(
         **plan.identity,
-        paths={name: relative(path, plan.out.parent) for name, path in prepared.choice.paths.items()},
+        paths={},
         device=engine.device,
         device_name=engine.device_name,
         libraries=library_versions(*protocol.packages, *_LIBRARIES, *backend),
@@ -74,14 +89,43 @@ def run(
         merged_from=[],
         warnings=prepared.warnings,
     )
-    result = assemble(protocol, provenance, records)
-    return Sealed(plan.out, seal_json(plan.out, result), result)
+    provenance = in_oldest_format(provenance, additions, lacks_a_pin=bool(pins_left_to_merge(protocol, provenance)))
+
+    def result_in(folder: Path) -> dict[str, Any]:
+        placed: Provenance = {**provenance, "paths": {name: relative(path, folder) for name, path in paths.items()}}
+        if placed["lock"] and lock_path:
+            placed["lock"] = {**placed["lock"], "path": relative(lock_path, folder)}
+        return assemble(protocol, placed, records)
+
+    if plan.resumable and os.path.lexists(plan.out):  # another task has finished this very shard meanwhile
+        with contextlib.suppress(BadInput, CheckFailed):
+            return _finished_shard(protocol, plan)
+    if folder_stood and not destination.path.parent.exists():
+        watcher.warn(f"{destination.path.parent} was removed during the run. It is made again, with this result alone.")
+    return destination.seal(result_in)
+
+
+def _additions(model: OpenModel) -> Additions:
+    chat = model.record["chat"]
+    return Additions(
+        tolerance=TOLERANCE,
+        chat_variables=chat.get("variables", {}) if chat else {},
+        chat_date=chat.get("date") if chat else None,
+    )
+
+
+def _interrupted(protocol: StudyProtocol[S, C, J, R], plan: PlannedRun[S, J], calls: int) -> str:
+    lost = f"interrupted: nothing was written to {plan.out}, and the work on this run's {calls:,} calls is lost."
+    if plan.resumable:
+        return f"{lost} Finished shards are kept, and the same commands skip them."
+    if protocol.contract_of(plan.identity["study_file"]):
+        return lost
+    return f"{lost} To keep work as it goes, run it in parts with --shard I/N."
 
 
 def _finished_shard(protocol: StudyProtocol[S, C, J, R], plan: PlannedRun[S, J]) -> Sealed:
     """The name is only a hint: the file itself must verify, and be this shard."""
-    lock = plan.prepared.choice.lock
-    found = verify(protocol, plan.out, lock=lock.path if lock else None)
+    found = verify(protocol, plan.out, lock=plan.lock.path if plan.lock else None)
     if found.result["shard"] != plan.shard:
         raise CheckFailed(f"{plan.out} is another shard than its name says: move it away, and run again")
     if found.result["device"] not in plan.prepared.choice.devices:

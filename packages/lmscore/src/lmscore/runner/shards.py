@@ -8,7 +8,9 @@ from custody import BadInput, CheckFailed, seal_json
 from custody.kit import StrPath
 from custody.kit.result import LockRecord, first_difference, fresh_name
 from lmscore.formats.provenance_v1 import Counted, MergedShard, Provenance, shared_by_shards
+from lmscore.formats.provenance_v2 import additions_of, in_oldest_format
 from lmscore.formats.study_v1 import S
+from lmscore.runner.inputs import Inputs
 from lmscore.runner.protocol import C, J, R, StudyProtocol
 from lmscore.runner.results import (
     Sealed,
@@ -16,10 +18,12 @@ from lmscore.runner.results import (
     assemble,
     listed,
     new_file,
+    pins_left_to_merge,
     provenance_and_records,
     relative,
     verify,
 )
+from lmscore.runner.studies import to_study
 
 
 def merge(
@@ -46,7 +50,17 @@ def merge(
         "merged_from": [_merged(shard) for shard in shards],
         "warnings": _warnings([part for part, _ in parts]),
     }
-    result = assemble(protocol, provenance, [record for _, records in parts for record in records])
+    records = [record for _, own in parts for record in own]
+    if left := pins_left_to_merge(protocol, first):
+        study = to_study(first["study"], protocol.settings, "study")
+        inputs, pins = (
+            Inputs(study.pins, {}, found=dict(first["inputs"])),
+            protocol.recorded_pins(study.protocol, first["model"], records),
+        )
+        for name in left:
+            inputs.bind(name, pins[name])
+        provenance["inputs"] = inputs.found
+    result = assemble(protocol, in_oldest_format(provenance, additions_of(first), lacks_a_pin=False), records)
     return Sealed(target, seal_json(target, result), result)
 
 
@@ -81,7 +95,12 @@ def _in_order(shards: Sequence[Verified]) -> list[Verified]:
 
 
 def _run_of(result: Any) -> dict[str, object]:
-    return {"shard count": result["shard"]["count"], **shared_by_shards(result), "device": result["device"]}
+    return {
+        "shard count": result["shard"]["count"],
+        **shared_by_shards(result),
+        **additions_of(result),
+        "device": result["device"],
+    }
 
 
 def _earliest_lock(shards: Sequence[Verified], folder: Path) -> LockRecord | None:

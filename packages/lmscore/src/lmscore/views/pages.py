@@ -9,6 +9,7 @@ from custody import BadInput, seal_bytes
 from custody.kit import StrPath
 from custody.kit.pages import page_environment
 from custody.kit.result import first_difference, fresh_name
+from lmscore.formats.provenance_v2 import additions_of
 from lmscore.formats.study_v1 import S
 from lmscore.runner.protocol import C, J, R, StudyProtocol
 from lmscore.runner.results import Verified, listed, new_file, verify
@@ -29,7 +30,7 @@ def report(
     runs = _side_by_side(protocol, listed(paths), lock)
     templates = page_environment(f"{protocol.package}/views", "lmscore/views")
     page = templates.get_template(f"{protocol.name}.html.jinja").render(
-        runs=runs, labels=_labels(runs), **context(runs)
+        runs=runs, labels=_labels(runs), additions=additions_of, **context(runs)
     )
     seal_bytes(target, page.encode())
     return target
