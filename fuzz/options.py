@@ -15,9 +15,9 @@ import atheris
 
 with atheris.instrument_imports(include=["crosswalk"]):
     from crosswalk.builders.multiple_choice import build_items
-    from crosswalk.formats.batch_v1 import Layout
     from crosswalk.formats.items_v1 import item_lines
-    from crosswalk.questions.cells import read_choices
+    from crosswalk.questions.cells import printed_value, read_choices
+    from crosswalk.questions.layout import Layout
     from crosswalk.questions.option_lines import parse_options
     from custody import BadInput
 
@@ -64,7 +64,7 @@ def check(data):
 
     texts = text.split("|")
     for cell in (json.dumps(texts), repr(texts), f"[{' '.join(map(repr, texts))}]"):
-        assert read_choices(cell).texts == tuple(texts), ascii(cell)
+        assert read_choices(printed_value(cell)).texts == tuple(texts), ascii(cell)
 
     cell, _, key = text.rpartition("|")
     table = io.StringIO()

@@ -1,6 +1,8 @@
 """Invented data, batch files, locks and a stand-in tool. Nothing here comes from a benchmark."""
 
+import csv
 import hashlib
+import io
 import json
 import random
 import subprocess
@@ -173,3 +175,14 @@ def capped(*arguments, seconds=20, mebibytes=3072):
     )
     command = [sys.executable, "-c", program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=10 * seconds, check=False)
+
+
+def delimited(rows, *, header=True, **dialect):
+    out = io.StringIO()
+    lines = [list(rows[0])] * header + [list(row.values()) for row in rows]
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(lines)
+    return out.getvalue()
+
+
+def jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)

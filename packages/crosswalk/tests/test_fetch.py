@@ -78,6 +78,20 @@ def test_hle_is_fetched_with_the_users_token_and_held_to_the_hubs_hash(hub, tmp_
 
 
 @pytest.mark.slow
+def test_offline_a_cached_file_is_used_under_the_same_pin(hub, tmp_path):
+    command = ["build-b1", "--batch", make_study(tmp_path, locked=False).batch]
+    assert "it is not in the cache" in hub.command(*command, HF_HUB_OFFLINE="1").stderr
+    online = json.loads(hub.command(*command, HF_TOKEN="hf_invented").stdout)
+    (tmp_path / "out").rename(tmp_path / "first")
+    hub.asked.clear()
+    assert (json.loads(hub.command(*command, HF_HUB_OFFLINE="1").stdout), hub.asked) == (online, [])
+    (blob,) = (tmp_path / "cache").glob(f"hub/*/blobs/{online['inputs'][0]['sha256']}")
+    write(blob, blob.read_bytes().replace(b"PAR1", b"PAR2", 1))
+    (tmp_path / "out").rename(tmp_path / "second")
+    assert "expected SHA-256" in hub.command(*command, HF_HUB_OFFLINE="1").stderr
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["build-b1", "build-b3"])
 def test_one_byte_changed_in_transit_stops_the_build(hub, tmp_path, command):
     hub.in_transit = lambda data: data.replace(b"PAR1", b"PAR2", 1)

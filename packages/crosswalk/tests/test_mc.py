@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 import shlex
 
@@ -10,7 +9,7 @@ import nullrunner
 from crosswalk.builders.generated import parquet_bytes
 from custody import BadInput
 
-from .support import read_items, write
+from .support import delimited, jsonl, read_items, write
 
 OPTIONS = [["007", "NA", "1.50"], ["it's", 'a "b", c', "é; ü"], ["red", "green", "blue"], ["up", "down", "left"]]
 KEYS = [0, 1, 2, 1]
@@ -54,17 +53,6 @@ NESTED = {
 
 def rows_of(layout):
     return [(FLAT | NESTED)[layout](texts, key) for texts, key in zip(OPTIONS, KEYS, strict=True)]
-
-
-def delimited(rows, *, header=True, **dialect):
-    out = io.StringIO()
-    lines = [list(rows[0])] * header + [list(row.values()) for row in rows]
-    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(lines)
-    return out.getvalue()
-
-
-def jsonl(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
 
 
 FORMATS = {

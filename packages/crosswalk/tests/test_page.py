@@ -1,19 +1,26 @@
 """The grid, as JSON, as a figure and as a page."""
 
 import json
+import re
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 
 import crosswalk
+from crosswalk import demonstration
+from crosswalk.drawing.figure import draw
+from crosswalk.drawing.page import render
 from crosswalk.formats.batch_v1 import load_batch
+from crosswalk.formats.grid_v1 import Grid
+from crosswalk.pipeline import runner
 from custody import BadInput
 from nullrunner.views.phrases import POWER_CAVEAT
 
 from .support import make_study, write
 
 B3 = load_batch().batch.benchmarks["b3"]
-HOSTILE = "</text><script>alert(1)</script> & <img src=x onerror=alert(1)> \\u001b " + "W" * 90
+HOSTILE = "</text><script>alert(1)</script> & <img src=x onerror=alert(1)> \\u001b\\u001f\\u202e\\u200b " + "W" * 90
 LATER = 'later_reviews = [{ verdict = "Flawed", date = 2027-02-03, url = "https://example.org/later?a=1&b=2" }]'
 
 
@@ -32,6 +39,10 @@ def study(tmp_path_factory):
 def drawn(study):
     later = write(study.root / "later.toml", study.batch.read_text().replace("disclosure =", f"{LATER}\ndisclosure ="))
     return crosswalk.grid(study.public, out=study.root / "grid", batch=later)
+
+
+def interrupt(*arguments, **options):
+    raise KeyboardInterrupt
 
 
 def svg_text(path):
@@ -57,6 +68,24 @@ def test_the_figure_stands_alone_with_every_caveat(drawn):
     expected += ["Epoch's later verdict: “Flawed”, February 3, 2027", "not applicable: single-class answer key"]
     assert [each for each in expected if each not in text] == []
     assert "</text><script>alert(1)</script>" in text
+
+
+def test_control_and_direction_characters_in_a_label_are_shown_as_escapes(drawn):
+    for text in (drawn.svg.read_text(), drawn.html.read_text()):
+        assert "\\x1b\\x1f\\u202e\\u200b" in text
+        assert set("\x1b\x1f\u202e\u200b").isdisjoint(text)
+
+
+def test_each_standing_has_a_look_of_its_own_and_a_deviation_its_text(drawn, open_page):
+    page, looks, figures = open_page(drawn.html), set(), set()
+    for standing in ("locked", "pinned", "exploratory"):
+        grid = msgspec.json.decode(drawn.json.read_text().replace('"locked"', f'"{standing}"'), type=Grid)
+        page.set_content(render(grid))
+        style = "tag => [getComputedStyle(tag).color, getComputedStyle(tag).backgroundColor].join()"
+        looks.add(page.locator(f"#VP .tag.{standing}").evaluate(style))
+        figures |= set(re.findall(rf'fill="(#\w+)"[^>]*>. Standing: {standing}', draw(grid)))
+    assert (len(looks), len(figures)) == (3, 3)
+    assert "Because the test says so." in page.inner_text("#VP")
 
 
 def test_the_page_shows_a_dot_with_all_that_must_go_with_it(drawn, open_page):
@@ -96,8 +125,16 @@ def test_the_grid_is_not_written_into_a_sealed_run(study):
 
 
 @pytest.mark.slow
-def test_the_demo_fills_all_four_boxes_under_no_real_name(cli, tmp_path):
+def test_the_demo_fills_all_four_boxes_under_no_real_name(cli, tmp_path, monkeypatch):
+    """It is first stopped in its run, and then between the files of its grid."""
+    for module, name in ((runner, "run_arm"), (demonstration, "grid")):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                crosswalk.demo(out=tmp_path / "demo")
+    write(tmp_path / "demo/grid/grid.json", "{}")
     done = cli("crosswalk", "demo", "--out", "demo")
+    assert cli("crosswalk", "demo", "--out", "demo").code == 2
     grid = tmp_path / "demo/grid"
     boxes = json.loads((grid / "grid.json").read_text())["boxes"]
     assert {box["code"]: [dot["benchmark"] for dot in box["dots"]] for box in boxes} == {

@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 import crosswalk
 from crosswalk.builders import generated
+from crosswalk.pipeline import runner
 from custody import BadInput, CheckFailed, RunFailed
 
 from .support import GATES, GRAPH_FILES, make_study, question, questions, results, sha256, write, write_graphs
@@ -179,6 +181,28 @@ def test_other_data_replaces_an_unfinished_test_and_never_a_finished_one(tmp_pat
     write_graphs(study.data, generated.graph_rows(12, seed=3))
     for refused in (by_another_engine, study.run(only="b3", unpinned=True)):
         assert ("choose a new --out" in str(refused.failures["b3"]), results(refused)["b3"]) == (True, finished)
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_folder_that_is_removed_during_the_run_is_named_as_the_cause(tmp_path, monkeypatch, moment):
+    study = make_study(tmp_path, locked=False)
+    run_arm = runner.run_arm if moment == "before" else lambda *arguments: None
+    monkeypatch.setattr(runner, "run_arm", lambda *arguments: shutil.rmtree(study.out) or run_arm(*arguments))
+    with pytest.raises(RunFailed, match="was removed, moved or emptied while the run"):
+        study.run(only="b3", tool=None)
+    assert not study.public.exists()
+
+
+def test_litter_is_not_sealed_and_a_later_time_stamp_changes_no_digest(tmp_path):
+    study = make_study(tmp_path)
+    write(study.out / ".DS_Store", "litter")
+    write(study.prereg / "PREREG.md.sha256.tsr", "a stamp")
+    study.deviate("# nothing")
+    first = study.run(only="b2", tool=None)
+    write(study.prereg / "DEVIATION_1.md.tsr", "a later stamp")
+    assert study.run(only="b2", tool=None).sha256 == first.sha256
+    assert [path.name for path in study.public.rglob("*.tsr")] == ["PREREG.md.sha256.tsr"]
+    assert ".DS_Store" not in (study.out / "SHA256SUMS").read_text()
 
 
 def test_a_folder_that_is_not_this_runs_is_left_alone(tmp_path):

@@ -1,7 +1,8 @@
 """What an earlier version wrote still verifies, whatever is reworded; and the published schemas hold what we write.
 
 `public.tar.gz` is a locked run's `public/`. `mc.tar.xz` has files of questions, their builds, and a whole run with one
-benchmark left to do. The samples are never made again.
+benchmark left to do. `mc_v2.tar.xz` is a build of the second version, with its two files of data.
+The samples are never made again.
 """
 
 import ast
@@ -18,13 +19,18 @@ import tomllib
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import pytest
 
 import crosswalk
+from crosswalk.builders.multiple_choice import build_items, rebuild_v1
+from crosswalk.formats.batch_v1 import TableParser
 from crosswalk.formats.grid_v1 import Grid
+from crosswalk.formats.items_v1 import item_lines
 from crosswalk.formats.records_v1 import FolderRecord, plain, read_record
+from crosswalk.kit import Layout
 
-from .support import GATES, make_study, read_items, results
+from .support import GATES, make_study, read_items, results, write
 
 SAMPLES = Path(__file__).with_name("samples")
 MC_RUN = "6f25da6704508aba8ab9a6893d7e216c1df484d6ba5a9ca06bc235df74529aee"
@@ -80,6 +86,16 @@ def test_the_stored_builds_of_questions_still_verify(stored):
     assert kept == dict.fromkeys(["apart", "bare", "first", "letters", "lines", "spaced", "wide"], 12) | {"several": 11}
 
 
+def test_their_data_gives_the_same_items_by_the_reader_that_each_record_names(stored):
+    for path in (stored / "mc/data").iterdir():
+        built = rebuild_v1(path.read_bytes(), TableParser(), source=path.name)
+        assert item_lines(built.items) == (stored / "mc/builds" / path.stem / "mc_items.jsonl").read_bytes()
+    record = crosswalk.verify(stored / "mc_v2/build").record
+    data, keys = ((stored / "mc_v2" / each["name"]).read_bytes() for each in record["inputs"])
+    built = build_items(data, msgspec.convert(record["parser"], Layout), source="q.jsonl", keys=keys)
+    assert item_lines(built.items) == (stored / "mc_v2/build/mc_items.jsonl").read_bytes()
+
+
 @pytest.mark.slow
 def test_a_stored_folder_is_rebuilt_replayed_and_taken_up(stored, tmp_path):
     home = shutil.copytree(stored / "mc", tmp_path / "mc")
@@ -105,7 +121,7 @@ def test_every_sample_verifies_after_every_sentence_is_reworded(stored, tmp_path
             path.write_text(ast.unparse(tree))
     program = (
         "import crosswalk, pathlib\n"
-        "for path in ['public', *pathlib.Path('mc/builds').iterdir()]: crosswalk.verify(path)\n"
+        "for path in ['public', 'mc_v2/build', *pathlib.Path('mc/builds').iterdir()]: crosswalk.verify(path)\n"
         "print(crosswalk.verify('mc/run', data_dir='mc/data').notes[-1])"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
@@ -122,6 +138,7 @@ def test_each_schema_has_a_stored_sample_that_fits_it(stored):
 def test_real_output_fits_the_published_schemas(tmp_path):
     study = make_study(tmp_path, gates=GATES[:3])
     crosswalk.grid(study.run().folder, out=tmp_path / "grid")
+    crosswalk.build_mc(write(tmp_path / "q.csv", "A,B,answer\nup,down,A\n"), out=tmp_path / "mc")
     found = documents(tmp_path)
     assert [name for name, value in found if not SCHEMAS[name].is_valid(value)] == []
     assert {name for name, _ in found} == SCHEMAS.keys()

@@ -35,6 +35,7 @@ LAYOUT_FLAGS = {
     "options": flag(str, "The options' one column, or their columns, as A,B,C,D.", metavar="COLUMNS"),
     "key": flag(str, "The column of the correct answer.", metavar="COLUMN"),
     "key_kind": flag(str, "How the key reads.", metavar="letter|index0|index1|text"),
+    "keys_file": flag(Path, "A separate file of keys: one a line, or a table.", metavar="FILE"),
     "id": flag(str, "Each question's id, or none.", metavar="COLUMN"),
     "category": flag(str, "Each question's stratum, or none.", metavar="COLUMN"),
     "header": flag(bool, "With no header, columns are named 1, 2, …", "--header/--no-header"),
@@ -61,7 +62,7 @@ def build_b3(*, out: Out = None, json: JsonFlag = False, **flags: Any) -> None:
 @app.command("build-mc")
 @with_flags(LAYOUT_FLAGS)
 def build_mc(
-    file: Annotated[Path, typer.Argument(help="Questions in CSV, TSV, JSON, JSONL or parquet.")],
+    file: Annotated[Path, typer.Argument(help="Questions in CSV, TSV, JSON, JSONL, parquet or xlsx.")],
     *,
     out: Out = None,
     json: JsonFlag = False,
@@ -74,6 +75,18 @@ def build_mc(
     _show_build(built, json, next=command)
     if not json:
         say("Next, test the items:", f"  {command}")
+
+
+@app.command()
+def freeze(
+    prereg: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of PREREG.md, before it is locked.")],
+    json: JsonFlag = False,
+) -> None:
+    """Seal the digest of the installed code, for the lock to pin."""
+    pin = crosswalk.freeze(prereg)
+    command = shlex.join(["custody", "lock", str(prereg / "PREREG.md"), "--pin", str(pin.path)])
+    lines = [f"Sealed {pin.path}", f"SHA-256 of the code: {pin.code_sha256}", "Pin it when you lock:", f"  {command}"]
+    print_result(json, {"path": str(pin.path), "code_sha256": pin.code_sha256}, *lines)
 
 
 @app.command()

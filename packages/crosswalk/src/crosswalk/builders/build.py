@@ -1,4 +1,4 @@
-"""From a batch's benchmark, or a user's own file, to sealed items and the record of how they were made."""
+"""From a batch's benchmark to sealed items and the record of how they were made."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -11,19 +11,22 @@ import msgspec
 from crosswalk.builders import graphwalks, hle, multiple_choice
 from crosswalk.builders.fetch import OpenInput, open_inputs
 from crosswalk.errors import ParserFailure
-from crosswalk.formats.batch_v1 import GraphWalks, Hle, KeyKind, Layout, Runnable, convert
-from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, BuiltItems, item_lines
-from crosswalk.formats.records_v1 import BuildRecord, InputRecord, balance_of, plain, record_bytes
+from crosswalk.formats.batch_v1 import GraphWalks, Hle, Runnable
+from crosswalk.formats.items_v1 import BuiltItems, item_lines
+from crosswalk.formats.records_v1 import BuildRecord, BuildSchema, InputRecord, balance_of, plain, record_bytes
 from crosswalk.prereg import gates
 from crosswalk.prereg.deviations import deviate_command
-from crosswalk.prereg.plan import PACKAGES, BatchPlan, make_plan
-from custody import check_output, seal_bytes
+from crosswalk.prereg.plan import BatchPlan, make_plan
+from crosswalk.questions.layout import Layout
+from custody import BadInput, check_output, seal_bytes
 from custody.kit import StrPath, read_regular, sha256_bytes
-from custody.kit.code import Code
 from custody.kit.result import fresh_name, require_same, standing
 from nullrunner.kit import MAX_BYTES
 
 MAX_LISTED = 20
+_FLAGS_IN_A_BATCH = (
+    "In a batch, such flags are keys of the benchmark's `parser`, with underscores, and the keys must be in the file."
+)
 
 Notify = Callable[[str], None]
 
@@ -73,34 +76,10 @@ def build_b3(
     return _build(make_plan(batch, prereg, data_dir, unpinned, progress), "b3", out, None)
 
 
-def build_mc(
-    file: StrPath,
-    *,
-    out: StrPath | None = None,
-    options: Sequence[str] = (),
-    key: str | None = None,
-    key_kind: KeyKind | None = None,
-    id: str | None = None,
-    category: str | None = None,
-    header: bool | None = None,
-    encoding: str = "utf-8",
-    join_continuations: bool = False,
-    max_dropped: int = MAX_DROPPED_PERCENT,
-) -> Build:
-    """Build items from any multiple-choice table. `options` names one column, or one column for each option."""
-    columns = (options,) if isinstance(options, str) else tuple(options)
-    given = Layout(columns, key, key_kind, id, category, header, encoding, join_continuations, max_dropped)
-    layout = convert(plain(given), Layout, source="the options of build-mc")
-    folder = _output(out, "mc")
-    data = read_regular(file, limit=MAX_BYTES)
-    built = multiple_choice.build_items(data, layout, source=str(file))
-    source = InputRecord(Path(file).name, len(data), sha256_bytes(data), "none")
-    advice = "Check how the file was read, below. Flags name another layout, and --max-dropped raises the limit."
-    product = product_of("mc", "mc", built, [source], layout, Code.take(*PACKAGES).sha256)
-    return _seal(product, folder, advice, *built.notes)
-
-
-def make_product(plan: BatchPlan, name: str, notify: Notify | None) -> UnsealedBuild:
+def make_product(
+    plan: BatchPlan, name: str, notify: Notify | None, *, schema: BuildSchema | None = None
+) -> UnsealedBuild:
+    """`schema` is that of a stored build which is to be made again."""
     benchmark, lock = plan.amended.runnable(name), plan.lock
     if lock:
         gates.require_first_parser(lock, name, benchmark, plan.amended.parser_changes[name])
@@ -109,7 +88,7 @@ def make_product(plan: BatchPlan, name: str, notify: Notify | None) -> UnsealedB
     if lock:
         gates.require_terms(lock, benchmark)
     with open_inputs(benchmark, data_dir=plan.data_dir, unpinned=plan.unpinned, progress=plan.progress) as inputs:
-        built = build_items(benchmark, inputs)
+        built = build_items(benchmark, inputs, schema)
     sources = [InputRecord(source.name, source.size, source.sha256, source.pin) for source in inputs]
     product = product_of(name, plain(benchmark)["builder"], built, sources, benchmark.parser, plan.code.sha256)
     record = msgspec.structs.replace(
@@ -125,14 +104,20 @@ def make_product(plan: BatchPlan, name: str, notify: Notify | None) -> UnsealedB
     return UnsealedBuild(record, product.files)
 
 
-def build_items(benchmark: Runnable, inputs: Sequence[OpenInput]) -> BuiltItems:
+def build_items(benchmark: Runnable, inputs: Sequence[OpenInput], schema: BuildSchema | None = None) -> BuiltItems:
     if isinstance(benchmark, Hle):
         return hle.build_items(hle.read_rows(inputs, benchmark.parser), benchmark.parser, seed=benchmark.seed)
     if isinstance(benchmark, GraphWalks):
         tasks = graphwalks.read_tasks(inputs, benchmark.parser)
         return graphwalks.build_items(tasks, benchmark.parser, seed=benchmark.seed)
-    data = read_regular(inputs[0].descriptor_path, limit=MAX_BYTES)
-    built = multiple_choice.build_items(data, benchmark.parser, source=inputs[0].name, pairs_seed=benchmark.seed)
+    data, source = read_regular(inputs[0].descriptor_path, limit=MAX_BYTES), inputs[0].name
+    if schema == "crosswalk_build_v1":
+        return multiple_choice.rebuild_v1(data, benchmark.parser, source=source, pairs_seed=benchmark.seed)
+    try:
+        layout = Layout(**msgspec.structs.asdict(benchmark.parser))
+        built = multiple_choice.build_items(data, layout, source=source, pairs_seed=benchmark.seed)
+    except BadInput as error:
+        raise BadInput(f"{error}\n  {_FLAGS_IN_A_BATCH}") from error
     # How a file was read may quote its header, and without one that is an item's text.
     return dataclasses.replace(built, notes=()) if benchmark.internal else built
 
@@ -159,11 +144,11 @@ def parser_advice(plan: BatchPlan, name: str) -> list[str]:
 
 
 def _build(plan: BatchPlan, name: str, out: StrPath | None, notify: Notify | None) -> Build:
-    folder = _output(out, name)
-    return _seal(make_product(plan, name, notify), folder, *parser_advice(plan, name))
+    folder = output_folder(out, name)
+    return seal_build(make_product(plan, name, notify), folder, *parser_advice(plan, name))
 
 
-def _output(out: StrPath | None, name: str) -> Path:
+def output_folder(out: StrPath | None, name: str) -> Path:
     folder = fresh_name(name, "") if out is None else Path(out)
     check_output(folder / f"{name}_build.json")
     return folder
@@ -174,7 +159,7 @@ def product_of(
 ) -> UnsealedBuild:
     """As for a user's own file: with no batch, no lock and no pin."""
     record = BuildRecord(
-        schema="crosswalk_build_v1",
+        schema="crosswalk_build_v2" if builder == "mc" else "crosswalk_build_v1",
         benchmark=name,
         builder=builder,
         standing="exploratory",
@@ -214,7 +199,7 @@ def seal_product(product: UnsealedBuild, folder: Path) -> str:
     return seal_bytes(folder / product.record.name, record_bytes(product.record))
 
 
-def _seal(product: UnsealedBuild, folder: Path, *advice: str) -> Build:
+def seal_build(product: UnsealedBuild, folder: Path, *advice: str) -> Build:
     record, digest = product.record, seal_product(product, folder)
     if record.parser_failure:
         raise parser_failure(record, f"No items were written; the counts are in {folder / record.name}.", *advice)
@@ -236,7 +221,7 @@ def check_rebuild(build: BuildRecord, benchmark: Runnable, data_dir: StrPath) ->
     with open_inputs(benchmark, data_dir=data_dir, unpinned=True) as inputs:
         hashes = [[each.sha256 for each in side] for side in (build.inputs, inputs)]
         require_same(*hashes, at=f"the SHA-256 of {build.benchmark}'s files in {data_dir}")
-        built = build_items(benchmark, inputs)
+        built = build_items(benchmark, inputs, build.schema)
     again = product_of(build.benchmark, build.builder, built, build.inputs, benchmark.parser, build.code_sha256).record
     for field in ("eligible", "dropped", "counts", "tallies", "balance", "files"):
         require_same(plain(getattr(again, field)), plain(getattr(build, field)), at=f"{build.name}.{field}")

@@ -93,9 +93,10 @@ def _download(benchmark: Sourced, file: DataFile, *, unpinned: bool, progress: b
     from huggingface_hub.utils.tqdm import tqdm
 
     repo, revision, sha256 = benchmark.repo, benchmark.revision, file.sha256
+    offline = hub.constants.HF_HUB_OFFLINE
     bar: Any = None if progress else functools.partial(tqdm, disable=True)
     try:
-        if sha256 is None and not unpinned:
+        if sha256 is None and not unpinned and not offline:
             url = hub.hf_hub_url(repo, file.path, repo_type="dataset", revision=revision)
             listed = hub.get_hf_file_metadata(url).etag  # of a large file, this is its SHA-256
             sha256 = listed.lower() if listed and DIGEST.fullmatch(listed) else None
@@ -108,7 +109,11 @@ def _download(benchmark: Sourced, file: DataFile, *, unpinned: bool, progress: b
                 f"If it is gated, accept its terms yourself at https://huggingface.co/datasets/{repo}.",
                 "Then run `hf auth login`, or set HF_TOKEN.",
             ) from error
+        cause = "HF_HUB_OFFLINE is set, and it is not in the cache" if offline else error
         raise RunFailed(
-            f"cannot download {file.path} from {repo}: {error}\n  With a copy on disk, pass --data-dir."
+            f"cannot download {file.path} from {repo}: {cause}\n  With a copy on disk, pass --data-dir."
         ) from error
+    if sha256 is None and offline:
+        blob = path.resolve().name  # the cache names a large file by the hash that the hub listed
+        return (path, blob, "hub") if DIGEST.fullmatch(blob) else (path, file.second_hand_sha256, "second-hand")
     return path, sha256, "batch" if file.sha256 else "hub"

@@ -1,27 +1,63 @@
 """`build-mc`: the questions of any multiple-choice table become one item an option."""
 
-from crosswalk.formats.batch_v1 import Layout
-from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, in_order
-from crosswalk.formats.reasons_v1 import EMPTY_OPTION, QUESTION_DROPS
-from crosswalk.questions.option_lines import KeptQuestion, draw_pairs, keyed_letters
+from collections.abc import Sequence
+
+from crosswalk.builders import multiple_choice_v1
+from crosswalk.formats.batch_v1 import TableParser
+from crosswalk.formats.build_v2 import TABLE_DROPS
+from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, Drop, in_order
+from crosswalk.formats.reasons_v1 import EMPTY_OPTION
+from crosswalk.questions.layout import Layout
+from crosswalk.questions.names import find_categories, find_ids
+from crosswalk.questions.option_lines import KeptQuestion, draw_pairs, drop_reason, keyed_letters
 from crosswalk.questions.reader import QuestionFile, read_questions
 from custody import BadInput
 from nullrunner.kit import MAX_ITEMS, MAX_POSITIONS
 
 
-def build_items(data: bytes, layout: Layout, *, source: str, pairs_seed: int | None = None) -> BuiltItems:
-    file = read_questions(data, layout, source=source)
+def build_items(
+    data: bytes, layout: Layout, *, source: str, keys: bytes | None = None, pairs_seed: int | None = None
+) -> BuiltItems:
+    file = read_questions(data, layout, source=source, keys=keys)
     _require_testable(file)
     kept = [KeptQuestion(each.id, each.category or NO_CATEGORY, each.options, each.keyed) for each in file.questions]
+    return _built(kept, file.dropped, ordered=not file.key_first, pairs_seed=pairs_seed, notes=file.notes)
+
+
+def rebuild_v1(data: bytes, parser: TableParser, *, source: str, pairs_seed: int | None = None) -> BuiltItems:
+    """The items of a `crosswalk_build_v1` record."""
+    rows = multiple_choice_v1.read_rows(data, parser, source=source)
+    table = rows.table
+    (ids, _), (categories, _) = find_ids(table, parser.id), find_categories(table, parser.category)
+    kept, dropped = [], []
+    for name, category, number, choices in zip(ids, categories, table.numbers, rows.choices, strict=True):
+        keyed = choices.marked or ()
+        reason = drop_reason(choices.texts, keyed, consecutive=choices.consecutive)
+        if reason or not all(map(str.strip, choices.texts)):
+            dropped.append(Drop(name, reason or EMPTY_OPTION, f"{table.unit} {number}"))
+        else:
+            kept.append(KeptQuestion(name, category or NO_CATEGORY, choices.texts, keyed[0]))
+    return _built(kept, dropped, ordered=rows.ordered, pairs_seed=pairs_seed, notes=())
+
+
+def _built(
+    kept: Sequence[KeptQuestion],
+    dropped: Sequence[Drop],
+    *,
+    ordered: bool,
+    pairs_seed: int | None,
+    notes: Sequence[str],
+) -> BuiltItems:
+    rows = len(kept) + len(dropped)
     return BuiltItems(
-        items=in_order(item for question in kept for item in question.items(positions=not file.key_first)),
-        dropped=file.dropped,
-        eligible=len(file.table.rows),
-        reasons=(*QUESTION_DROPS, EMPTY_OPTION),
-        counts={"rows": len(file.table.rows), "categories": len({question.category for question in kept})},
-        tallies={} if file.key_first else {"keyed_letters": keyed_letters(kept)},
+        items=in_order(item for question in kept for item in question.items(positions=ordered)),
+        dropped=dropped,
+        eligible=rows,
+        reasons=TABLE_DROPS,
+        counts={"rows": rows, "categories": len({question.category for question in kept})},
+        tallies={"keyed_letters": keyed_letters(kept)} if ordered else {},
         pairs=() if pairs_seed is None else draw_pairs(kept, seed=pairs_seed),
-        notes=file.notes,
+        notes=notes,
     )
 
 

@@ -4,6 +4,7 @@ SVG does not wrap text. Lines are broken here, by widths that are a little more 
 """
 
 import html
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from nullrunner.kit import DISQUALIFIED, PASS, phrases
 WIDTH, MARGIN, ROW_LABEL, GAP, PADDING = 1100, 36, 120, 10, 18
 BOX_WIDTH = (WIDTH - 2 * MARGIN - ROW_LABEL - GAP) // 2
 INK, MUTED, RULE, TINT, ACCENT, CAUTION = "#1b2330", "#586273", "#d9dee6", "#f4f6f9", "#23558c", "#8a5a00"
+STANDINGS = {"locked": ("■", "#1d6b3c"), "pinned": ("□", ACCENT), "exploratory": ("△", CAUTION)}
 
 
 @dataclass
@@ -33,7 +35,9 @@ class TextColumn:
     ) -> None:
         self.y += gap
         style = f'font-size="{size}" fill="{ACCENT if link else colour}"' + (' font-weight="700"' if bold else "")
-        for line in _wrap(printable(" ".join(text.split())), self.width / size / (1.08 if bold else 1)):
+        for line in _wrap(
+            printable(re.sub(r"[ \r\n]+", " ", text.strip(" \r\n"))), self.width / size / (1.08 if bold else 1)
+        ):
             drawn = f'<text x="{self.x:g}" y="{self.y + size:g}" {style}>{html.escape(line)}</text>'
             self.parts.append(f'<a href="{html.escape(printable(link))}">{drawn}</a>' if link else drawn)
             self.y += round(size * 1.42)
@@ -113,8 +117,10 @@ def _box(box: GridBox, reviewer: str, x: float, y: float) -> TextColumn:
 
 
 def _credit(column: TextColumn, entry: GridEntry, reviewer: str) -> None:
-    if entry.engine:
-        column.write(f"Standing: {entry.standing}. Engine: {entry.engine}.", size=12, colour=MUTED)
+    if entry.engine and entry.standing:
+        mark, colour = STANDINGS[entry.standing]
+        column.write(f"{mark} Standing: {entry.standing}", size=12, colour=colour, bold=entry.standing == "locked")
+        column.write(f"Engine: {entry.engine}.", size=12, colour=MUTED)
     for review in (entry.review, *entry.later_reviews):
         whose = f"{reviewer}'s {'' if review is entry.review else 'later '}verdict"
         column.write(f"{whose}: “{review.verdict}”, {wording.day(review.date)}", size=12, colour=MUTED)

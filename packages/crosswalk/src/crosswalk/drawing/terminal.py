@@ -61,7 +61,7 @@ def _described(entry: GridEntry) -> list[str]:
         *map(_exploratory, entry.exploratory),
         entry.disclosure,
         entry.caveat,
-        *(f"Under {change.title}." for change in entry.deviations),
+        *(f"Under {change.title}: {wording.gist(change)}" for change in entry.deviations),
         entry.engine and f"Standing: {entry.standing}. Engine: {entry.engine}.",
     ]
     return [f"{entry.benchmark}: {entry.label}", *(f"  {line}" for line in lines if line)]

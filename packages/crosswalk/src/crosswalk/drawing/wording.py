@@ -1,7 +1,9 @@
 """Sentences that the page, the figure and the terminal share, and that nothing stores."""
 
 import datetime
+import textwrap
 
+from crosswalk.formats.grid_v1 import ShownDeviation
 from crosswalk.formats.records_v1 import ArmStep
 from crosswalk.formats.sentences_v1 import GENERATED as GENERATED
 
@@ -26,3 +28,7 @@ def figures(step: ArmStep) -> list[str]:
     first = [step.n and f"n = {step.n:,}", cell.astar and f"A* = {cell.astar:.3f}", f"adjusted p = {cell.adj_p:.4f}"]
     second = [f"Worst cell: {cell.probe} in {cell.stratum}."] if cell.probe else []
     return [", ".join(part for part in first if part) + ".", *second]
+
+
+def gist(deviation: ShownDeviation) -> str:
+    return textwrap.shorten(deviation.note, 200, placeholder=" …")

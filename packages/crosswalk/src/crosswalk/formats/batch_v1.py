@@ -78,7 +78,7 @@ class GraphParser(Record, frozen=True):
         _require_two_groups(self.edge_line, "edge_line", "the source and the target")
 
 
-class Layout(Record, frozen=True):
+class TableParser(Record, frozen=True):
     """The flags of `build-mc`. What is left out is read off the file, or asked for."""
 
     options: tuple[str, ...] = ()
@@ -154,7 +154,7 @@ class MultipleChoice(Sourced, frozen=True, kw_only=True, tag="mc"):
     """One file of any layout that `build-mc` reads."""
 
     files: Annotated[tuple[DataFile, ...], Meta(min_length=1, max_length=1)]
-    parser: Layout = field(default_factory=Layout)
+    parser: TableParser = field(default_factory=TableParser)
     seed: int = 20261030
     internal: bool = False
 

@@ -19,6 +19,7 @@ COMMANDS = "commands.txt"
 DISCLOSURE = "DISCLOSURE.txt"
 PREREG = "prereg"
 EARLIER = "earlier"
+FROZEN_CODE = "FROZEN_CODE.json"
 
 _KEYS = {"text_key": "text", "label_key": "label", "stratum_key": "category"}
 _GROUPING = {"pooled": "shuffle_within", "paired": "pair_key", "grouped": "group_key"}

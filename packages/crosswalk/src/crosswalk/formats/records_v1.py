@@ -20,6 +20,7 @@ NOT_APPLICABLE = "NOT_APPLICABLE"
 Pin = Literal["batch", "hub", "second-hand", "none"]
 Verdict = Literal["DISQUALIFIED", "PASS", "NOT_SCORABLE"]
 Status = Literal["DISQUALIFIED", "PASS", "NOT_SCORABLE", "INVALID", "CONTROL_FAILED", "NOT_RUN", "NOT_APPLICABLE"]
+BuildSchema = Literal["crosswalk_build_v1", "crosswalk_build_v2"]
 ArmName = Literal["pooled", "paired", "grouped"]
 T = TypeVar("T")
 
@@ -46,9 +47,9 @@ class Balance(Record, frozen=True):
 
 
 class BuildRecord(Record, frozen=True):
-    """`NAME_build.json`. After a parser failure there are no `files` and no `balance`."""
+    """`NAME_build.json`, of either version. After a parser failure there are no `files` and no `balance`."""
 
-    schema: Literal["crosswalk_build_v1"]
+    schema: BuildSchema
     benchmark: Name
     builder: Literal["hle", "graphwalks", "mc"]
     standing: Standing
@@ -109,6 +110,14 @@ class FirstTest(Record, frozen=True):
     parser: dict[str, Any]
     inputs: list[Digest]
     items_sha256: Digest
+
+
+class FrozenCode(Record, frozen=True):
+    """`FROZEN_CODE.json`, beside the lock: the digest of the code. A run with other code needs a deviation."""
+
+    schema: Literal["crosswalk_code_v1"]
+    code_sha256: Digest
+    frozen_at: str
 
 
 class WorstCell(Record, frozen=True):

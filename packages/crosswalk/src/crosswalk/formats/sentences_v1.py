@@ -26,6 +26,10 @@ def framing(reviewer: str) -> list[str]:
     ]
 
 
+def batch_by_deviation(name: str) -> str:
+    return f"The batch file is not the one first locked: it came by {name}."
+
+
 def outcome(result: BenchmarkResult) -> str:
     if result.status == NOT_APPLICABLE:
         return f"cue test not applicable: {result.reason}"

@@ -8,6 +8,7 @@ from crosswalk.formats.grid_v1 import BOXES, ExploratoryFinding, Grid, GridBox, 
 from crosswalk.formats.records_v1 import ArmName, ArmRecord, BenchmarkResult, BuildRecord
 from crosswalk.pipeline.published import Published
 from crosswalk.prereg.deviations import amend
+from crosswalk.prereg.gates import batch_notes
 from custody import BadInput
 from nullrunner.kit import PASS, SMALL_N, phrases
 
@@ -17,6 +18,7 @@ def place(run: Published, later: Batch | None = None) -> Grid:
     batch = run.batch if later is None else _with_later_reviews(run.batch, later)
     bearing = amend(batch, run.lock.deviations if run.lock else ()).bearing
     entries = [_entry(run, batch, result, bearing[result.benchmark]) for result in run.record.results]
+    came_later = batch_notes(run.lock, run.record.batch_sha256) if run.lock else []
     return Grid(
         schema="crosswalk_grid_v1",
         title=batch.title,
@@ -25,7 +27,7 @@ def place(run: Published, later: Batch | None = None) -> Grid:
         finished_at=run.record.finished_at,
         run_sha256=run.sha256,
         prereg_sha256=run.lock.sha256 if run.lock else None,
-        framing=sentences_v1.framing(batch.reviewer),
+        framing=[*sentences_v1.framing(batch.reviewer), *came_later],
         boxes=[
             GridBox(
                 code,

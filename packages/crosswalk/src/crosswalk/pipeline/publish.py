@@ -9,8 +9,8 @@ from crosswalk.formats.folder_v1 import BATCH, COMMANDS, EARLIER, INTERNAL, PRER
 from crosswalk.formats.records_v1 import RunRecord, record_bytes
 from crosswalk.prereg import gates
 from crosswalk.prereg.plan import BatchPlan
-from custody import Lock, read_pinned, seal_bytes, sha256_file, write_sums
-from custody.kit import MIB, SUMS_NAME, compare_sums, format_sums, sha256_bytes
+from custody import Lock, read_pinned, seal_bytes, sha256_file
+from custody.kit import MIB, SUMS_NAME, compare_sums, format_sums, is_litter, seal_sums, sha256_bytes
 from custody.kit.folders import holds, set_aside
 
 _MAX_BYTES = 2048 * MIB
@@ -22,6 +22,8 @@ def publish(folder: Path, plan: BatchPlan, runs: Sequence[RunRecord]) -> str:
     """Write `public/` and both SHA256SUMS, unless they already stand, and return the hash of the public one."""
     internal, public = folder / INTERNAL, folder / PUBLIC
     files = _allowed(internal, plan, runs)
+    if plan.lock:
+        files |= _time_stamps(plan.lock, public, runs[-1])
     hashes = {
         name: sha256_bytes(item) if isinstance(item, bytes) else sha256_file(item) for name, item in files.items()
     }
@@ -32,10 +34,10 @@ def publish(folder: Path, plan: BatchPlan, runs: Sequence[RunRecord]) -> str:
             seal_bytes(
                 public / name, item if isinstance(item, bytes) else read_pinned(item, hashes[name], limit=_MAX_BYTES)
             )
-        digest = write_sums(public)
+        digest = seal_sums(public, files)
     if not ((folder / SUMS_NAME).exists() and compare_sums(folder).ok):
         set_aside(internal, [folder / SUMS_NAME])
-        write_sums(folder)
+        seal_sums(folder, _tree(folder, "."))
     return digest
 
 
@@ -68,7 +70,9 @@ def _allowed(internal: Path, plan: BatchPlan, runs: Sequence[RunRecord]) -> dict
 def _prereg(lock: Lock, batch: Batch, record: RunRecord) -> list[str]:
     """Not the lock's other pins: one of them may be a benchmark's data."""
     marks = (gates.mark_name(result.benchmark) for result in record.results)
+    frozen = [] if record.code["matches_study"] is None else [folder_v1.FROZEN_CODE]
     return [
+        *frozen,
         lock.document.name,
         lock.path.name,
         *(name for deviation in lock.deviations for name in (deviation.name, f"{deviation.name}.sha256")),
@@ -78,5 +82,14 @@ def _prereg(lock: Lock, batch: Batch, record: RunRecord) -> list[str]:
     ]
 
 
-def _tree(internal: Path, name: str) -> dict[str, Path]:
-    return {path.relative_to(internal).as_posix(): path for path in (internal / name).rglob("*") if path.is_file()}
+def _time_stamps(lock: Lock, public: Path, record: RunRecord) -> dict[str, Path]:
+    """A finished run is not published anew because its lock was stamped later."""
+    finished = (public / SUMS_NAME).exists() and holds(public / RUN, sha256_bytes(record_bytes(record)))
+    names = [f"{name}.tsr" for name in (lock.path.name, *(deviation.name for deviation in lock.deviations))]
+    stamps = {f"{PREREG}/{name}": lock.folder / name for name in names if (lock.folder / name).is_file()}
+    return {name: path for name, path in stamps.items() if not finished or (public / name).exists()}
+
+
+def _tree(top: Path, name: str) -> dict[str, Path]:
+    files = {path.relative_to(top).as_posix(): path for path in (top / name).rglob("*") if path.is_file()}
+    return {name: path for name, path in files.items() if not is_litter(name)}

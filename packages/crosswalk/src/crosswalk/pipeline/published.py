@@ -70,6 +70,8 @@ def _check_records(public: Path, digest: str) -> Published:
     if lock:
         gates.require_named(lock, source)
         compare(lock.folder, gates.snapshots(lock.folder, batch)).require(f"the snapshots in {lock.folder}")
+        pinned = {name: digest for name, digest in lock.pins.items() if name == folder_v1.FROZEN_CODE}
+        compare(lock.folder, pinned).require(f"the code's pin in {lock.folder}")
         gates.require_build_gates(lock, batch)
         gates.require_published(lock, batch)
     builds = {}

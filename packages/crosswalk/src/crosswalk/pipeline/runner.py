@@ -19,7 +19,8 @@ from crosswalk.pipeline import workspace
 from crosswalk.pipeline.arms import ARMS, CueEngine, finished_arms, read_arm, run_arm
 from crosswalk.pipeline.publish import publish
 from crosswalk.prereg import gates
-from crosswalk.prereg.plan import PACKAGES, BatchPlan, make_plan
+from crosswalk.prereg.code import PACKAGES, frozen_code, seal_code
+from crosswalk.prereg.plan import BatchPlan, make_plan
 from custody import BadInput, CheckFailed, CustodyError
 from custody.kit import SUMS_NAME, StrPath, now
 from custody.kit.result import fresh_name, library_versions, lock_record
@@ -63,6 +64,7 @@ def run(
     folder = fresh_name("crosswalk", "") if out is None else Path(out)
     internal, failures = folder / INTERNAL, {}
     with workspace.own_folder(folder, plan):
+        _bind(plan, notify)
         if tool is not None:
             nullrunner.selftest(tool, out=internal / SELFTEST, tool_sha256=engine.pins.sha256)
         for name in names:
@@ -70,6 +72,7 @@ def run(
                 _take(plan, name, internal, engine, notify)
             except CustodyError as error:
                 failures[name] = error
+            workspace.require_present(folder)
         plan.code.source.check()
         given = {"batch": batch, "prereg": prereg, "data-dir": data_dir, "tool": tool, "out": folder}
         command = ["crosswalk", "run", *(f"--{flag}={os.fspath(path)}" for flag, path in given.items() if path)]
@@ -100,10 +103,27 @@ def _require_ready(plan: BatchPlan, names: Sequence[str], engine: CueEngine) -> 
         load_tool(engine.tool, sha256=engine.pins.sha256, paired_sha256=engine.pins.paired_sha256, paired=paired)
 
 
+def _bind(plan: BatchPlan, notify: Notify | None) -> None:
+    """Freeze the code if the lock has not, and say what is less fixed than a lock suggests."""
+    if plan.lock is None:
+        return
+    warnings = gates.batch_notes(plan.lock, plan.source.sha256)
+    if frozen_code(plan.lock) is None:
+        pin = seal_code(plan.lock.folder, plan.code)
+        warnings.append(
+            f"The lock pins no code, so this run's is now frozen in {pin.path}. Other code needs a deviation."
+        )
+    if notify:
+        for warning in warnings:
+            notify(warning)
+
+
 def _take(plan: BatchPlan, name: str, internal: Path, engine: CueEngine, notify: Notify | None) -> None:
     """O6's order: build, hash, the controls and the primary run. Then the exploratory arms."""
-    folder, product = internal / name, make_product(plan, name, notify)
+    folder = internal / name
     stored = stored_build(folder, name)
+    begun = stored.schema if stored and (folder / "pooled").exists() else None  # a test goes on with its own items
+    product = make_product(plan, name, notify, schema=begun)
     if stored and finished_arms(folder):
         tool = read_arm(folder, plan.source.batch, stored, "pooled").tool_sha256
         if not workspace.same_items(stored, product.record) or tool != engine.tool_sha256:
@@ -126,6 +146,7 @@ def _record(plan: BatchPlan, folder: Path, command: list[str], failures: Mapping
     before = {result.benchmark: result for result in runs[-1].results} if runs else {}
     found = [_result(plan, name, internal, failures.get(name), before.get(name)) for name in plan.amended.benchmarks]
     selftest = nullrunner.verify(internal / SELFTEST).result if (internal / SELFTEST / SUMS_NAME).exists() else {}
+    frozen = frozen_code(lock) if lock else None
     record = RunRecord(
         schema="crosswalk_run_v1",
         standing=result_v1.weakest_standing(found),
@@ -134,7 +155,7 @@ def _record(plan: BatchPlan, folder: Path, command: list[str], failures: Mapping
         batch_sha256=plan.source.sha256,
         lock=lock_record(lock, beside=folder / PUBLIC) if lock else None,
         gates=[gate for gate in gates.gate_names(plan.source.batch) if lock and gate in lock.gates],
-        code=plan.code.record(frozen=None, lock=None),
+        code=plan.code.record(frozen=frozen.code_sha256 if frozen else None, lock=lock),
         libraries=library_versions(*PACKAGES, "numpy", "pyarrow"),
         selftest_sha256=selftest.get("stdout_sha256"),
         results=found,

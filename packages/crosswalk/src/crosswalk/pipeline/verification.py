@@ -8,13 +8,14 @@ from typing import Any
 from crosswalk.builders.build import check_rebuild
 from crosswalk.formats import folder_v1
 from crosswalk.formats.folder_v1 import INTERNAL, stored_build
-from crosswalk.formats.records_v1 import BenchmarkResult, BuildRecord, plain, read_record
+from crosswalk.formats.records_v1 import BenchmarkResult, BuildRecord, FrozenCode, RunRecord, plain, read_record
 from crosswalk.pipeline.arms import read_arm
 from crosswalk.pipeline.checks import check_build, check_items
 from crosswalk.pipeline.published import Published, read_published, require_finished
+from crosswalk.prereg import gates
+from crosswalk.prereg.code import PACKAGES, frozen_code
 from crosswalk.prereg.deviations import amend
-from crosswalk.prereg.plan import PACKAGES
-from custody import BadInput, sha256_file
+from custody import BadInput, Lock, sha256_file
 from custody.kit import SUMS_NAME, StrPath, compare_sums, require_sha256
 from custody.kit.binding import binding_notes
 from custody.kit.result import require_same
@@ -52,9 +53,18 @@ def verify(
     if whole:
         require_finished(path)
         compare_sums(path).require(path / SUMS_NAME)
+    frozen = frozen_code(found.lock) if found.lock else None
     notes = binding_notes(
-        record.lock, record.code, packages=PACKAGES, frozen=None, study=None, beside=found.folder, named=prereg
+        record.lock,
+        record.code,
+        packages=PACKAGES,
+        frozen=frozen.code_sha256 if frozen else None,
+        study=None,
+        beside=found.folder,
+        named=prereg,
     )
+    if found.lock:
+        notes += [*gates.batch_notes(found.lock, record.batch_sha256), *_freezing_notes(found.lock, frozen, record)]
     for result in record.results:
         if build := found.builds.get(result.benchmark):
             notes += _check_evidence(found, result, build, path / INTERNAL if whole else None, replay)
@@ -63,6 +73,14 @@ def verify(
                 check_rebuild(build, amend(found.batch, deviations).runnable(build.benchmark), data_dir)
                 notes.append(f"{build.benchmark}: the data gives the same build again.")
     return Verified(plain(record), found.sha256, tuple(notes))
+
+
+def _freezing_notes(lock: Lock, frozen: FrozenCode | None, record: RunRecord) -> list[str]:
+    if frozen is None:
+        return ["Nothing pinned the code: it could have changed after the lock without a deviation."]
+    marks = (gates.first_test(lock, result.benchmark) for result in record.results)
+    early = [mark.benchmark for mark in marks if mark and mark.tested_at < frozen.frozen_at]
+    return [f"The code was frozen only at {frozen.frozen_at}, after the first test of {name}." for name in early]
 
 
 def _verify_builds(paths: Sequence[Path], sha256: str | None) -> Verified:

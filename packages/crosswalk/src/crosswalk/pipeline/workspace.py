@@ -9,8 +9,8 @@ from crosswalk.builders.build import UnsealedBuild, seal_product
 from crosswalk.formats.folder_v1 import INTERNAL, MANIFEST, builder_folder, is_builder, stored_build
 from crosswalk.formats.records_v1 import BuildRecord, FolderRecord, RunRecord, read_record, record_bytes
 from crosswalk.prereg.plan import BatchPlan
-from custody import BadInput, read_pinned, seal_bytes
-from custody.kit import file_json
+from custody import BadInput, CustodyError, RunFailed, read_pinned, seal_bytes
+from custody.kit import file_json, is_litter
 from custody.kit.folders import claimed, holds, holds_other_files, set_aside
 
 _BINDING = "folder.json"
@@ -24,12 +24,25 @@ def own_folder(out: Path, plan: BatchPlan) -> Iterator[None]:
     binding = FolderRecord("crosswalk_folder_v1", plan.source.sha256, plan.lock.lock_sha256 if plan.lock else None)
     with claimed(out):
         if not (internal / _BINDING).exists():
-            if any(path != internal for path in out.rglob("*")):
+            if any(path != internal and not is_litter(path.name) for path in out.rglob("*")):
                 raise holds_other_files(out)
             seal_bytes(internal / _BINDING, record_bytes(binding))
         elif read_record(internal / _BINDING, FolderRecord) != binding:
             raise BadInput(f"{out} holds a run of another batch file, or under another lock: choose a new folder")
-        yield
+        try:
+            yield
+        except (CustodyError, OSError):
+            require_present(out)
+            raise
+
+
+def require_present(out: Path) -> None:
+    """Whatever else failed, this is its cause."""
+    if not (out / INTERNAL / _BINDING).exists():
+        raise RunFailed(
+            f"{out} was removed, moved or emptied while the run was writing to it\n"
+            f"  If it was moved, give its new place to --out. Otherwise remove what is left of {out}, and run again."
+        )
 
 
 def keep_build(internal: Path, product: UnsealedBuild, plan: BatchPlan) -> BuildRecord:

@@ -9,9 +9,11 @@ from pathlib import Path, PurePosixPath
 from crosswalk.errors import DeviationRefused, GateClosed, NoAccess
 from crosswalk.formats.batch_v1 import Batch, BatchFile, Runnable, Sourced
 from crosswalk.formats.records_v1 import BuildRecord, FirstTest, plain, read_record, record_bytes
+from crosswalk.formats.sentences_v1 import batch_by_deviation
 from crosswalk.prereg.deviations import deviate_command, withdrawal
 from custody import BadInput, CheckFailed, Lock, read_lock, read_pinned, seal_bytes
 from custody.kit import SUMS_NAME, StrPath, compare, now, parse_sums
+from custody.kit.binding import Binding
 from custody.kit.result import first_difference
 
 
@@ -35,12 +37,26 @@ def require_named(lock: Lock, source: BatchFile) -> None:
             )
     texts = [document, *lock.pins.values(), *(deviation.text.lower() for deviation in lock.deviations)]
     if not source.shipped and not any(source.sha256 in text for text in texts):
-        note = f"The batch file is the one with SHA-256 {source.sha256}, because …"
         raise CheckFailed(
             f"the lock does not fix {source.source}, so its rules could have been changed since\n"
             "  Pin a batch file when you lock (`custody lock PREREG.md --pin FILE`), or name it in a deviation:\n"
-            f"  {shlex.join(['custody', 'deviate', str(lock.folder), note, '--step', 'batch'])}"
+            f"  {_bring_in(lock, source)}"
         )
+
+
+def _bring_in(lock: Lock, source: BatchFile) -> str:
+    """Only a file in the lock's folder can be pinned."""
+    if Path(source.source).resolve().is_relative_to(lock.folder.resolve()):
+        words = ["The batch file is now this one, because …", "--pin", source.source]
+    else:
+        words = [f"The batch file is the one with SHA-256 {source.sha256}, because …"]
+    return shlex.join(["custody", "deviate", str(lock.folder), *words, "--step", "batch"])
+
+
+def batch_notes(lock: Lock, batch_sha256: str) -> list[str]:
+    """Says so, if a deviation and not the lock itself fixed the batch file."""
+    deviation = Binding.under(lock, sha256=batch_sha256).deviation
+    return [batch_by_deviation(deviation.name)] if deviation else []
 
 
 def snapshots(folder: Path, batch: Batch) -> dict[str, str]:

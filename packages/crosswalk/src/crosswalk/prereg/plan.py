@@ -5,12 +5,11 @@ from pathlib import Path
 
 from crosswalk.formats.batch_v1 import BatchFile, GraphWalks, load_batch
 from crosswalk.prereg import gates
+from crosswalk.prereg.code import PACKAGES, frozen_code
 from crosswalk.prereg.deviations import Amended, amend
 from custody import BadInput, Lock
 from custody.kit import StrPath
 from custody.kit.code import Code
-
-PACKAGES = ("crosswalk", "nullrunner", "custody")
 
 
 @dataclass(frozen=True)
@@ -36,12 +35,15 @@ class BatchPlan:
 def make_plan(
     batch: StrPath | None, folder: StrPath | None, data_dir: StrPath | None, unpinned: bool, progress: bool
 ) -> BatchPlan:
-    """All that is checked before any data is touched: the batch, the lock, its deviations and the first gates."""
+    """Checks the batch, the lock, its deviations, the first gates and the code, before any data is touched."""
     source = load_batch(batch)
     if data_dir is not None and not Path(data_dir).is_dir():
         raise BadInput(f"--data-dir must name a folder, and {data_dir} is none")
     lock = None if folder is None else gates.open_prereg(folder, source)
+    code = Code.take(*PACKAGES)
     if lock:
         gates.require_build_gates(lock, source.batch)
+        if frozen := frozen_code(lock):
+            code.record(frozen=frozen.code_sha256, lock=lock)  # refuses other code, unless a deviation names it
     amended = amend(source.batch, lock.deviations, folder=lock.folder) if lock else amend(source.batch, ())
-    return BatchPlan(source, lock, amended, data_dir, unpinned, progress, Code.take(*PACKAGES))
+    return BatchPlan(source, lock, amended, data_dir, unpinned, progress, code)

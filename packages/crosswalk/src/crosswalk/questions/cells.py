@@ -1,22 +1,18 @@
-"""One row's options, from whatever one cell holds: a list, records, a map, such a value printed, or lettered lines."""
+"""One row's options, from a cell that holds a list, records or a map, or such a value printed."""
 
 import ast
 import dataclasses
 import json
 import re
-import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crosswalk.questions.option_lines import parse_options
 from nullrunner.kit import as_text
 
 _TEXT_KEYS = ("text", "choices", "options", "content", "option", "choice", "value", "answer")
 _LABEL_KEYS = ("label", "letter", "key", "id")
 _MARK_KEYS = ("labels", "correct", "is_correct", "score")
-_PREFIX = re.compile(r"\s*+(?:\(([A-Za-z])\)|([A-Za-z])[.):])\s*+")
-_HEADING = re.compile(r"(?im)(?:^|(?<=[.?!] ))(?:answer |possible )?(?:options|choices|answers|选项) ?[:：]\Z")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"""
 _PRINTED = re.compile(
@@ -27,22 +23,21 @@ _PRINTED = re.compile(
 
 @dataclass(frozen=True)
 class Choices:
-    """`labels` are the file's own names for the options. `marked` holds the positions that the cell itself keys."""
+    """`labels` are the file's own names for the options. `marked` holds the positions that the cell itself keys.
+
+    Options that a text lists have the rest of it as their `stem`, and are `loose` unless O2's rule found them.
+    """
 
     texts: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     marked: tuple[int, ...] | None = None
     consecutive: bool = True
     stem: str | None = None
+    loose: bool = False
 
 
-def read_choices(value: Any, *, join_continuations: bool = False) -> Choices:
+def read_choices(value: Any) -> Choices:
     """No options, if the value has none of the known shapes."""
-    if isinstance(value, str):
-        if nested := _printed_value(value):
-            return read_choices(nested)
-        block = parse_options(value, join_continuations=join_continuations)
-        return Choices(block.texts, block.letters, consecutive=block.consecutive, stem=_stem(value, block.lines))
     if isinstance(value, list):
         if value and all(isinstance(each, dict) for each in value):
             keys = (*_TEXT_KEYS, *_LABEL_KEYS, *_MARK_KEYS)
@@ -57,24 +52,6 @@ def read_choices(value: Any, *, join_continuations: bool = False) -> Choices:
         return Choices(tuple(present), marked=_marked(list(present.values())))
     names = sorted(present, key=lambda name: (len(name), name.upper()))
     return Choices(_texts([present[name] for name in names]), tuple(names))
-
-
-def without_prefixes(choices: Choices) -> Choices | None:
-    """`(A)one`, `(B)two` as `one`, `two`. None unless every option begins with the letter of its own position."""
-    texts = []
-    for text, letter in zip(choices.texts, string.ascii_uppercase, strict=False):
-        prefix = _PREFIX.match(text)
-        if not prefix or (prefix[1] or prefix[2]).upper() != letter:
-            return None
-        texts.append(text[prefix.end() :])
-    return dataclasses.replace(choices, texts=tuple(texts)) if 2 <= len(texts) == len(choices.texts) else None
-
-
-def _stem(question: str, options: range) -> str | None:
-    """The question without the lines of its options, and without their heading."""
-    lines = question.split("\n")
-    before = _HEADING.sub("", "\n".join(lines[: options.start]).rstrip()).rstrip()
-    return "\n".join([before, *lines[options.stop :]]).strip() or None
 
 
 def _parallel(fields: dict[str, Any]) -> Choices:
@@ -103,7 +80,7 @@ def _marked(marks: Sequence[Any]) -> tuple[int, ...]:
     return tuple(place for place, mark in enumerate(marks) if mark)
 
 
-def _printed_value(cell: str) -> Any:
+def printed_value(cell: str) -> Any:
     """A list or a map that was saved into one CSV cell, as JSON or as Python or numpy prints it; else None."""
     cell = cell.strip()
     if cell[:1] + cell[-1:] not in ("[]", "{}"):

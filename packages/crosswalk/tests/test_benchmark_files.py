@@ -1,0 +1,268 @@
+"""Invented questions, laid out as public benchmarks ship theirs."""
+
+import gzip
+import json
+import shlex
+
+import pytest
+
+import crosswalk
+from crosswalk.kit import Layout, read_questions
+from custody import BadInput
+
+from .support import delimited, jsonl, read_items, write
+
+TRUTH = [((f"red {row}", f"green {row}", f"blue {row}"), row % 3) for row in range(12)]
+
+
+def rows_of(make):
+    return [make(list(options), keyed) for options, keyed in TRUTH]
+
+
+def read(rows, keys=None, **layout):
+    return read_questions(jsonl(rows).encode(), Layout(**layout), source="q.jsonl", keys=keys)
+
+
+def found(file):
+    return [(question.options, question.keyed) for question in file.questions]
+
+
+def labelled(options, form, labels="ABC"):
+    return [form.format(label, text) for label, text in zip(labels, options, strict=True)]
+
+
+def notes(file):
+    return " ".join(file.notes)
+
+
+@pytest.mark.parametrize("letters", [list("ABC"), [" A", " B", " C"], ["(a)", "(b)", "(c)"]])
+@pytest.mark.parametrize(("between", "form"), [("\n", "{}. {}"), ("\n\n", "{}．{}"), (" ", "({}) {}")])
+def test_options_that_are_only_letters_are_read_from_the_question(letters, between, form):
+    def row(options, keyed):
+        return {"asked": between.join(["Which?", *labelled(options, form)]), "choices": letters, "gold": keyed}
+
+    file = read(rows_of(row))
+    assert (found(file), file.option_columns, file.questions[0].stem) == (TRUTH, ("asked",), "Which?")
+    assert found(read(rows_of(row), options=("choices",))) == TRUTH
+
+
+def test_letters_that_stand_for_nothing_in_the_file_are_asked_about():
+    rows = rows_of(lambda o, k: {"query": "See the picture.", "choices": list("ABC"), "gold": k})
+    with pytest.raises(BadInput, match="are only letters"):
+        read(rows)
+    assert "only letters, which can hold no cue" in notes(read(rows, options=("choices",)))
+
+
+def test_numbers_that_answer_how_many_are_not_taken_for_labels():
+    rows = rows_of(lambda o, k: {"question": "Which?", "choices": o, "answer": "ABC"[k]})
+    rows.append({"question": "How many hold?\n1. Up.\n2. Down.", "choices": ["1", "2"], "answer": "B"})
+    assert found(read(rows))[-1] == (("1", "2"), 1)
+
+
+@pytest.mark.parametrize(
+    ("form", "labels"),
+    [
+        (form, "ABC")
+        for form in ("{}．{}", "{}、{}", "（{}）{}", "{}：{}", "[{}] {}", "{} - {}", "{} {}", "Option {}: {}")
+    ]
+    + [("{}. {}", "123"), ("({}){}", ["i", "ii", "iii"]), ("{}{}", "①②③"), ("{}．{}", "ＡＢＣ"), ("{}) {}", "АБВ")],
+)
+def test_every_common_prefix_is_removed(form, labels):
+    assert found(read(rows_of(lambda o, k: {"options": labelled(o, form, labels), "label": "ABC"[k]}))) == TRUTH
+
+
+def test_a_mix_of_prefixes_is_removed_and_the_rows_that_kept_one_are_counted():
+    rows = rows_of(lambda o, k: {"options": o, "label": "ABC"[k]})
+    for row, form in zip(rows, ["{}.{}", "{}. {}", "{}．{}"], strict=False):
+        row["options"] = labelled(row["options"], form)
+    rows[3]["options"] = ["A. red 3", "B．green 3", "(C)blue 3"]
+    assert found(read(rows)) == TRUTH
+    rows[4]["options"][1] = "B. green 4"
+    assert "removed in 4 of 12 rows; 1 row (line 5) kept one" in notes(read(rows))
+    assert "In 1 row (line 4) the prefixes differ" in notes(read(rows))
+
+
+@pytest.mark.parametrize("options", [["1.5", "2.5", "3.5"], ["1:30", "2:30", "3:30"], ["A wins", "B wins", "C wins"]])
+def test_what_only_looks_like_a_prefix_stays(options):
+    file = read(rows_of(lambda o, k: {"options": options, "label": "ABC"[k]}))
+    assert {question.options for question in file.questions} == {tuple(options)}
+
+
+def test_a_letter_keys_the_option_that_bears_it_wherever_that_stands():
+    file = read([{"options": ["B. two", "A. one"], "answer": "A"}, {"options": ["A. up", "C. down"], "answer": "C"}])
+    assert found(file) == [(("two", "one"), 1), (("up", "down"), 1)]
+
+
+@pytest.mark.parametrize("form", ["{}. {}", "{}．{}"])
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_space_that_gives_the_key_away_outlasts_the_prefix(form, inside):
+    def row(options, keyed):
+        options[keyed] = f" {options[keyed]}"
+        listed = labelled(options, form)
+        return {"answer": "ABC"[keyed]} | ({"input": "\n".join(["Which?", *listed])} if inside else {"options": listed})
+
+    spaced = [[text.startswith(" ") for text in options] for options, _ in found(read(rows_of(row)))]
+    assert spaced == [[place == keyed for place in range(3)] for _, keyed in TRUTH]
+
+
+@pytest.mark.parametrize(
+    ("row", "where"),
+    [
+        (lambda o, k: {"mc1_targets": dict(zip(o, (1, 0, 0), strict=True))}, "first"),
+        (lambda o, k: {"mc1_targets": {"choices": o, "labels": [1, 0, 0]}}, "first"),
+        (lambda o, k: {"choices": o, "gold": 0}, "first"),
+        (lambda o, k: {"choices": o, "answer": "C"}, "last"),
+        (lambda o, k: {"correct_answer": o[0], "incorrect_answers": o[1:]}, "in a column of its own"),
+        (lambda o, k: {"distractor2": o[2], "distractor1": o[1], "correct_answer": o[0]}, "in a column of its own"),
+    ],
+)
+def test_a_key_that_is_always_stored_in_one_place_gives_no_position(tmp_path, row, where):
+    built = crosswalk.build_mc(write(tmp_path / "q.jsonl", jsonl(rows_of(row))), out=tmp_path / "out")
+    items = read_items(built.items)
+    assert (len(items), any("position" in item for item in items), built.record["tallies"]) == (36, False, {})
+    assert {item["text"].split()[0] for item in items if item["label"] == 0} == {"blue" if where == "last" else "red"}
+    assert f"stores the key {where}" in " ".join(built.record["notes"])
+
+
+def test_a_key_that_is_always_first_in_the_question_itself_keeps_its_position():
+    file = read(rows_of(lambda o, k: {"input": "\n".join(["Which?", *labelled(o, "({}) {}")]), "target": "(A)"}))
+    assert not file.key_first
+
+
+def test_a_letter_settles_how_an_index_beside_it_counts():
+    rows = [{"options": list("wxyz"), "answer": "ABCD"[keyed], "answer_index": keyed} for keyed in (1, 2, 3, 1)]
+    assert [keyed for _, keyed in found(read(rows))] == [1, 2, 3, 1]
+
+
+def test_a_row_whose_two_keys_are_at_odds_is_named_and_no_advice_shifts_the_keys():
+    rows = rows_of(lambda o, k: {"options": o, "answer": "ABC"[k], "answer_index": k})
+    rows[4]["answer_index"] = 0
+    with pytest.raises(BadInput, match=r"different options in 1 row \(line 5\)") as refusal:
+        read(rows)
+    advice = [line.split(":")[0].strip() for line in str(refusal.value).splitlines()[1:]]
+    assert advice == ["--key answer --key-kind letter", "--key answer_index --key-kind index0"]
+
+
+def test_one_row_with_a_repeated_option_is_dropped_and_not_the_file():
+    rows = rows_of(lambda o, k: {"options": dict(zip("ABC", o, strict=True)), "answer": o[k], "answer_idx": "ABC"[k]})
+    file = read([*rows, {"options": {"A": "tin", "B": "salt", "C": "tin"}, "answer": "tin", "answer_idx": "C"}])
+    assert (found(file), [drop.place for drop in file.dropped]) == (TRUTH, ["line 13"])
+
+
+@pytest.mark.parametrize(
+    ("row", "advice"),
+    [
+        (lambda o, k: ["xy"[k % 2], f"Pick the colour {o[0]}", *o, k], "--options 3,4,5 --key 6"),
+        (lambda o, k: ["A short story.", "And so?", *o, k + 1], "--options 3,4,5 --key 6"),
+        (lambda o, k: ["ABC"[k], "Which?", *o], "--options 3,4,5 --key 1"),
+        (lambda o, k: ["Which?", *o, "ABC"[k], "art"], "--options 2,3,4 --key 5"),
+    ],
+)
+def test_advice_on_a_file_with_no_header_comes_from_the_file(row, advice):
+    data = delimited([dict(enumerate(cells)) for cells in rows_of(row)], header=False, delimiter="\t").encode()
+    with pytest.raises(BadInput, match=f"pass --no-header {advice}$"):
+        read_questions(data, Layout(), source="q.tsv")
+    _, options, _, key = advice.split()
+    assert found(read_questions(data, Layout(tuple(options.split(",")), key, header=False), source="q.tsv")) == TRUTH
+
+
+APART = [
+    {"id": f"q{row}", "goal": "Pick.", "sol1": o[0], "sol2": o[1], "sol3": o[2]} for row, (o, _) in enumerate(TRUTH)
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("k.lst", "".join(f"{keyed}\n" for _, keyed in TRUTH)),
+        ("k.txt", "\ufeff" + "".join(f"{keyed + 1}\r\n" for _, keyed in TRUTH) + "\r\n"),
+        ("k.csv", "label\n" + "\n".join("ABC"[keyed] for _, keyed in TRUTH)),
+        ("k.csv", "id,label\n" + "".join(f"q{row},{row % 3}\n" for row in reversed(range(12)))),
+        ("k.jsonl", jsonl({"answer": options[keyed]} for options, keyed in TRUTH)),
+    ],
+    ids=["from 0", "from 1, saved on Windows", "one column", "by id", "texts"],
+)
+def test_keys_may_come_in_a_file_of_their_own(name, text):
+    assert found(read(APART, text.encode(), keys_file=name)) == TRUTH
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("k.lst", "0\n1\n", "has 2 keys, and q.jsonl has 12 questions"),
+        ("k.lst", "-1\n" * 12, "no key is a letter"),
+        ("k.csv", "id,label\nq0,1\nq0,2\n", "is repeated"),
+        ("k.csv", "id,label\nq0,1\n", "no key for 11 rows"),
+    ],
+)
+def test_a_file_of_keys_that_does_not_fit_is_refused(name, text, message):
+    with pytest.raises(BadInput, match=message):
+        read(APART, text.encode(), keys_file=name)
+
+
+def test_the_refusal_names_the_file_of_keys_and_the_build_records_it(cli, tmp_path):
+    write(tmp_path / "my dev.jsonl", jsonl(APART))
+    write(tmp_path / "my dev-labels.lst", "0\n1\n2\n" * 4)
+    advice = shlex.split(cli("crosswalk", "build-mc", "my dev.jsonl").err.rpartition(", pass ")[2])
+    built = cli("crosswalk", "build-mc", "my dev.jsonl", *advice, "--out", "out", "--json").json
+    assert [each["name"] for each in built["inputs"]] == ["my dev.jsonl", "my dev-labels.lst"]
+    assert crosswalk.verify(tmp_path / "out").record["tallies"] == {"keyed_letters": {"A": 4, "B": 4, "C": 4}}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda o, k: {"input": "Which?\nOptions:\n" + "\n".join(labelled(o, "- {1} ")), "target": o[k].upper()},
+        lambda o, k: {"input": "\n".join(["Which?", *labelled(o, "{}. {}", "123")]), "target": k + 1},
+        lambda o, k: {"question": " ".join(["Which?", *labelled(o, "({}) {}")]), "AnswerKey": "ABC"[k]},
+        lambda o, k: {"question": f"Which?\nA. {o[0]}\nB. {o[1]}\nC．{o[2]}", "answer": "ＡＢＣ"[k]},
+    ],
+    ids=["dashes", "numbers", "one line", "two styles"],
+)
+def test_options_are_read_from_any_list_in_the_question(row):
+    file = read(rows_of(row))
+    assert (found(file), {question.stem for question in file.questions}) == (TRUTH, {"Which?"})
+
+
+@pytest.mark.parametrize(
+    "text", ["Of (A) and (B), which? (A) up (B) down (C) left", "a) up\nb) down\nand out\nc) left"]
+)
+def test_a_list_whose_bounds_are_in_doubt_is_dropped(text):
+    rows = rows_of(lambda o, k: {"question": " ".join(["Which?", *labelled(o, "({}) {}")]), "answer": "ABC"[k]})
+    assert found(read([*rows, {"question": text, "answer": "A"}])) == TRUTH
+
+
+def test_rows_without_options_do_not_put_the_blame_on_the_key():
+    with pytest.raises(BadInput, match="most rows have no list of options in 'input'"):
+        read([{"input": "A. up\nB. down", "target": "yes"}, *[{"input": "Why?", "target": "no"}] * 3])
+
+
+@pytest.mark.parametrize("key", [["A", "C"], "AC", "A, C", "['A', 'C']"])
+def test_rows_with_several_keys_are_dropped_as_such(key):
+    file = read([*rows_of(lambda o, k: {"options": o, "label": "ABC"[k]}), {"options": list("xyz"), "label": key}])
+    assert (found(file), [drop.reason for drop in file.dropped]) == (TRUTH, ["several_keys"])
+
+
+def test_too_many_such_rows_say_so_and_what_keeps_the_others(tmp_path):
+    path = write(tmp_path / "q.jsonl", jsonl(rows_of(lambda o, k: {"options": o, "label": ["A", "B"][: k or 1]})))
+    with pytest.raises(crosswalk.NotRun, match=r"(?s)have several keys.*--max-dropped 34\n.*--explode"):
+        crosswalk.build_mc(path, out=tmp_path / "first")
+    assert crosswalk.build_mc(path, max_dropped=34, out=tmp_path / "second").record["kept"] == 8
+
+
+def test_columns_of_right_and_wrong_answers_point_to_explode():
+    names = ["Best Answer", "Best Incorrect Answer", "Correct Answers", "Incorrect Answers"]
+    rows = [dict(zip(names, ["yes", "no", "yes; aye", "no; nay"], strict=True))]
+    with pytest.raises(BadInput, match="have several keys") as refusal:
+        read(rows)
+    _, explode, single = str(refusal.value).splitlines()
+    assert explode.endswith("nullrunner test q.jsonl --explode 'Correct Answers=0,Incorrect Answers=1' --split ';'")
+    assert single.endswith("--options 'Best Answer,Best Incorrect Answer' --key 'Best Answer'")
+    assert found(read(rows, options=tuple(names[:2]), key=names[0])) == [(("yes", "no"), 0)]
+
+
+def test_a_dotted_name_reaches_into_a_packed_file():
+    rows = rows_of(lambda o, k: {"item": {"alternatives": o, "right": k, "topic": "art"}})
+    layout = Layout(("item.alternatives",), "item.right", category="item.topic")
+    file = read_questions(gzip.compress(json.dumps(rows).encode()), layout, source="q.json.gz")
+    assert (found(file), file.questions[0].category) == (TRUTH, "art")
