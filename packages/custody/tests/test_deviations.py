@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from custody import BadInput, CheckFailed, RunFailed, deviate, read_lock, sha256_file
+from custody import BadInput, CheckFailed, RunFailed, deviate, read_lock, sha256_file, verify
 
 from . import support
 from .support import mode, rehash, write
@@ -68,7 +68,8 @@ def test_an_edit_is_caught(prereg, three, index):
 
 @pytest.mark.parametrize("keep_header", [True, False])
 def test_an_edit_with_a_fresh_hash_is_caught_by_the_next(prereg, three, keep_header):
-    rehash(write(three[1], three[1].read_text() * keep_header + "Other words.\n"))
+    header = three[1].read_text() if keep_header else ""
+    rehash(write(three[1], header + "Other words.\n"))
     refused(prereg, "DEVIATION_3.md was written after another")
 
 
@@ -134,3 +135,44 @@ def test_a_disk_that_fills_before_the_hash_is_written_leaves_the_lock_whole(prer
     with pytest.raises(RunFailed):
         deviate(prereg, "A note.", step="one")
     assert read_lock(prereg).deviations == ()
+
+
+def test_a_deleted_one_is_named_with_what_to_do(prereg, three):
+    three[2].unlink()
+    refused(prereg, "DEVIATION_3.md is missing, and its hash file shows that it was written. Restore it")
+
+
+def test_its_pins_follow_the_note_and_are_held_like_the_locks_own(prereg, cli):
+    study = write(prereg / "new plans/study 2.toml", "seed = 2\n")
+    made = cli("custody", "deviate", prereg, "A new seed.", "--step", "run", "--pin", study, "--json").json
+    assert made["text"].endswith(f"\n\nA new seed.\n\n- Pin: {sha256_file(study)} new plans/study 2.toml\n")
+    assert made["pins"] == read_lock(prereg).deviations[0].pins == {"new plans/study 2.toml": sha256_file(study)}
+    assert verify(prereg).files.checked == 3
+    write(study, "seed = 3\n")
+    refused(prereg, "DEVIATION_1.md pins does not hold\n  changed: new plans/study 2.toml")
+    assert verify(prereg).problems() == ["changed: new plans/study 2.toml"]
+
+
+@pytest.mark.parametrize("name", ["data/items.csv", "later.csv"])
+def test_a_pin_is_never_replaced_and_the_advice_works(prereg, name):
+    deviate(prereg, "More items.", step="run", pins=[write(prereg / "later.csv", "id\n2\n")])
+    old = (prereg / name).read_bytes()
+    with pytest.raises(CheckFailed, match="Save the new version under another name, restore"):
+        deviate(prereg, "Other items.", step="run", pins=[write(prereg / name, "id\n3\n")])
+    new = (prereg / name).rename(prereg / "new.csv")
+    write(prereg / name, old)
+    assert list(deviate(prereg, "Other items.", step="run", pins=[new]).pins) == ["new.csv"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("../outside", "outside"), ("a\nb", "under the name")])
+def test_a_bad_pin_writes_nothing(prereg, name, cause):
+    with pytest.raises(BadInput, match=cause):
+        deviate(prereg, "A note.", step="one", pins=[write(prereg / name, "x")])
+    assert not list(prereg.glob("DEVIATION*"))
+
+
+def test_a_note_cannot_pin_by_accident_nor_a_pin_leave_the_folder(prereg):
+    with pytest.raises(BadInput, match="use --pin"):
+        deviate(prereg, f"As before:\n- Pin: {'0' * 64} old.csv", step="one")
+    rehash(write(prereg / "DEVIATION_1.md", f"- Pin: {'0' * 64} ../outside\n- Pin: {'0' * 64} /outside\n"))
+    assert read_lock(prereg).deviations[0].pins == {}

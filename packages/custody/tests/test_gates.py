@@ -35,6 +35,19 @@ def test_records_follow_the_published_schema(prereg):
         assert not any(validator.is_valid({**record, field: 1}) for field in [*record, "other"])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        *[{field: "A" * 64} for field in ("lock_sha256", "file_sha256", "record_sha256", "attested_at", "lock")],
+        *[{"gate": "../x"}, {"by": ""}, {"by": "m" * 1001}, {"file": None}, {"file_sha256": None}],
+    ],
+    ids=range(10),
+)
+def test_the_schema_holds_each_field_to_its_form(change):
+    record = json.loads((SAMPLE / "GATE_published.json").read_text())
+    assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(record | change)
+
+
 @pytest.mark.parametrize("field", [*SCHEMA["$defs"]["GateRecord"]["required"], "other"])
 def test_an_edit_of_any_field_is_caught(prereg, field):
     attest(prereg, "open", by="me")

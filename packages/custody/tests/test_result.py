@@ -44,13 +44,13 @@ def test_a_deviation_written_after_the_run_began_is_late(prereg, tmp_path, recor
     ]
 
 
-@pytest.mark.parametrize("reworded", [False, True])
-def test_the_record_catches_what_the_chain_cannot_a_last_deviation_removed(prereg, tmp_path, record, reworded):
+@pytest.mark.parametrize(("reworded", "fate"), [(False, "is gone"), (True, "was replaced")])
+def test_the_record_catches_what_the_chain_cannot_a_last_deviation_removed(prereg, tmp_path, record, reworded, fate):
     for path in prereg.glob("DEVIATION_2*"):
         path.unlink()
     if reworded:
         deviate(prereg, "Other words.", step="run")
-    with pytest.raises(CheckFailed, match=r"lock\.deviations"):
+    with pytest.raises(CheckFailed, match="DEVIATION_2.md stood when the run began, and " + fate):
         lock_notes(record, beside=tmp_path / "out")
 
 

@@ -112,6 +112,7 @@ def test_checking_an_output_or_refusing_a_value_leaves_nothing(tmp_path):
     assert not listing(tmp_path)
 
 
+@pytest.mark.slow
 def test_200_kills_leave_no_partial_result_and_a_rerun_reuses_nothing(tmp_path):
     done = python(KILLS, tmp_path)
     assert done.returncode == 0, done.stderr

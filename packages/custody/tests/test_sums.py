@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 
 from custody import BadInput, CheckFailed, write_sums
+from custody.kit import is_litter, seal_sums
 from custody.seal import TEMPORARY_SUFFIX
 from custody.sums import compare_sums, in_parallel
 
@@ -142,3 +143,39 @@ def test_a_failure_in_any_thread_is_raised():
     for place in range(8):
         with pytest.raises(ValueError, match="junk"):
             in_parallel(int, ["junk" if index == place else "1" for index in range(8)])
+
+
+LITTER = [".DS_Store", "a/._b", "._SHA256SUMS", "a/Thumbs.db", "Desktop.ini", "__MACOSX/a/b", "b:Zone.Identifier"]
+
+
+def test_litter_is_told_from_a_users_files():
+    assert all(map(is_litter, LITTER))
+    assert not any(map(is_litter, ["_a", ".hidden", "a._b", "thumbs.db.csv", "MACOSX/a", "Icon", ""]))
+
+
+def test_unlisted_litter_is_named_and_passed_over(tmp_path, cli):
+    write(tmp_path / "a/b", "b")
+    write_sums(tmp_path)
+    for name in LITTER:
+        write(tmp_path / name, "litter")
+    found = compare_sums(tmp_path)
+    assert (found.ok, sorted(found.litter)) == (True, sorted(LITTER))
+    assert "passed over: .DS_Store\n" in cli("custody", "verify", ".").out
+
+
+def test_listed_litter_is_warned_of_and_held_like_any_file(tmp_path, cli):
+    write(tmp_path / ".DS_Store", "one")
+    assert "such as .DS_Store" in cli("custody", "sums", ".").err
+    write(tmp_path / ".DS_Store", "two")
+    assert compare_sums(tmp_path).changed == (".DS_Store",)
+
+
+def test_sums_can_be_sealed_over_named_files_alone(tmp_path, sha256sum):
+    for name in ("b", "a/c", "stray"):
+        write(tmp_path / name, name)
+    for names in (["../b"], ["absent"], []):
+        with pytest.raises(BadInput):
+            seal_sums(tmp_path, names)
+    seal_sums(tmp_path, ["b", "a/c", "b"])
+    assert (tmp_path / "SHA256SUMS").read_bytes() == sha256sum(tmp_path, "a/c", "b").stdout
+    assert compare_sums(tmp_path).extra == ("stray",)

@@ -1,9 +1,13 @@
+import json
 import os
+import subprocess
+import sys
 
 import pytest
+import typer
 
 from custody import BadInput, CheckFailed, RunFailed
-from custody.kit.terminal import new_app, print_table, progress, run_app, say
+from custody.kit.terminal import JsonFlag, new_app, print_json, print_table, progress, run_app, say
 
 from .support import python
 
@@ -41,3 +45,50 @@ def test_progress_is_silent_off_a_terminal(capsys):
     with progress("work", 2) as advance:
         advance(2)
     assert capsys.readouterr() == ("", "")
+
+
+def toy(command):
+    """An app whose `verify` is `command`."""
+    app = new_app("A toy.")
+    app.command("other")(command)
+    app.command("verify")(command)
+    return app
+
+
+@pytest.mark.parametrize(
+    ("words", "printed"), [("verify --json", True), ("verify", False), ("other --json", False)], ids=str
+)
+def test_a_failed_verify_is_json_when_asked(capsys, words, printed):
+    def fail(json: JsonFlag = False):
+        raise CheckFailed("a differs\n  Restore it.")
+
+    with pytest.raises(SystemExit) as stop:
+        run_app(toy(fail), "toy", words.split())
+    expected = {"ok": False, "error": "a differs\n  Restore it.", "exit_code": 1} if printed else None
+    assert (stop.value.code, json.loads(capsys.readouterr().out or "null")) == (1, expected)
+
+
+@pytest.mark.parametrize("verdict", [0, 1])
+@pytest.mark.parametrize("show", [say, print_json, lambda text: print_table(["h"], [[text]]), typer.echo])
+def test_a_closed_pipe_gives_the_verdicts_code_or_141(monkeypatch, show, verdict):
+    def decide():
+        show("A line.")
+        raise typer.Exit(verdict)
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        patch.setattr(sys, "stderr", sys.stderr)  # typer wraps both
+        with pytest.raises(SystemExit) as stop:
+            run_app(toy(decide), "toy", ["verify"])
+    assert stop.value.code == (141 if show is typer.echo else verdict)
+
+
+def test_a_process_whose_reader_has_left_ends_in_silence():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-c", "from custody.cli import main; main()", "hash", __file__]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=120)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")

@@ -18,7 +18,7 @@ from custody.pins import (
 )
 from custody.sidecar import read_sidecar, sidecar_of
 from custody.stamps.replies import STAMP_SUFFIX
-from custody.stamps.stamping import StampNotRead
+from custody.stamps.stamping import StampNotRead, require_tsa
 from custody.strictjson import InvalidJson, decode, file_json, sha256_json
 from custody.sums import SUMS_NAME, compare, compare_sums, seal_sums
 from custody.sumsformat import format_sums, parse_sums

@@ -25,6 +25,7 @@ def new_app(help: str) -> typer.Typer:
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
     """Run a command line to its exit. A failure that we foresee prints its message and no traceback."""
     words = sys.argv[1:] if arguments is None else list(arguments)
+    stdout = sys.stdout  # after a closed pipe, typer puts a wrapper in its place
     try:
         _refuse_repeats(app, words)
         app(args=arguments, prog_name=name)
@@ -37,8 +38,8 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
             sys.exit(CLOSED_PIPE)
         raise
     finally:
-        with _reader_may_leave(sys.stdout):
-            sys.stdout.flush()
+        with _reader_may_leave(stdout):
+            stdout.flush()
 
 
 def printable(text: str) -> str:

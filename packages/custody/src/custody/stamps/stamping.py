@@ -41,17 +41,14 @@ def stamp(path: StrPath, *, tsa: str) -> Stamp:
 
     For a lock, the file is its hash file, which covers the document and the pins.
     """
-    from custody.stamps import transport  # urllib takes longer to import than custody does
+    require_tsa(tsa)
+    from custody.stamps import tokens, transport
 
-    transport.require_url(tsa)
     file = _stamped_file(Path(path))
     digest = bytes.fromhex(sha256_file(file, no_symlink=True))
     reply = reply_of(file)
     _require_unstamped(file, reply)
     _require_sound_lock(file)
-    _require_extra(f"{file} was not stamped")
-    from custody.stamps import tokens
-
     check_output(reply)
     nonce = secrets.randbits(63) + 1
     data = transport.post(tsa, tokens.request(digest, nonce))
@@ -65,6 +62,14 @@ def stamp(path: StrPath, *, tsa: str) -> Stamp:
         raise CheckFailed(f"{token.source} stamps another digest than that of {file}. Nothing was stamped.")
     authority = tokens.authority_of(token, [])
     return Stamp(reply, seal_bytes(reply, data), token.time.strftime(TIME_FORMAT), authority, checked=False)
+
+
+def require_tsa(tsa: str) -> None:
+    """Refuse, without sending anything, an authority that could never be asked."""
+    from custody.stamps import transport  # urllib takes longer to import than custody does
+
+    transport.require_url(tsa)
+    _require_extra("nothing can be stamped")
 
 
 def read_stamp(path: StrPath, *, tsa_root: StrPath | None = None) -> Stamp | None:
