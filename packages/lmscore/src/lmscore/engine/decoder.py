@@ -44,8 +44,14 @@ class Decoder:
     def device(self) -> torch.device:
         return self.embedding.device
 
+    @property
+    def slot_bytes(self) -> int:
+        """Of one token's keys and values."""
+        return self.shape.depth * 2 * self.shape.kv_heads * self.shape.head_size * self.embedding.element_size()
+
     def ids(self, values: object) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.int64).to(self.device)
+        """CUDA stages the copy at once, so the host need not wait for the work that is queued before it."""
+        return torch.as_tensor(values, dtype=torch.int64).to(self.device, non_blocking=self.device.type == "cuda")
 
     def new_cache(self, *slots: int) -> Tensor:
         """Zeros of [depth, keys and values, *slots, head]."""
@@ -72,9 +78,9 @@ class Decoder:
             x = block.down.plus(block.up.times(normed, block.gate.silu(normed)), x)
         return self._normed(x[:count], self.norm)
 
-    def logits(self, states: Tensor, meter: Meter) -> Tensor:
+    def logits(self, states: Tensor, meter: Meter, *, multiple: int = 32) -> Tensor:
         meter.projected_positions += len(states)
-        return self.head(_rounded_up(states))[: len(states)].float()
+        return self.head(_rounded_up(states, multiple))[: len(states)].float()
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         wide = x.float()
@@ -89,6 +95,17 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
     return mixed[0].transpose(0, 1).flatten(1)
 
 
+def folded_attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """As `attention`, with the heads of a group as further queries: so the mask is [Q * group, K].
+
+    The products are larger, and CUDA's memory-efficient kernel, which takes masks, needs as many key heads as heads.
+    """
+    count, (_, kv_heads, head) = len(queries), keys.shape
+    q = queries.reshape(count, kv_heads, -1, head).transpose(0, 1).reshape(1, kv_heads, -1, head)
+    mixed = functional.scaled_dot_product_attention(q, keys.transpose(0, 1)[None], values.transpose(0, 1)[None], mask)
+    return mixed.reshape(kv_heads, count, -1).transpose(0, 1).reshape(count, -1)
+
+
 def rotary_frequencies(shape: Shape) -> Tensor:
     frequencies: Tensor = 1.0 / shape.rope_theta ** (torch.arange(0, shape.head_size, 2).float() / shape.head_size)
     if (scaling := shape.rope_scaling) is None:
@@ -98,9 +115,9 @@ def rotary_frequencies(shape: Shape) -> Tensor:
     return (1 - kept) * frequencies / scaling.factor + kept * frequencies
 
 
-def _rounded_up(x: Tensor) -> Tensor:
+def _rounded_up(x: Tensor, multiple: int = 32) -> Tensor:
     """oneDNN keeps a kernel for every count of rows that it meets, so that memory would grow with a run's length."""
-    return functional.pad(x, (0, 0, 0, -len(x) % 32)) if len(x) > 32 else x
+    return functional.pad(x, (0, 0, 0, -len(x) % multiple)) if len(x) > 32 else x
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -28,28 +28,33 @@ class Row:
         """Of its latest token."""
         return len(self.prompt) + len(self.tokens) - 1
 
-    def finish(self, reason: Ending, meter: Meter) -> None:
-        self.sampled = Sampled(tuple(self.tokens), tuple(self.margins), reason)
-        meter.answered(len(self.prompt), len(self.tokens), calls=self.calls)
+    def take(self, token: int, margin: float, stops: Stops, meter: Meter) -> None:
+        self.tokens.append(token)
+        self.margins.append(margin)
+        reason: Ending | None = stops.reason(len(self.prompt), len(self.tokens), token)
+        if reason != "eos" and self.holds_stop and self.holds_stop(self.tokens):
+            reason = "stop"
+        meter.advance(self.calls * (stops.max_new - len(self.tokens) + 1 if reason else 1) / stops.max_new)
+        if reason:
+            self.sampled = Sampled(tuple(self.tokens), tuple(self.margins), reason)
+            meter.answered(len(self.prompt), len(self.tokens), calls=self.calls)
+        elif self.matcher:
+            self.matcher.consume_token(token)
+
+
+def best_tokens(logits: Tensor, rows: Sequence[Row]) -> list[tuple[int, float]]:
+    """Each row's plain argmax, and its margin; a tie goes to the lowest id. All have a schema, or none has."""
+    if matchers := [row.matcher for row in rows if row.matcher]:
+        require_usable(logits)
+        mask_logits(logits, matchers)
+    best, top, second = top_two(logits)
+    margins = (first - other for first, other in zip(finite(top.cpu()), second.tolist(), strict=True))
+    return list(zip(best.tolist(), margins, strict=True))
 
 
 def choose(logits: Tensor, rows: Sequence[Row], stops: Stops, meter: Meter) -> None:
-    """Give each row the plain argmax of its logits; a tie goes to the lowest id. All have a schema, or none has."""
-    require_usable(logits)
-    if matchers := [row.matcher for row in rows if row.matcher]:
-        mask_logits(logits, matchers)
-    best, top, second = top_two(logits)
-    for row, token, first, other in zip(rows, best.tolist(), finite(top), second.tolist(), strict=True):
-        row.tokens.append(token)
-        row.margins.append(first - other)
-        reason: Ending | None = stops.reason(len(row.prompt), len(row.tokens), token)
-        if reason != "eos" and row.holds_stop and row.holds_stop(row.tokens):
-            reason = "stop"
-        meter.advance(row.calls * (stops.max_new - len(row.tokens) + 1 if reason else 1) / stops.max_new)
-        if reason:
-            row.finish(reason, meter)
-        elif row.matcher:
-            row.matcher.consume_token(token)
+    for row, (token, margin) in zip(rows, best_tokens(logits, rows), strict=True):
+        row.take(token, margin, stops, meter)
 
 
 def decode_independent(decoder: Decoder, row: Row, stops: Stops, meter: Meter) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from lmscore.engine.batch.schedule import decode_shared
 from lmscore.engine.calls import Execution, Meter, Pair, Sampled, Score, Stops, Tokens
 from lmscore.engine.constrain import Matcher
 from lmscore.engine.decoder import Decoder
 from lmscore.engine.greedy import Row, decode_independent
 from lmscore.engine.score import Reading, read_independent, read_shared
 from lmscore.engine.walk import Budget
-from lmscore.engine.waves import decode_shared
 
 
 class Network(Protocol):

@@ -11,10 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lmscore.engine.calls import Meter
-from lmscore.engine.decoder import Decoder, attention
+from lmscore.engine.decoder import Decoder, folded_attention
 from lmscore.engine.prefixes import Indices, Tree
+
+# All but cuDNN's, which plans anew for each shape, and no two blocks of a walk have the same.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -24,18 +28,27 @@ class Budget:
     chunk: int = 1024  # tokens in one forward
     block: int = 128  # queries in one attention call: more of them waste more on masked keys
     logits: int = 1 << 23  # floats
-    cache_bytes: int = 768 << 20  # keys and values of the rows that decode together
+    cache_bytes: int = 1280 << 20  # keys and values of the rows that decode together
     rows: int = 512
+    page: int = 32  # slots of the cache that a row takes at a time
+    stem_saving: int = 256  # slots that a common stretch of prompt must save, to be attended to apart
+    response: int = 256  # tokens that a response is expected to have, until some have ended
+    draft: int = 4  # tokens guessed for a row in one step
 
     @classmethod
     def of(cls, device: torch.device) -> "Budget":
         if device.type != "cuda":
             return cls()
         memory = torch.cuda.get_device_properties(device).total_memory
-        return cls(chunk=8192, block=1024, logits=1 << 26, cache_bytes=memory // 8, rows=2048)
+        return cls(chunk=8192, block=1024, logits=1 << 26, cache_bytes=memory // 8, rows=2048, stem_saving=1 << 16)
 
     def projected_rows(self, vocab_size: int) -> int:
         return max(1, self.logits // vocab_size)
+
+    def shared_rows(self, vocab_size: int) -> int:
+        """The same, less the rows that `Decoder.logits` would have to pad."""
+        rows = self.projected_rows(vocab_size)
+        return rows - rows % 32 or rows
 
 
 class Walk:
@@ -72,12 +85,13 @@ class Walk:
             mixed = []
             for at, slots, mask in blocks:
                 seen = cache.index_select(1, slots)
-                mixed.append(attention(queries[at : at + size], seen[0], seen[1], mask))
+                mixed.append(folded_attention(queries[at : at + size], seen[0], seen[1], mask))
             return torch.cat(mixed)
 
         ids = self.decoder.ids
         tokens, positions = ids(self.tree.tokens[nodes]), ids(self.tree.positions[nodes])
-        return self.decoder.forward(tokens, positions, attend, ids(wanted - nodes[0]), self.meter)
+        with sdpa_kernel(KERNELS):
+            return self.decoder.forward(tokens, positions, attend, ids(wanted - nodes[0]), self.meter)
 
     def _keep_path_to(self, node: int) -> None:
         kept = np.flatnonzero(self.tree.ends[self.held] > node)
@@ -87,8 +101,10 @@ class Walk:
         self.held = self.held[kept]
 
     def _visible(self, queries: Indices) -> tuple[Tensor, Tensor]:
-        """The slots that any of these nodes sees, and the additive mask [queries, slots] that says which."""
-        ends = self.tree.ends[self.held]
-        slots = np.flatnonzero((self.held <= queries[-1]) & (queries[0] < ends))
-        sees = (self.held[slots] <= queries[:, None]) & (queries[:, None] < ends[slots])
-        return self.decoder.ids(slots), torch.where(torch.from_numpy(sees), 0, -math.inf).to(self.cache)
+        """The slots that any of these nodes sees, and the additive mask that says which. The device builds it."""
+        ends, shape = self.tree.ends[self.held], self.decoder.shape
+        seen = np.flatnonzero((self.held <= queries[-1]) & (queries[0] < ends))
+        slots, starts, stops = self.decoder.ids(np.stack([seen, self.held[seen], ends[seen]]))
+        asking = self.decoder.ids(np.repeat(queries, shape.heads // shape.kv_heads))[:, None]
+        unseen = (asking < starts) | (stops <= asking)
+        return slots, self.cache.new_zeros(unseen.shape).masked_fill_(unseen, -math.inf)
