@@ -40,7 +40,7 @@ def assert_as_independent(checkpoint, prompts, stops, **budget):
 
 @pytest.mark.parametrize("execution", EXECUTIONS)
 def test_both_executions_give_the_twins_tokens_and_stops(execution):
-    stops, batch = Stops(tuple(range(0, 264, 6)), 3, context_length=10), [[3 + n % 3] * n for n in range(1, 11)]
+    stops, batch = Stops(tuple(range(0, 264, 6)), 3, context_length=10), [[3 + 7 * n] * n for n in range(1, 11)]
     found = decode(network(CHECKPOINT), batch, None, stops, execution, Meter())
     expected = [twin.greedy(CHECKPOINT, prompt, **vars(stops)) for prompt in batch]
     assert [(list(each.token_ids), each.stop_reason) for each in found] == expected

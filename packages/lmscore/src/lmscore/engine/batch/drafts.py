@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from lmscore.engine.calls import Tokens
 
 # With few rows a step is bound by memory, and a wrong guess costs little. With many it costs nearly a whole token.
-_FEW_ROWS = 24
-_REPEATED_IF_FEW, _REPEATED_IF_MANY = 3, 8
+_FEW_ROWS = 8
+_REPEATED_IF_FEW, _REPEATED_IF_MANY = 3, 16
 
 
 class History:
