@@ -35,7 +35,10 @@ def notes(file):
     return " ".join(file.notes)
 
 
-@pytest.mark.parametrize("letters", [list("ABC"), [" A", " B", " C"], ["(a)", "(b)", "(c)"]])
+@pytest.mark.parametrize(
+    "letters",
+    [list("ABC"), [" A", " B", " C"], ["(a)", "(b)", "(c)"], ["Option A", "Option B", "Option C", "Option D"]],
+)
 @pytest.mark.parametrize(("between", "form"), [("\n", "{}. {}"), ("\n\n", "{}．{}"), (" ", "({}) {}")])
 def test_options_that_are_only_letters_are_read_from_the_question(letters, between, form):
     def row(options, keyed):
@@ -53,6 +56,16 @@ def test_letters_that_stand_for_nothing_in_the_file_are_asked_about():
     assert "only letters, which can hold no cue" in notes(read(rows, options=("choices",)))
 
 
+def test_letters_whose_texts_run_over_several_lines_ask_for_those_to_be_joined():
+    def row(options, keyed):
+        listed = labelled([text.replace(" ", "\n") for text in options], "{}. {}")
+        return {"query": "\n".join(["Which one?", *listed, "Answer:"]), "choices": list("ABC"), "gold": keyed}
+
+    with pytest.raises(BadInput, match="pass --join-continuations"):
+        read(rows_of(row))
+    assert found(read(rows_of(row), join_continuations=True)) == TRUTH
+
+
 def test_numbers_that_answer_how_many_are_not_taken_for_labels():
     rows = rows_of(lambda o, k: {"question": "Which?", "choices": o, "answer": "ABC"[k]})
     rows.append({"question": "How many hold?\n1. Up.\n2. Down.", "choices": ["1", "2"], "answer": "B"})
@@ -65,7 +78,14 @@ def test_numbers_that_answer_how_many_are_not_taken_for_labels():
         (form, "ABC")
         for form in ("{}．{}", "{}、{}", "（{}）{}", "{}：{}", "[{}] {}", "{} - {}", "{} {}", "Option {}: {}")
     ]
-    + [("{}. {}", "123"), ("({}){}", ["i", "ii", "iii"]), ("{}{}", "①②③"), ("{}．{}", "ＡＢＣ"), ("{}) {}", "АБВ")],
+    + [
+        ("{}. {}", "123"),
+        ("({}){}", ["i", "ii", "iii"]),
+        ("{}{}", "①②③"),
+        ("{}．{}", "ＡＢＣ"),
+        ("{}) {}", "АБВ"),
+        ("{0}){0}){1}", "ABC"),
+    ],
 )
 def test_every_common_prefix_is_removed(form, labels):
     assert found(read(rows_of(lambda o, k: {"options": labelled(o, form, labels), "label": "ABC"[k]}))) == TRUTH
@@ -216,8 +236,9 @@ def test_the_refusal_names_the_file_of_keys_and_the_build_records_it(cli, tmp_pa
         lambda o, k: {"input": "\n".join(["Which?", *labelled(o, "{}. {}", "123")]), "target": k + 1},
         lambda o, k: {"question": " ".join(["Which?", *labelled(o, "({}) {}")]), "AnswerKey": "ABC"[k]},
         lambda o, k: {"question": f"Which?\nA. {o[0]}\nB. {o[1]}\nC．{o[2]}", "answer": "ＡＢＣ"[k]},
+        lambda o, k: {"question": "Which? " + "\n".join(labelled(o, "{}. {}")), "answer": f"Option {'ABC'[k]}"},
     ],
-    ids=["dashes", "numbers", "one line", "two styles"],
+    ids=["dashes", "numbers", "one line", "two styles", "begun on the question's line"],
 )
 def test_options_are_read_from_any_list_in_the_question(row):
     file = read(rows_of(row))

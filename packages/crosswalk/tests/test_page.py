@@ -152,6 +152,7 @@ def test_the_demo_fills_all_four_boxes_under_no_real_name(cli, tmp_path, monkeyp
 def test_the_published_report_of_b3_has_its_disclosure_caveat_and_standing(study, open_page):
     page = open_page(study.public / "b3/pooled/report.html")
     assert all(text in page.inner_text("#verdict") for text in (B3.disclosure, B3.caveat, "were built: 1."))
+    assert "DEVIATION_1.md: Because the test says so." in page.inner_text("#verdict")
     assert page.text_content("#standing") == "locked"
     assert B3.label in page.inner_text("body")
     assert "exploratory" not in page.inner_text("body")

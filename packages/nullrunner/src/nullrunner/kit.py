@@ -4,7 +4,7 @@
 from nullrunner.audit.figures import check_steps, read_figures, step_names
 from nullrunner.audit.pinned import load_tool
 from nullrunner.formats.outcome_v1 import DISQUALIFIED, PASS, SMALL_N, Outcome, decide
-from nullrunner.formats.plan_v1 import PartOf
+from nullrunner.formats.plan_v1 import PartOf, read_plan
 from nullrunner.formats.settings_v1 import TOOL_SHA256
 from nullrunner.stats.picks import Picks, pick_options
 from nullrunner.tables.limits import MAX_BYTES, MAX_ITEMS, MAX_POSITIONS

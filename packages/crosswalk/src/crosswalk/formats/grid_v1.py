@@ -33,8 +33,7 @@ class ShownDeviation(Record, frozen=True):
 
     @property
     def note(self) -> str:
-        """The text, without its fences and the header that chains it to the lock."""
-        return _NOT_SHOWN.sub("", self.text).strip()
+        return deviation_note(self.text)
 
 
 class ExploratoryFinding(Record, frozen=True):
@@ -100,3 +99,8 @@ class Grid(Record, frozen=True):
     @property
     def entries(self) -> list[GridEntry]:
         return [*(dot for box in self.boxes for dot in box.dots), *self.off_grid]
+
+
+def deviation_note(text: str) -> str:
+    """A deviation's text, without its fences and the header that chains it to the lock."""
+    return _NOT_SHOWN.sub("", text).strip()

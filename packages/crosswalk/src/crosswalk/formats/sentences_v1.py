@@ -1,6 +1,9 @@
 """Sections 4 and 5: the sentences that `grid.json` and an arm's plan store. `verify` derives none of them."""
 
+from collections.abc import Sequence
+
 from crosswalk.formats.batch_v1 import Batch
+from crosswalk.formats.grid_v1 import deviation_note
 from crosswalk.formats.records_v1 import (
     NOT_APPLICABLE,
     NOT_RUN,
@@ -10,6 +13,7 @@ from crosswalk.formats.records_v1 import (
     BenchmarkResult,
     BuildRecord,
 )
+from custody import Deviation
 from nullrunner.kit import TOOL_SHA256, phrases
 
 GENERATED = "Generated data. These benchmarks and their reviews are invented, and say nothing of any real one."
@@ -76,13 +80,14 @@ def counts(build: BuildRecord) -> list[str]:
     return lines + [f"{_spoken(title)}: {_listed(tally)}." for title, tally in build.tallies.items() if tally]
 
 
-def arm_notes(batch: Batch, build: BuildRecord, arm: ArmName) -> list[str]:
+def arm_notes(batch: Batch, build: BuildRecord, arm: ArmName, deviations: Sequence[Deviation]) -> list[str]:
     notes = [GENERATED] if batch.generated else []
     if arm != "pooled":
         notes.append(f"This arm ({ARM_LABELS[arm]}) never places a dot.")
     notes += batch.benchmarks[build.benchmark].cautions
     if count := len(build.deviations):
-        notes.append(f"Deviations that stood when these items were built: {count}. Their text is in prereg/.")
+        notes.append(f"Deviations that stood when these items were built: {count}.")
+        notes += (f"{each.name}: {deviation_note(each.text)}" for each in deviations[:count])
     return notes
 
 

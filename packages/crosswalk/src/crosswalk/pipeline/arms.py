@@ -1,5 +1,6 @@
 """O1 and O6: a build's tests, run by nullrunner, and the numbers of each that may be published."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,12 @@ from crosswalk.formats.folder_v1 import arm_flags, tested_file
 from crosswalk.formats.records_v1 import ArmName, ArmRecord, ArmStep, BuildRecord
 from crosswalk.formats.result_v1 import tested_standing
 from crosswalk.formats.sentences_v1 import arm_notes
-from custody import CheckFailed
+from crosswalk.prereg.plan import BatchPlan
+from custody import CheckFailed, CustodyError
 from custody.kit import SUMS_NAME, StrPath
-from custody.kit.result import require_same
+from custody.kit.result import Standing, require_same
 from custody.kit.terminal import progress
-from nullrunner.kit import TOOL_SHA256, PartOf, read_figures, step_names
+from nullrunner.kit import TOOL_SHA256, PartOf, read_figures, read_plan, step_names
 
 ARMS: tuple[ArmName, ...] = ("pooled", "paired", "grouped")
 
@@ -36,14 +38,14 @@ class CueEngine:
         return None if self.tool is None else self.pins.sha256 or TOOL_SHA256
 
 
-def run_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, engine: CueEngine) -> None:
+def run_arm(folder: Path, plan: BatchPlan, build: BuildRecord, arm: ArmName, engine: CueEngine) -> None:
     """Into `folder/arm`, where a finished step is not taken again. The pinned tool has no grouped test."""
     flags: dict[str, Any] = {**arm_flags(arm), "out": folder / arm, "jobs": engine.jobs}
     if engine.tool is not None and arm != "grouped":
         flags |= {"tool": engine.tool, "tool_sha256": engine.pins.sha256}
         flags |= {"paired_tool_sha256": engine.pins.paired_sha256} if arm == "paired" else {}
     if arm != "paired":
-        flags["part_of"] = part_of(batch, build, arm, engine.tool_sha256)
+        flags["part_of"] = _part_of(folder, plan, build, arm, engine.tool_sha256)
     steps = len(step_names(arm, controls=arm != "paired"))
     if arm == "pooled" and engine.tool is not None:
         steps += 1  # the tool's own --explain
@@ -52,11 +54,19 @@ def run_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, engine
         take(folder / tested_file(build, arm), progress=lambda step, done, total: advance(total == 0), **flags)
 
 
-def part_of(batch: Batch, build: BuildRecord, arm: ArmName, tool_sha256: str | None) -> PartOf:
-    """O4: what nullrunner's own page must say with this arm's outcome."""
-    standing = tested_standing(build, tool_sha256) if arm == "pooled" else "exploratory"
+def _part_of(folder: Path, plan: BatchPlan, build: BuildRecord, arm: ArmName, tool_sha256: str | None) -> PartOf:
+    """O4: what nullrunner's own page must say with this arm's outcome. One that has begun keeps its wording."""
+    batch = plan.source.batch
+    notes = arm_notes(batch, build, arm, plan.lock.deviations if plan.lock else ())
+    with contextlib.suppress(CustodyError):
+        if begun := read_plan(folder / arm).part_of:
+            notes = begun["notes"]
     name = f"{batch.title}: {batch.benchmarks[build.benchmark].label}"
-    return PartOf(name=name, standing=standing, notes=arm_notes(batch, build, arm))
+    return PartOf(name=name, standing=_standing(build, arm, tool_sha256), notes=notes)
+
+
+def _standing(build: BuildRecord, arm: ArmName, tool_sha256: str | None) -> Standing:
+    return tested_standing(build, tool_sha256) if arm == "pooled" else "exploratory"
 
 
 def finished_arms(folder: Path) -> list[ArmName]:
@@ -69,7 +79,7 @@ def read_arm(folder: Path, batch: Batch, build: BuildRecord, arm: ArmName, *, re
     found = read_figures(place, replay=replay, positive_label="1", **arm_flags(arm))
     require_same(build.files.get(tested_file(build, arm)), found.source_sha256, at=f"{place}: source.sha256")
     if found.part_of:
-        standing = part_of(batch, build, arm, found.tool_sha256)["standing"]
+        standing = _standing(build, arm, found.tool_sha256)
         require_same(standing, found.part_of["standing"], at=f"{place}: standing")
         if not set(batch.benchmarks[build.benchmark].cautions) <= set(found.part_of["notes"]):
             raise CheckFailed(f"{place} lacks the benchmark's disclosure or caveat")

@@ -136,7 +136,7 @@ def _take(plan: BatchPlan, name: str, internal: Path, engine: CueEngine, notify:
     done = finished_arms(folder)
     for arm in ARMS:
         if arm not in done and arm in ("pooled", *plan.arms(name)):
-            run_arm(folder, plan.source.batch, build, arm, engine)
+            run_arm(folder, plan, build, arm, engine)
 
 
 def _record(plan: BatchPlan, folder: Path, command: list[str], failures: Mapping[str, CustodyError]) -> list[RunRecord]:

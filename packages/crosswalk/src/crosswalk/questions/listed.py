@@ -7,11 +7,21 @@ from typing import NamedTuple
 
 from crosswalk.questions.cells import Choices
 from crosswalk.questions.option_lines import parse_options
-from crosswalk.questions.prefixes import MARKER, bare_texts, counts_up, label_and_style, split_all, split_prefix
+from crosswalk.questions.prefixes import (
+    FIRST_LABELS,
+    MARKER,
+    bare_texts,
+    counts_up,
+    label_and_style,
+    split_all,
+    split_prefix,
+)
 
+_MAX_LINES = 300  # how far from the end of a text a list is looked for
 _HEADING = re.compile(
     r"(?:^|(?<=[.?!] ))(?:answer |possible )?(?:options|choices|answers|选项) ?[:：]\Z", re.IGNORECASE | re.MULTILINE
 )
+_CUE = re.compile(r"\n(?:Answer|答案)[:：]\s*\Z")  # it ends a prompt, and continues no option
 _BULLET = re.compile(r"\s*+[-*•–]\s(.*\S)")
 _INLINE = re.compile(rf"(?<![A-Za-z0-9.(])(?:{MARKER})")
 
@@ -28,7 +38,7 @@ class _List(NamedTuple):
 def read_listed(text: str, *, join_continuations: bool = False) -> Choices:
     """By O2's rule for lettered lines. Where that finds no whole list, the last one of any other form is `loose`."""
     lines = text.split("\n")
-    block = parse_options(text, join_continuations=join_continuations)
+    block = parse_options(_CUE.sub("", text) if join_continuations else text, join_continuations=join_continuations)
     whole = len(block.texts) > 1 and block.consecutive
     if whole:
         longer = _labelled_lines(lines, block.lines.start) if block.text_after else None
@@ -45,9 +55,11 @@ def read_listed(text: str, *, join_continuations: bool = False) -> Choices:
 
 def _other_lists(lines: Sequence[str]) -> Iterator[_List]:
     """Of two that end on one line, the first is the likelier."""
-    for number, line in enumerate(lines):
-        part = split_prefix(line)
-        if part and part.label in ("A", "1", "0", "I", "甲", "А") and (found := _labelled_lines(lines, number)):
+    for number in range(max(len(lines) - _MAX_LINES, 0), len(lines)):
+        part = split_prefix(lines[number])
+        if part and part.label in FIRST_LABELS and (found := _labelled_lines(lines, number)):
+            yield found
+        if part and part.label == "B" and number and (found := _begun_inline(lines, number - 1)):
             yield found
     if found := _bulleted_lines(lines):
         yield found
@@ -59,7 +71,7 @@ def _other_lists(lines: Sequence[str]) -> Iterator[_List]:
 def _labelled_lines(lines: Sequence[str], start: int) -> _List | None:
     """The prefixed lines from `start` on, with or without blank lines between them."""
     parts, stop = [], start
-    for number in range(start, min(start + 200, len(lines))):
+    for number in range(start, min(start + _MAX_LINES, len(lines))):
         if not lines[number].strip():
             continue
         part = split_prefix(lines[number].strip())
@@ -71,6 +83,17 @@ def _labelled_lines(lines: Sequence[str], start: int) -> _List | None:
     if not counts_up(labels) or _goes_on(labels, lines[stop:]):
         return None
     return _List(range(start, stop), bare_texts(parts), labels)
+
+
+def _begun_inline(lines: Sequence[str], start: int) -> _List | None:
+    """Prefixed lines of which the first shares its line with the question."""
+    line = lines[start]
+    marks = [found for found in _INLINE.finditer(line) if label_and_style(found, found[0])[0] == "A"]
+    if len(marks) != 1:
+        return None
+    cut = marks[0].start()
+    found = _labelled_lines([*lines[:start], line[cut:], *lines[start + 1 :]], start)
+    return found._replace(before=line[:cut]) if found else None
 
 
 def _goes_on(labels: Sequence[str], after: Sequence[str]) -> bool:

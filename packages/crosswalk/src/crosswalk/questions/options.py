@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from crosswalk.questions.cells import Choices, printed_value, read_choices
 from crosswalk.questions.layout import Layout, flags, rows_at
 from crosswalk.questions.listed import read_listed
@@ -53,7 +55,7 @@ def read_cells(values: Sequence[Any], layout: Layout) -> list[Choices]:
 
 def only_labels(choices: Choices) -> bool:
     """Such as `A`, `B`, `C`."""
-    return all(len(text) < 7 for text in choices.texts) and counts_up([plain_label(text) for text in choices.texts])
+    return all(len(text) < 12 for text in choices.texts) and counts_up([plain_label(text) for text in choices.texts])
 
 
 def _read_cell(value: Any, layout: Layout) -> Choices:
@@ -96,11 +98,7 @@ def _with_texts_for_letters(table: Table, options: OptionRows, layout: Layout) -
         if 2 * len(lettered) <= len(table.rows):
             return options
         if prose and not layout.options:
-            raise BadInput(
-                f"{table.source}: the options in {', '.join(map(repr, options.columns))} are only letters, and no "
-                f"other column lists what they stand for. {table.describe_columns()} Name the column or columns of "
-                "the options' texts with --options."
-            )
+            raise _only_letters(table, options, asked, layout)
         return dataclasses.replace(options, notes=(*options.notes, "They are only letters, which can hold no cue."))
     if not listed:
         return options
@@ -115,6 +113,18 @@ def _with_texts_for_letters(table: Table, options: OptionRows, layout: Layout) -
     return OptionRows(rows, (column,) if usual else options.columns, options.key_column, (*options.notes, note))
 
 
+def _only_letters(table: Table, options: OptionRows, indices: Sequence[int], layout: Layout) -> BadInput:
+    head = f"{table.source}: the options in {', '.join(map(repr, options.columns))} are only letters"
+    joining = msgspec.structs.replace(layout, join_continuations=True)
+    for column in table.columns:
+        if 2 * len(_listed_for(table, column, options, indices, joining)) > len(indices):
+            return BadInput(f"{head}, and their texts in {column!r} run over several lines: pass --join-continuations")
+    return BadInput(
+        f"{head}, and no other column has a list of what they stand for. {table.describe_columns()} "
+        "Name the column or columns of the options' texts with --options."
+    )
+
+
 def _listed_for(
     table: Table, column: str, options: OptionRows, indices: Sequence[int], layout: Layout
 ) -> dict[int, Choices]:
@@ -124,7 +134,7 @@ def _listed_for(
         text, labels = table.rows[index].get(column), options.rows[index]
         if isinstance(text, str):
             listed = read_listed(text, join_continuations=layout.join_continuations)
-            if listed.labels == tuple(map(plain_label, labels.texts)):
+            if len(listed.labels) > 1 and listed.labels == tuple(map(plain_label, labels.texts))[: len(listed.labels)]:
                 found[index] = dataclasses.replace(listed, marked=labels.marked)
     return found
 
@@ -171,7 +181,10 @@ def _bare(choices: Choices, parts: Sequence[Prefixed] | None, *, mixed: bool) ->
     if not parts:
         return choices
     labels = () if parts[0].label.isdigit() else tuple(part.label for part in parts)
-    return dataclasses.replace(choices, texts=bare_texts(parts, mixed=mixed), labels=choices.labels or labels)
+    bare = dataclasses.replace(choices, texts=bare_texts(parts, mixed=mixed), labels=choices.labels or labels)
+    again = split_all(bare.texts)
+    doubled = [(part.label, part.style) for part in again] == [(part.label, part.style) for part in parts]
+    return dataclasses.replace(bare, texts=bare_texts(again)) if doubled else bare  # as in A)A)21
 
 
 def _has_prefix(choices: Choices) -> bool:

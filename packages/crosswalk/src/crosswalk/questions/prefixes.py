@@ -16,6 +16,7 @@ _SEQUENCES = (
     tuple("甲乙丙丁戊"),
     tuple("АБВГДЕ"),
 )
+FIRST_LABELS = {sequence[0] for sequence in _SEQUENCES}
 _LETTER = "[ivx]{2,4}|[IVX]{2,4}|[A-Za-zＡ-Ｚａ-ｚ甲乙丙丁戊А-Еа-е]"
 _NUMBER = "[0-9０-９]{1,2}"
 MARKER = (
@@ -47,8 +48,9 @@ class Prefixed(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def plain_label(text: str) -> str:
-    """`b`, `(B)`, `B.` and `（Ｂ）` are all `B`."""
-    return unicodedata.normalize("NFKC", text).strip().upper().lstrip("([【 ").rstrip(" )]】.:、")
+    """`b`, `(B)`, `B.`, `（Ｂ）` and `Option B` are all `B`."""
+    label = unicodedata.normalize("NFKC", text).strip().upper()
+    return label.removeprefix("OPTION ").removeprefix("CHOICE ").lstrip("([【 ").rstrip(" )]】.:、")
 
 
 def label_and_style(found: re.Match[str], marker: str) -> tuple[str, str]:
