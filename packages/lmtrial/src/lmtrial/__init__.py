@@ -1,1 +1,13 @@
-"""Your own models, benchmarks and claims: from a raw file to a verdict that a reviewer checks with one command."""
+"""Your own models, benchmarks and claims: from a raw file to a verdict that a reviewer checks with one command.
+
+Each command is a function here, which prints nothing and returns what `--json` would print.
+"""
+
+from lmtrial.steps.drafting import init
+from lmtrial.steps.locking import amend, lock
+from lmtrial.steps.planning import plan
+from lmtrial.steps.running import run
+from lmtrial.steps.stamping import stamp
+from lmtrial.steps.verification import verify
+
+__all__ = ["amend", "init", "lock", "plan", "run", "stamp", "verify"]

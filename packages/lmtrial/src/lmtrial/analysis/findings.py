@@ -1,0 +1,163 @@
+"""A result is a function of a folder's plans, runs and rows. `run` and `verify` both call that function."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from custody import CheckFailed
+from lmtrial.analysis.cells import cell_results
+from lmtrial.analysis.marking import Marked, Marker
+from lmtrial.analysis.standing import claim_results
+from lmtrial.folder.archive import LOCK, PARTS, Archive, part_name, plan_name
+from lmtrial.folder.changes import changes_between
+from lmtrial.folder.history import History, Started
+from lmtrial.formats.identity_v1 import cell_digest
+from lmtrial.formats.records_v1 import CellPin, TrialPlan
+from lmtrial.formats.result_v1 import TOLERANCE, EarlierCell, Event, TrialResult
+from lmtrial.formats.rows_v1 import Question
+from lmtrial.formats.trial_v1 import Trial
+from lmtrial.tasks.trialfile import cells_of, parse_trial
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A result, and the rows behind it, for those who show it."""
+
+    result: TrialResult
+    plan: TrialPlan
+    history: History
+    marker: Marker
+
+    @property
+    def trial(self) -> Trial:
+        return parse_trial(self.plan.text)
+
+    def questions(self, task: str) -> list[Question]:
+        return self.marker.archive.questions(self.plan.tasks[task].questions)
+
+    def marked(self, cell: str) -> Marked:
+        return self.marker.marked(self.plan, cell)
+
+
+def derive(archive: Archive, history: History) -> Findings:
+    digest, plan, marker = history.runs[-1].record.plan, history.runs[-1].plan, Marker(archive)
+    if history.fixed and history.fixed[-1].stage.plan != digest:
+        raise CheckFailed(
+            f"nothing has run since {archive.folder / history.fixed[-1].file}: `lmtrial run` finishes the trial"
+        )
+    _require_whole(archive, plan, digest)
+    _require_parts_of_runs(archive, history, marker)
+    trial = parse_trial(plan.text)
+    result = TrialResult(
+        schema="trial_result_v1",
+        title=trial.title,
+        standing="locked" if history.lock else "exploratory",
+        alpha=trial.alpha,
+        tolerance=TOLERANCE,
+        plan=digest,
+        lock_sha256=history.lock.lock_sha256 if history.lock else None,
+        cells=cell_results(marker, plan),
+        claims=claim_results(marker, history, plan),
+        earlier_cells=_earlier_cells(marker, history, plan),
+        events=list(_events(history)),
+    )
+    return Findings(result, plan, history, marker)
+
+
+def _require_whole(archive: Archive, plan: TrialPlan, digest: str) -> None:
+    """The plan has every cell of its trial, each under its own digest, and the folder every part of each."""
+    trial = parse_trial(plan.text)
+    stated = {name: (cell.model, cell.task, cell.variant) for name, cell in plan.cells.items()}
+    if stated != cells_of(trial) or set(plan.models) != set(trial.models) or set(plan.tasks) != set(trial.tasks):
+        raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the cells of its own trial")
+    for name, cell in plan.cells.items():
+        pins = (plan.models[cell.model], trial.tasks[cell.task], plan.tasks[cell.task])
+        if cell.digest != cell_digest(*pins, cell.prompts_sha256, cell.part_size):
+            raise CheckFailed(f"{archive.folder / plan_name(digest)} gives {name} the digest of another cell")
+        if missing := archive.missing_parts(cell):
+            raise CheckFailed(
+                f"the cell {name} lacks {len(missing)} of its {len(cell.parts)} parts, first "
+                f"{archive.folder / part_name(cell, missing[0])}. If its run was stopped, `lmtrial run` finishes it."
+            )
+
+
+def _require_parts_of_runs(archive: Archive, history: History, marker: Marker) -> None:
+    """Each part names the run that made it, and that run had set out to."""
+    makers: dict[str, set[str]] = {}
+    planned: dict[str, tuple[CellPin, int, bool]] = {}
+    for run in history.runs:
+        for name in run.record.cells:
+            cell = run.plan.cells[name]
+            makers.setdefault(cell.digest, set()).add(run.sha256)
+            choice = parse_trial(run.plan.text).tasks[cell.task].is_choice
+            planned |= {part_name(cell, index): (cell, index, choice) for index in range(len(cell.parts))}
+    plan = history.runs[-1].plan
+    read = {
+        part_name(cell, part.header.index): part
+        for name, cell in plan.cells.items()
+        for part in marker.marked(plan, name).parts
+    }
+    for name in archive.own_files():
+        if not name.startswith(f"{PARTS}/"):
+            continue
+        if name in planned:
+            cell, index, choice = planned[name]
+            if (read.get(name) or archive.part(cell, index, choice=choice)).header.run in makers[cell.digest]:
+                continue
+        raise CheckFailed(
+            f"{archive.folder / name} is of no run in runs/: the record of its run was removed, or it was put there "
+            "from elsewhere"
+        )
+
+
+def _earlier_cells(marker: Marker, history: History, plan: TrialPlan) -> list[EarlierCell]:
+    known, found = {cell.digest for cell in plan.cells.values()}, []
+    for run in history.runs:
+        for name in run.record.cells:
+            if (cell := run.plan.cells[name]).digest not in known:
+                known.add(cell.digest)
+                right = int(marker.marked(run.plan, name).correct.sum()) if marker.is_finished(run.plan, name) else None
+                found.append(EarlierCell(name, run.record.number, cell.rows, right))
+    return found
+
+
+def _events(history: History) -> Iterator[Event]:
+    """In the order that the chain gives, whatever the clocks say. Each has the time stamp that some run saw on it."""
+    stamps = {name: token for run in reversed(history.runs) for name, token in run.record.stamps.items()}
+    waiting = list(_fixed_events(history))  # the lock, and then each deviation
+    told = 0
+    for run in [*history.runs, None]:
+        stood = len(waiting) if run is None else 1 + len(run.record.deviations) if run.record.lock_sha256 else 0
+        for event in waiting[told:stood]:
+            yield msgspec.structs.replace(event, stamp=stamps.get(event.file))
+        told = max(told, stood)
+        if run:
+            yield _run_event(run)
+
+
+def _fixed_events(history: History) -> Iterator[Event]:
+    if not history.lock:
+        return
+    before = history.fixed[0]
+    yield Event(kind="lock", file=before.file, at=before.stage.written_at, sha256=before.sha256, text=before.stage.note)
+    amendments = {fixed.deviations: fixed for fixed in history.fixed}
+    for deviation in history.lock.deviations:
+        file, fixed = f"{LOCK}/{deviation.name}", amendments.get(deviation.number)
+        if fixed is None:
+            yield Event(kind="note", file=file, at=deviation.written_at, sha256=deviation.sha256, text=deviation.text)
+            continue
+        changes = changes_between(before.plan, fixed.plan)
+        yield Event(
+            kind="amendment",
+            file=file,
+            at=fixed.stage.written_at,
+            sha256=fixed.sha256,
+            text=fixed.stage.note,
+            changes=changes,
+        )
+        before = fixed
+
+
+def _run_event(run: Started) -> Event:
+    return Event(kind="run", file=run.file, at=run.record.started_at, sha256=run.sha256, cells=run.record.cells)

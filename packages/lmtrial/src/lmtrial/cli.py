@@ -1,0 +1,241 @@
+"""The `lmtrial` command."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import lmtrial
+from custody import BadInput
+from custody.kit.options import flag, with_flags
+from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say, warn
+from lmtrial.folder.archive import Archive
+from lmtrial.views import terminal
+
+app = new_app("Fix your models, benchmarks and claims beforehand; run them; and let anyone check the verdict.")
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds trial.toml.")]
+Device = Annotated[
+    Literal["auto", "cuda", "mps", "cpu"] | None, typer.Option(help="auto takes CUDA, then MPS, then the CPU.")
+]
+Tsa = Annotated[
+    str | None, typer.Option(metavar="URL", help="Have this time-stamping authority sign the digest and the time.")
+]
+_READING = {
+    "options": flag(str, "The options' one column, or their columns, as A,B,C,D.", metavar="COLUMNS"),
+    "key": flag(str, "The column of the right answer.", metavar="COLUMN"),
+    "key_kind": flag(Literal["letter", "index0", "index1", "text"], "How the key reads."),
+    "keys_file": flag(str, "The keys, if they are in a file of their own.", metavar="FILE"),
+    "id": flag(str, "Each question's id, or none.", metavar="COLUMN"),
+    "category": flag(str, "Each question's category, or none.", metavar="COLUMN"),
+    "header": flag(bool, "With no header, columns are named 1, 2, …", "--header/--no-header"),
+    "encoding": flag(str, "The file's encoding.  [default: utf-8]", metavar="NAME"),
+    "join_continuations": flag(bool, "Options inside the question may run over several lines.", "--join-continuations"),
+}
+
+
+@app.command()
+@with_flags(_READING)
+def init(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A benchmark: a table, a folder of tables, or a glob.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The trial's folder.")],
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="ID|DIR", help="On the hub, or a folder. Repeatable.")
+    ] = None,
+    *,
+    json: JsonFlag = False,
+    **reading: Any,
+) -> None:
+    """Copy a benchmark, and draft a trial of it that runs as it is.
+
+    Example: lmtrial init arc.jsonl --out arc --model HuggingFaceTB/SmolLM2-135M-Instruct
+    """
+    given = {
+        name: value.split(",") if name == "options" else value for name, value in reading.items() if value is not None
+    }
+    draft = lmtrial.init(data, out=out, models=model or (), **given)
+    lines = [*draft["reading"], f"Drafted {draft['path']}, with the {draft['kind']} task {draft['task']}."]
+    print_result(
+        json, draft, *lines, "Edit it, and see what it would do with:", terminal.command("plan", Archive(out).argument)
+    )
+
+
+@app.command()
+def plan(folder: Folder, json: JsonFlag = False) -> None:
+    """Show how each file is read, the first prompts and each claim's power, without loading a model.
+
+    Example: lmtrial plan arc
+    """
+    found = lmtrial.plan(folder)
+    if json:
+        print_json(found)
+    else:
+        terminal.show_plan(found)
+    _warn(found)
+
+
+@app.command()
+def lock(
+    folder: Folder,
+    seen: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Disclose any earlier look at the data or the models.")
+    ] = None,
+    tsa: Tsa = None,
+    json: JsonFlag = False,
+) -> None:
+    """Fix the trial, its data, its models and the code, and print the digest to publish before the work.
+
+    Example: lmtrial lock arc --seen "I read ten questions to write the prompt."
+    """
+    _show_fixed(lmtrial.lock(folder, seen=seen, tsa=tsa), folder, json)
+
+
+@app.command()
+def amend(
+    folder: Folder,
+    why: Annotated[str, typer.Option(metavar="TEXT", help="Why the trial changes.")],
+    tsa: Tsa = None,
+    json: JsonFlag = False,
+) -> None:
+    """Record an edit to a locked trial. The report shows it, and a claim that it touches keeps its first verdict.
+
+    Example: lmtrial amend arc --why "A reviewer asked for a third model."
+    """
+    _show_fixed(lmtrial.amend(folder, why=why, tsa=tsa), folder, json)
+
+
+@app.command()
+def run(
+    folder: Folder,
+    device: Device = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run share I of N, from 0. A plain run then joins them.")
+    ] = None,
+    tsa: Tsa = None,
+    json: JsonFlag = False,
+) -> None:
+    """Run what is missing, decide the claims, write the report, and print the digest to publish with the numbers.
+
+    Example: lmtrial run arc
+    """
+    try:
+        result = lmtrial.run(folder, device=device, shard=shard, tsa=tsa, notify=warn, progress=True)
+    except KeyboardInterrupt:
+        warn("the parts that were finished are kept, and the same command goes on from them", label="stopped")
+        raise typer.Exit(130) from None
+    if json:
+        print_json(result)
+    elif shard is not None:
+        say(
+            f"Shard {shard} ran {result['parts_run']} parts, and {result['parts_missing']} of the trial's are still "
+            "missing."
+        )
+        say("Once all shards have ended, join them with:", terminal.command("run", Archive(folder).argument))
+    else:
+        terminal.show_result(result)
+        say(
+            f"Report  {result['report']}",
+            *_stamp_line(result),
+            "Publish this digest with the numbers:",
+            f"SHA-256 {result['sha256']}",
+        )
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    sha256: Annotated[
+        str | None, typer.Option(metavar="DIGEST", help="A published digest: the lock's or the result's.")
+    ] = None,
+    replay: Annotated[
+        str | None, typer.Option(metavar="[N]", help="Ask the models again: N questions a cell, or all.")
+    ] = None,
+    device: Device = None,
+    moved: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Where a model's path is now. Repeatable.")
+    ] = None,
+    tolerance: Annotated[float | None, typer.Option(help="What a replay allows, a token.  [default: 0.0002]")] = None,
+    tsa_root: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The root certificate of a time-stamping authority.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Check every file, and derive every number and verdict again. No model and no network is needed.
+
+    Example: lmtrial verify arc --sha256 DIGEST
+    """
+    if replay not in (None, "all") and not (str(replay).isdecimal() and int(str(replay))):
+        raise BadInput(f"--replay takes a number of questions from 1, or nothing for all, and was given {replay}")
+    if not all("=" in pair for pair in moved or ()):
+        raise BadInput("--moved takes OLD=NEW: a path as trial.toml has it, and where that is now")
+    found = lmtrial.verify(
+        folder,
+        sha256=sha256,
+        replay=replay == "all" or int(replay or 0),
+        device=device,
+        moved=dict(pair.split("=", 1) for pair in moved or ()),
+        tolerance=tolerance,
+        tsa_root=tsa_root,
+        progress=True,
+    )
+    if json:
+        print_json(found)
+    else:
+        terminal.show_verified(found, str(folder))
+
+
+@app.command()
+def stamp(
+    folder: Folder,
+    tsa: Annotated[str, typer.Option(metavar="URL", help="The time-stamping authority.")],
+    json: JsonFlag = False,
+) -> None:
+    """Have an authority stamp the lock, the amendments and the last result, where they have no time stamp yet.
+
+    Example: lmtrial stamp arc --tsa URL
+    """
+    found = lmtrial.stamp(folder, tsa=tsa)
+    lines = [f"{name}: {terminal.stamped(each)}" for name, each in found["stamps"].items()]
+    print_result(json, found, *(lines or ["All of them are stamped already."]))
+
+
+def _show_fixed(fixed: Mapping[str, Any], folder: Path, json: bool) -> None:
+    _warn(fixed)
+    if json:
+        print_json(fixed)
+        return
+    terminal.show_changes(fixed)
+    terminal.show_power(fixed)
+    say(
+        "",
+        f"Sealed  {fixed['path']}",
+        *_stamp_line(fixed),
+        "Publish this digest before you run:",
+        f"SHA-256 {fixed['sha256']}",
+    )
+    say("Then:", terminal.command("run", Archive(folder).argument))
+
+
+def _stamp_line(value: Mapping[str, Any]) -> list[str]:
+    stamp = value.get("stamp")
+    return [f"Stamped {stamp['time']} by {stamp['authority']}"] if stamp else []
+
+
+def _warn(value: Mapping[str, Any]) -> None:
+    for warning in value["warnings"]:
+        warn(warning)
+
+
+def _with_replay_value(words: Sequence[str]) -> list[str]:
+    """typer has no flag whose value may be left out."""
+    followed = zip(words, [*words[1:], ""], strict=False)
+    return [
+        "--replay=all" if word == "--replay" and not after.lstrip("-").isdecimal() and after != "all" else word
+        for word, after in followed
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_app(app, "lmtrial", _with_replay_value(sys.argv[1:] if arguments is None else arguments))

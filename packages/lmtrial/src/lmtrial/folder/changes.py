@@ -1,0 +1,51 @@
+"""How one plan differs from another: in the keys of its trial, and in its pins."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from lmtrial.formats.records_v1 import TrialPlan
+from lmtrial.formats.result_v1 import Change
+from lmtrial.tasks.trialfile import trial_fields
+
+
+def changes_between(before: TrialPlan, after: TrialPlan) -> list[Change]:
+    found = list(_differences(trial_fields(before.text), trial_fields(after.text), ""))
+    old, new = _pins(before), _pins(after)
+    for name in sorted(old.keys() & new.keys()):  # one that is added or removed shows among the keys
+        found += _differences(old[name], new[name], name)
+    return found
+
+
+def _pins(plan: TrialPlan) -> dict[str, object]:
+    return {
+        "pins.code": plan.code_sha256,
+        **{f"pins.models.{name}": {**pin.files, **pin.settings} for name, pin in plan.models.items()},
+        **{
+            f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.questions}
+            for name, pin in plan.tasks.items()
+        },
+    }
+
+
+def _differences(before: object, after: object, key: str) -> Iterator[Change]:
+    if key in ("models", "tasks", "claims"):
+        before, after = before or {}, after or {}
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in sorted({**before, **after}):
+            yield from _differences(before.get(name), after.get(name), f"{key}.{name}" if key else name)
+    elif _as_json(before) != _as_json(after):
+        yield Change(key, _as_json(before), _as_json(after))
+
+
+def _as_json(value: object) -> str | None:
+    return None if value is None else json.dumps(msgspec.to_builtins(value), sort_keys=True, ensure_ascii=False)
+
+
+def in_words(change: Change) -> str:
+    if change.before is None:
+        return f"{change.key} is added: {change.after}"
+    if change.after is None:
+        return f"{change.key} is removed: it was {change.before}"
+    return f"{change.key} was {change.before}, and is {change.after}"

@@ -1,0 +1,1 @@
+"""What is stored, by version. A released module never changes what it reads."""

@@ -1,0 +1,140 @@
+"""`trial.toml`: the models, tasks and claims of a trial."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Difference = Annotated[float, Meta(ge=-1, le=1)]
+Text = Annotated[str, Meta(min_length=1)]
+Column = str | int  # a file with no header numbers its columns
+
+Metric = Literal["total", "per_character", "per_token"]
+Control = Literal["surface", "choices_only", "rotated"]
+Hazard = Literal["templated", "control_token"]
+Test = Literal["greater", "less", "equivalent"]
+Measure = Literal["accuracy", "surface_controlled"]
+
+SURFACE = "surface"  # the picker stands where a model's name would
+CHANCE = "chance"
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ModelTable(Table, frozen=True, kw_only=True):
+    """One of `id`, `path`, `ckpt`, `url` and `answers` says where the model is."""
+
+    id: Text | None = None
+    revision: Text | None = None
+    path: Text | None = None
+    ckpt: Text | None = None
+    tokenizer: Text | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    execution: Literal["shared", "independent"] = "shared"
+    chat: bool = False
+    add_bos: bool | None = None
+    eos: str | int | tuple[str | int, ...] = ()
+    template_variables: dict[str, Any] = field(default_factory=dict)
+    date: Text | None = None
+    part_size: Positive | None = None
+
+
+class AnswerTable(Table, frozen=True, kw_only=True):
+    """One of `regex` and `json`."""
+
+    regex: Text | None = None
+    match: Literal["first", "last"] = "first"
+    json: Text | None = None
+    constrained: bool = False
+    compact: bool = False
+
+
+class TaskTable(Table, frozen=True, kw_only=True):
+    """A generation task if it has `answer`, and otherwise a choice task."""
+
+    file: Text
+    hub: Text | None = None
+    revision: Text | None = None
+    encoding: Text = "utf-8"
+    header: bool | None = None
+    id: Column | None = None
+    category: Column | None = None
+    private: bool = False
+
+    prompt: str
+    system: str | None = None
+    preamble: str = ""
+    allow: tuple[Hazard, ...] = ()
+    shots: Count = 0
+    shots_file: Text | None = None
+    shot_answer: str | None = None
+    sample: Positive | None = None
+    skip: Count = 0
+    cluster: Text | None = None
+
+    options: Column | tuple[Column, ...] = ()
+    key: Column | None = None
+    key_kind: Literal["letter", "index0", "index1", "text"] | None = None
+    keys_file: Text | None = None
+    shots_keys_file: Text | None = None
+    join_continuations: bool = False
+    max_dropped: Annotated[int, Meta(ge=0, le=100)] = 10
+    choice: Text = " {{ text }}"
+    metric: Metric = "per_character"
+    controls: tuple[Control, ...] = ()
+    choices_only: str | None = None
+
+    answer: Literal["exact", "last_number"] | AnswerTable | None = None
+    target: Text | None = None
+    constrained: bool = False
+    stop: Text | tuple[Text, ...] = ()
+    max_tokens: Positive = 256
+
+    @property
+    def is_choice(self) -> bool:
+        return self.answer is None
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.constrained or (isinstance(self.answer, AnswerTable) and self.answer.constrained)
+
+    @property
+    def is_compact(self) -> bool:
+        return isinstance(self.answer, AnswerTable) and self.answer.compact
+
+    @property
+    def stops(self) -> tuple[str, ...]:
+        return (self.stop,) if isinstance(self.stop, str) else self.stop
+
+
+class ClaimTable(Table, frozen=True, kw_only=True):
+    """The last four serve only to state power."""
+
+    of: Text
+    over: Text | Share
+    test: Test = "greater"
+    margin: Difference = 0.0
+    measure: Measure = "accuracy"
+    expect: Difference | None = None
+    disagree: Share = 0.2
+    accuracy: Share | None = None
+    correlation: Share = 0.2
+
+    @property
+    def cells(self) -> list[str]:
+        return [self.of, self.over] if isinstance(self.over, str) and self.over != CHANCE else [self.of]
+
+
+class Trial(Table, frozen=True, kw_only=True):
+    schema: Literal["trial_v1"]
+    title: Text = "A trial"
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
+    seed: int = 1234
+    models: Annotated[dict[str, ModelTable], Meta(min_length=1)]
+    tasks: Annotated[dict[str, TaskTable], Meta(min_length=1)]
+    claims: dict[str, ClaimTable] = field(default_factory=dict)

@@ -1,0 +1,219 @@
+"""A model that runs here, on lmscore's engine."""
+
+import contextlib
+import gc
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from custody import BadInput
+from lmscore.kit import (
+    DEVICES,
+    Device,
+    Engine,
+    Meter,
+    ModelSpec,
+    OpenModel,
+    Pair,
+    Prompt,
+    RunSpec,
+    answer_indent,
+    chat_hazards,
+    checkpoint_sha256,
+    load_with_torch,
+    open_model,
+    wanted_devices,
+)
+from lmtrial.formats.records_v1 import ModelPin
+from lmtrial.formats.rows_v1 import ChoiceRow, Finish, ResponseRow
+from lmtrial.formats.trial_v1 import ModelTable
+from lmtrial.sources.source import Answered, CellWork, Inspection
+from lmtrial.tasks.prompts import Call
+from lmtrial.tasks.refusals import MAX_SHOWN, advice_as_keys, as_keys, summarised
+
+T = TypeVar("T")
+_FINISHES: dict[str, Finish] = {"stop": "stop", "eos": "eos", "max_new": "cap", "context_limit": "cap"}
+_HAZARDS = {
+    "templated": "is already in the chat template's form, and would be wrapped in it again",
+    "control_token": "holds one of the model's control tokens, which would not be read as text",
+}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How local models are run here. `moved` gives the new place of a path that the trial names."""
+
+    device: str | None = None
+    moved: Mapping[str, str] = field(default_factory=dict)
+    load: Callable[[OpenModel, Sequence[Device]], Engine] = load_with_torch
+
+
+def model_paths(table: ModelTable) -> dict[str, str]:
+    places = {"model": table.path, "ckpt": table.ckpt, "tokenizer": table.tokenizer}
+    return {name: place for name, place in places.items() if place}
+
+
+class LocalModel:
+    """Its files are hashed when it is made, and its weights load with the first part that it answers."""
+
+    def __init__(
+        self, folder: Path, table: ModelTable, earlier: ModelPin | None, machine: Machine, stack: contextlib.ExitStack
+    ) -> None:
+        """A model on the hub stays at the commit of its `earlier` pin."""
+        if table.id and (table.id.startswith((".", "~", os.sep)) or (folder / table.id).is_dir()):
+            raise BadInput(f"`id` names a model on the hub. For a folder, write path = {table.id!r}.")
+        spec = ModelSpec(id=table.id, revision=table.revision)
+        if table.id and earlier:
+            spec = ModelSpec(id=table.id, revision=earlier.revision, sha256=earlier.files)
+        paths = {
+            name: Path(machine.moved[place]) if place in machine.moved else folder / Path(place).expanduser()
+            for name, place in model_paths(table).items()
+        }
+        eos = table.eos if isinstance(table.eos, tuple) else (table.eos,)
+        run = RunSpec(
+            dtype=table.dtype, execution=table.execution, add_bos=bool(table.add_bos), chat=table.chat, eos=eos
+        )
+        with advice_as_keys():
+            self._model = open_model(
+                spec,
+                run,
+                paths,
+                stack,
+                bos_if_expected=table.add_bos is None,
+                template_variables=table.template_variables,
+                date=table.date,
+            )
+        self._table, self._machine, self._devices = table, machine, wanted_devices(machine.device, DEVICES)
+        self._indent = answer_indent(self._model.tokenizer.chat) if self._model.tokenizer.chat else None
+        self._engine: Engine | None = None
+
+    @property
+    def pin(self) -> ModelPin:
+        table, record = self._table, self._model.record
+        return ModelPin(
+            kind="local",
+            label=table.id or Path(table.path or table.ckpt or "").name,
+            revision=record["revision"],
+            weights=checkpoint_sha256(record["sha256"]),
+            files=record["sha256"],
+            settings={
+                "dtype": table.dtype,
+                "execution": table.execution,
+                "chat": table.chat,
+                "add_bos": self._model.run.add_bos,
+                "eos": record["eos_token_ids"],
+                "template_variables": table.template_variables,
+                "date": table.date,
+            },
+        )
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return [as_keys(warning) for warning in self._model.warnings]
+
+    def inspect(self, cell: CellWork) -> Inspection:
+        refused: list[str] = self._hazards(cell) if self._table.chat else []
+        lengths: list[int] = []
+        for part in cell.pin.parts:
+            prompts, _ = self._tokenized(cell, cell.calls[part], refused)
+            lengths += (len(prompt.token_ids) for prompt in prompts)
+        if refused:
+            raise summarised([*map(as_keys, refused[:MAX_SHOWN]), *refused[MAX_SHOWN:]])
+        (first,), _ = self._tokenized(cell, cell.calls[:1], refused)
+        return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths))
+
+    def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
+        return self.answer_calls(cell, cell.calls[cell.pin.parts[index]], advance)
+
+    def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
+        refused: list[str] = []
+        prompts, candidates = self._tokenized(cell, calls, refused)
+        if refused:
+            raise summarised(refused)
+        engine, task = self._loaded(), cell.task.table
+        about = {"device": engine.device, "device_name": engine.device_name}
+        if task.is_choice:
+            pairs = [
+                Pair(prompt.token_ids, each) for prompt, own in zip(prompts, candidates, strict=True) for each in own
+            ]
+            scores = iter(
+                engine.likelihoods(pairs, Meter(advance=lambda done: advance(done * len(calls) / len(pairs))))
+            )
+            scored = [
+                ChoiceRow(
+                    call.id, call.rotation, [math.fsum(next(scores)) for _ in own], call.characters, list(map(len, own))
+                )
+                for call, own in zip(calls, candidates, strict=True)
+            ]
+            return Answered(scored, about)
+        sampled = engine.decode(
+            [prompt.token_ids for prompt in prompts],
+            task.max_tokens,
+            cell.task.pin.json_schema if task.is_constrained else None,
+            Meter(advance=advance),
+            stop=task.stops,
+            spaced=not task.is_compact,
+        )
+        responses = [
+            ResponseRow(call.id, self._model.tokenizer.response(each, task.stops), _FINISHES[each.stop_reason])
+            for call, each in zip(calls, sampled, strict=True)
+        ]
+        return Answered(responses, about, [min(each.margins) for each in sampled])
+
+    def release(self) -> None:
+        if self._engine:
+            self._engine = None
+            gc.collect()
+
+    def _loaded(self) -> Engine:
+        if self._engine is None:
+            with advice_as_keys():
+                self._engine = self._machine.load(self._model, self._devices)
+            if self._model.record["backend"] == "transformers":  # it opens the files again, by name
+                self._model.files.hash_again()
+        return self._engine
+
+    def _tokenized(
+        self, cell: CellWork, calls: Sequence[Call], refused: list[str]
+    ) -> tuple[list[Prompt], list[list[list[int]]]]:
+        """The prompts, and the tokens of their choices. What the tokenizer refuses is added to `refused`."""
+        tokenizer, task, chat = self._model.tokenizer, cell.task.table, self._table.chat
+        where = [f"question {call.id}" for call in calls]
+        found = tokenizer.prompts([call.turns() if chat else call.plain() for call in calls], where=where)
+        kept = [place for place, prompt in enumerate(found) if isinstance(prompt, Prompt)]
+        prompts = _accepted(found, refused)
+        if task.is_choice:
+            texts = [self._choices(calls[place]) for place in kept]
+            return prompts, _accepted(
+                tokenizer.continuations(prompts, texts, where=[where[place] for place in kept]), refused
+            )
+        for place, prompt in zip(kept, prompts, strict=True):
+            if (room := tokenizer.context_length - len(prompt.token_ids)) < task.max_tokens:
+                refused.append(
+                    f"{where[place]}: its {len(prompt.token_ids):,} tokens leave {room:,} of the model's context, and "
+                    f"`max_tokens` is {task.max_tokens:,}. Nothing is ever truncated: lower that, or `shots`."
+                )
+        return prompts, []
+
+    def _choices(self, call: Call) -> Sequence[str]:
+        return call.choices if self._indent is None else call.chat_choices(self._indent)
+
+    def _hazards(self, cell: CellWork) -> list[str]:
+        texts = {text: call.id for call in cell.calls for text in (call.system, call.text, *call.choices)}
+        for opening in dict.fromkeys(call.opening for call in cell.calls):
+            texts |= dict.fromkeys([opening.preamble, *(text for shot in opening.shots for text in shot)], "")
+        return [
+            f"{f'question {name}' if name else 'a shot or the preamble'} {_HAZARDS[hazard]}. "
+            f'If that is meant, set allow = ["{hazard}"] in its task; or else `chat = false`.'
+            for text, name in texts.items()
+            for hazard in chat_hazards(text, self._model.tokenizer)
+            if hazard not in cell.task.table.allow
+        ]
+
+
+def _accepted(outcomes: Sequence[T | BadInput], refused: list[str]) -> list[T]:
+    refused += (str(each) for each in outcomes if isinstance(each, BadInput))
+    return [each for each in outcomes if not isinstance(each, BadInput)]

@@ -1,0 +1,64 @@
+"""What a trial asks of a model, wherever it runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lmtrial.formats.records_v1 import CellPin, ModelPin
+from lmtrial.formats.rows_v1 import AnswerRow
+from lmtrial.tasks.preparation import PreparedTask
+from lmtrial.tasks.prompts import Call
+
+
+@dataclass(frozen=True)
+class CellWork:
+    name: str
+    pin: CellPin
+    task: PreparedTask
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return self.task.scripts[self.pin.variant].calls
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A cell as `plan` shows it. Tokens are counted only where the tokenizer is at hand."""
+
+    first_prompt: str
+    first_choices: Sequence[str]
+    prompt_tokens: int | None = None
+    longest_prompt: int | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Answered:
+    """`about` is what the source says of itself, which is kept with the rows.
+
+    `margins` are, for each response, the least by which one of its tokens won, where that is known.
+    """
+
+    rows: Sequence[AnswerRow]
+    about: dict[str, str]
+    margins: Sequence[float] = ()
+
+
+class Source(Protocol):
+    @property
+    def pin(self) -> ModelPin: ...
+
+    @property
+    def warnings(self) -> Sequence[str]: ...
+
+    def inspect(self, cell: CellWork) -> Inspection:
+        """Raise all that a run of this cell would refuse, without any weights."""
+
+    def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
+        """The rows of one part. `advance` is told of rows done."""
+
+    def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
+        """For a replay: any of a cell's calls, with nothing written."""
+
+    def release(self) -> None:
+        """Free what answering took, before the next model needs the room."""

@@ -1,0 +1,79 @@
+"""`plan`: how each file was read, what each model will see, and what each claim can show. Nothing is written."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from custody.kit import StrPath
+from lmtrial.folder.archive import Archive
+from lmtrial.folder.changes import changes_between
+from lmtrial.folder.history import History, read_history
+from lmtrial.sources.local import Machine
+from lmtrial.steps.preparing import ClaimOutlook, PreparedTrial, prepared
+
+WANTED_POWER = 0.8
+
+
+def plan(folder: StrPath) -> dict[str, Any]:
+    """All that comes before the weights load, downloads included. Raises `BadInput` with every refusal at once."""
+    archive = Archive(folder)
+    history = read_history(archive)
+    with prepared(archive, history, Machine()) as ready:
+        return checked_plan(archive, history, ready)
+
+
+def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> dict[str, Any]:
+    outlooks = ready.outlooks(archive, history)
+    cells = ready.inspect(ready.plan.cells)
+    ready.refusals.require_none()
+    plan, trial = ready.plan, ready.trial
+    changes = changes_between(history.fixed[-1].plan, plan) if history.fixed else []
+    return {
+        "title": trial.title,
+        "locked": history.lock is not None,
+        "changes": msgspec.to_builtins(changes),
+        "code_sha256": plan.code_sha256,
+        "models": msgspec.to_builtins(plan.models),
+        "tasks": msgspec.to_builtins(plan.tasks),
+        "cells": {
+            name: {
+                "rows": pin.rows,
+                "parts": len(pin.parts),
+                "parts_to_run": len(archive.missing_parts(pin)),
+                **dataclasses.asdict(cells[name]),
+            }
+            for name, pin in plan.cells.items()
+        },
+        "claims": {
+            name: {
+                **msgspec.to_builtins(trial.claims[name]),
+                **dataclasses.asdict(outlook.power),
+                "n": outlook.n,
+                "m": outlook.m,
+                "seen_in": outlook.seen_in,
+            }
+            for name, outlook in outlooks.items()
+        },
+        "warnings": [*ready.warnings, *_claim_warnings(outlooks)],
+    }
+
+
+def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
+    for name, outlook in outlooks.items():
+        power, needed = outlook.power.power, outlook.power.needed_n
+        if power is not None and power < WANTED_POWER:
+            remedy = (
+                f"80% needs about {needed:,} questions"
+                if needed
+                else "no n reaches 80%: check `expect` against `test` and `margin`"
+            )
+            yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.n:,}; {remedy}."
+        if outlook.seen_in:
+            runs = ", ".join(map(str, outlook.seen_in))
+            yield (
+                f"[claims.{name}]: run {runs} already gave these weights some of its questions, so it is `amended`, "
+                "and "
+                "not `registered`. Questions that no run has used, as with `skip`, keep a claim registered."
+            )

@@ -1,0 +1,130 @@
+"""All that comes before any weights: from `trial.toml` to a plan with its pins, or to every refusal at once."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from custody.kit.code import Code
+from lmtrial.analysis.comparison import claim_power, pairing
+from lmtrial.analysis.standing import Version, locked_versions, seen_before, stages_of
+from lmtrial.folder.archive import Archive
+from lmtrial.folder.history import History
+from lmtrial.formats.identity_v1 import cell_digest
+from lmtrial.formats.records_v1 import CellPin, TrialPlan
+from lmtrial.formats.rows_v1 import Question
+from lmtrial.formats.trial_v1 import Trial
+from lmtrial.sources.local import Machine
+from lmtrial.sources.opening import open_source
+from lmtrial.sources.source import CellWork, Inspection, Source
+from lmtrial.stats.power import Power
+from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision, prepare_tasks
+from lmtrial.tasks.refusals import Refusals
+from lmtrial.tasks.trialfile import TRIAL, cells_of, parse_trial, task_of
+
+PACKAGES = ("custody", "lmscore", "nullrunner", "crosswalk", "lmtrial")
+
+
+@dataclass(frozen=True)
+class ClaimOutlook:
+    """`seen_in` numbers the earlier runs that keep the claim from being registered."""
+
+    n: int
+    m: int
+    power: Power
+    seen_in: list[int]
+
+
+@dataclass(frozen=True)
+class PreparedTrial:
+    """Whatever was refused is absent, and named in `refusals`."""
+
+    trial: Trial
+    plan: TrialPlan
+    code: Code
+    tasks: Mapping[str, PreparedTask]
+    sources: Mapping[str, Source]
+    refusals: Refusals
+
+    def work(self, cell: str) -> CellWork:
+        pin = self.plan.cells[cell]
+        return CellWork(cell, pin, self.tasks[pin.task])
+
+    @property
+    def questions(self) -> dict[str, list[Question]]:
+        return {name: task.questions for name, task in self.tasks.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
+
+    def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:
+        found = {}
+        for name in cells:
+            with self.refusals.of(name):
+                found[name] = self.sources[self.plan.cells[name].model].inspect(self.work(name))
+        return found
+
+    def outlooks(self, archive: Archive, history: History) -> dict[str, ClaimOutlook]:
+        """Each claim as it would stand if this plan were locked now."""
+        if self.refusals.found:
+            versions: list[Version] = []
+        else:
+            versions = locked_versions([*stages_of(history), (self.plan, len(history.runs))])
+        current = {version.name: version for version in versions if version.plan is self.plan}
+        found = {}
+        for name, claim in self.trial.claims.items():
+            if not all(task_of(cell) in self.tasks for cell in claim.cells):
+                continue
+            with self.refusals.of(f"[claims.{name}]"):
+                version = current.get(name)
+                m = version.m if version else len(self.trial.claims)
+                n, power = claim_power(
+                    claim, pairing(self.plan, claim, self.questions.__getitem__), alpha=self.trial.alpha, m=m
+                )
+                seen_in = seen_before(archive, history.runs, versions, version, self.questions) if version else []
+                found[name] = ClaimOutlook(n, m, power, seen_in)
+        return found
+
+
+@contextlib.contextmanager
+def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[PreparedTrial]:
+    """The models' files stay open, so that what loads is what was hashed."""
+    text, earlier, refusals = archive.trial_text(), history.latest_plan, Refusals()
+    trial = parse_trial(text, str(archive.folder / TRIAL))
+    files, sources = {}, {}
+    for name, task in trial.tasks.items():
+        with refusals.of(f"[tasks.{name}]"):
+            files[name] = open_files(archive.folder, task, pinned_revision(name, task, earlier))
+    tasks = prepare_tasks(trial, files, earlier, refusals)
+    with contextlib.ExitStack() as stack:
+        for name, table in trial.models.items():
+            with refusals.of(f"[models.{name}]"):
+                sources[name] = open_source(archive.folder, name, table, earlier, machine, stack)
+        code = Code.take(*PACKAGES)
+        plan = TrialPlan(
+            schema="trial_plan_v1",
+            text=text,
+            code_sha256=code.sha256,
+            models={name: source.pin for name, source in sources.items()},
+            tasks={name: task.pin for name, task in tasks.items()},
+            cells=_cell_pins(trial, tasks, sources),
+        )
+        yield PreparedTrial(trial, plan, code, tasks, sources, refusals)
+
+
+def _cell_pins(trial: Trial, tasks: Mapping[str, PreparedTask], sources: Mapping[str, Source]) -> dict[str, CellPin]:
+    pins = {}
+    for name, (model, task_name, variant) in cells_of(trial).items():
+        if model in sources and task_name in tasks:
+            task, script = tasks[task_name], tasks[task_name].scripts[variant]
+            size = trial.models[model].part_size or script.part_size
+            pins[name] = CellPin(
+                model=model,
+                task=task_name,
+                variant=variant,
+                digest=cell_digest(sources[model].pin, task.table, task.pin, script.sha256, size),
+                prompts_sha256=script.sha256,
+                rows=len(script.calls),
+                part_size=size,
+            )
+    return pins

@@ -1,0 +1,137 @@
+"""`verify --replay`: ask the models again, and hold the stored rows to their answers."""
+
+import contextlib
+import math
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from custody import BadInput, CheckFailed
+from custody.kit.terminal import progress as progress_bar
+from lmtrial.analysis.findings import Findings
+from lmtrial.folder.archive import part_name
+from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow, ResponseRow
+from lmtrial.sources.local import Machine, model_paths
+from lmtrial.sources.opening import open_source
+from lmtrial.sources.source import CellWork, Source
+from lmtrial.tasks.preparation import PreparedTask
+
+# A token's log-likelihood. Each of two runs in float32 is within 1e-4 of the one in which nothing is shared.
+TOLERANCE = 2e-4
+
+
+def replay_cells(
+    findings: Findings,
+    tasks: Mapping[str, PreparedTask],
+    machine: Machine,
+    *,
+    limit: int | None,
+    tolerance: float | None,
+    progress: bool,
+) -> dict[str, dict[str, Any]]:
+    """By cell: how many rows were asked again, how many differ at all, and the largest difference a token."""
+    archive, plan, trial = findings.marker.archive, findings.plan, findings.trial
+    tolerance = TOLERANCE if tolerance is None else tolerance
+    if not 0 <= tolerance < math.inf or (limit is not None and limit < 1):
+        raise BadInput("--replay takes a number of questions from 1, and --tolerance a number from 0")
+    if lacking := sorted(trial.tasks.keys() - tasks.keys()):
+        raise BadInput(
+            f"a replay needs the files of the task {lacking[0]}, read as they were: `verify` alone says what it lacks"
+        )
+    places = {place for table in trial.models.values() for place in model_paths(table).values()}
+    if unknown := sorted(machine.moved.keys() - places):
+        raise BadInput(
+            f"--moved {unknown[0]}: the trial's models have the paths {', '.join(sorted(places)) or '(none)'}"
+        )
+    found = {}
+    for model, table in trial.models.items():
+        with contextlib.ExitStack() as stack:
+            try:
+                source = open_source(archive.folder, model, table, plan, machine, stack)
+            except BadInput as error:
+                raise BadInput(
+                    f"[models.{model}]: {error}\n  If its files have moved, say where with --moved OLD=NEW."
+                ) from error
+            if (source.pin.files, source.pin.settings) != (plan.models[model].files, plan.models[model].settings):
+                raise CheckFailed(
+                    f"the model {model} is not the one that ran: its files or settings differ from their pins"
+                )
+            for name, cell in plan.cells.items():
+                if cell.model == model:
+                    work = CellWork(name, cell, tasks[cell.task])
+                    batches = _batches(work, limit, whole_parts=table.dtype != "float32")
+                    found[name] = _replay(findings, source, work, batches, tolerance, progress)
+            source.release()
+    return found
+
+
+def _batches(work: CellWork, limit: int | None, *, whole_parts: bool) -> list[list[int]]:
+    """Rows to ask together. They are drawn afresh each time, so that nobody can know beforehand which are checked.
+
+    In half precision a score moves with its neighbours, so a part is asked whole, as it was run.
+    """
+    parts = [list(range(work.pin.rows)[span]) for span in work.pin.parts]
+    if limit is None or limit >= work.task.pin.n:
+        return parts
+    ids = set(random.sample([question.id for question in work.task.questions], limit))
+    if whole_parts:
+        return random.sample(parts, min(len(parts), math.ceil(limit * len(parts) / work.task.pin.n)))
+    rows = [at for at, call in enumerate(work.calls) if call.id in ids]
+    return [rows[start : start + work.pin.part_size] for start in range(0, len(rows), work.pin.part_size)]
+
+
+def _replay(
+    findings: Findings, source: Source, work: CellWork, batches: Sequence[list[int]], tolerance: float, progress: bool
+) -> dict[str, Any]:
+    stored, differing, largest, failures = _stored_rows(findings, work), 0, 0.0, []
+    advance: Any  # it takes fractions of a row too
+    with progress_bar(f"Replaying {work.name}", sum(map(len, batches)), shown=progress) as advance:
+        for batch in batches:
+            again = source.answer_calls(work, [work.calls[at] for at in batch], advance)
+            for place, (at, row) in enumerate(zip(batch, again.rows, strict=True)):
+                if row == stored[at]:
+                    continue
+                differing += 1
+                difference = _difference(stored[at], row, again.margins[place] if again.margins else math.inf)
+                largest = max(largest, difference) if math.isfinite(difference) else largest
+                if difference > tolerance and source.pin.kind != "served":  # a server promises no such thing
+                    failures.append(f"question {row.id}, in {part_name(work.pin, at // work.pin.part_size)}")
+    rows = sum(map(len, batches))
+    if failures:
+        rounding = (
+            ""
+            if findings.trial.models[work.pin.model].dtype == "float32"
+            else (" In half precision, only the device and libraries that ran give the same bits: see --tolerance.")
+        )
+        raise CheckFailed(
+            f"{work.name} does not replay: {len(failures):,} of {rows:,} rows differ by more than {tolerance:g} a "
+            "token, "
+            f"first {failures[0]}.{rounding}"
+        )
+    return {"rows": rows, "differing": differing, "largest_difference": largest}
+
+
+def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
+    rows: list[AnswerRow] = []
+    for part in findings.marked(work.name).parts:
+        if part.header.private_sha256 is None:
+            rows += part.rows
+            continue
+        responses = findings.marker.archive.private(part.header.private_sha256)
+        if responses is None:
+            raise BadInput(
+                f"{work.name} is private, and a replay needs its responses: get the folder private/ from the author"
+            )
+        own = [row for row in part.rows if isinstance(row, ResponseRow)]
+        rows += (ResponseRow(row.id, text, row.finish) for row, text in zip(own, responses, strict=True))
+    return rows
+
+
+def _difference(stored: AnswerRow, again: AnswerRow, margin: float) -> float:
+    """For two responses: the closest call of the new one, which is the least that could have turned it."""
+    if isinstance(stored, ChoiceRow) and isinstance(again, ChoiceRow):
+        if stored.tokens != again.tokens or not again.tokens:
+            return math.inf
+        pairs = zip(stored.log_likelihoods, again.log_likelihoods, again.tokens, strict=True)
+        return max(abs(old - new) / tokens for old, new, tokens in pairs)
+    return margin

@@ -1,0 +1,189 @@
+"""`run`: record the run, answer the parts that are missing, then decide the claims and seal the result."""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from custody import BadInput, CheckFailed, sha256_file
+from custody.kit import StrPath, require_tsa
+from custody.kit.folders import claimed
+from custody.kit.result import library_versions
+from custody.kit.terminal import progress as progress_bar
+from lmtrial.analysis.findings import derive
+from lmtrial.folder.archive import REPORT, Archive, Part, part_name
+from lmtrial.folder.changes import changes_between, in_words
+from lmtrial.folder.history import History, add_run, read_history
+from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
+from lmtrial.formats.result_v1 import TrialResult
+from lmtrial.formats.rows_v1 import PartHeader, ResponseRow
+from lmtrial.sources.local import Machine
+from lmtrial.sources.source import Answered, CellWork
+from lmtrial.steps.locking import amend_command
+from lmtrial.steps.preparing import PACKAGES, PreparedTrial, prepared
+from lmtrial.steps.stamping import stamp_sealed, standing_tokens
+from lmtrial.steps.verification import checked_result
+from lmtrial.tasks.answers import AnswerRule
+from lmtrial.tasks.trialfile import TRIAL
+from lmtrial.views.page import render
+
+Notify = Callable[[str], None]
+Job = tuple[str, int]  # a cell, and one of its parts
+_LIBRARIES = ("torch", "tokenizers", "numpy", "scipy", "pyarrow", "jinja2")
+
+
+def run(
+    folder: StrPath,
+    *,
+    device: Literal["auto", "cuda", "mps", "cpu"] | None = None,
+    shard: str | None = None,
+    tsa: str | None = None,
+    notify: Notify | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Run what is missing, and return the result with `sha256`, the digest to publish with the numbers.
+
+    A `shard`, "I/N", runs its share of the parts and seals no result. `notify` receives warnings as they arise.
+    """
+    if shard is not None and tsa:
+        raise BadInput("a shard seals no result to stamp: give --tsa to the last run, which has no --shard")
+    if tsa is not None:
+        require_tsa(tsa)
+    archive = Archive(folder)
+    outcome = run_on(Machine(device), archive, shard=shard, notify=notify or (lambda message: None), progress=progress)
+    if tsa:
+        outcome["stamp"] = stamp_sealed(archive, sums_name(last_sealed(archive)), outcome["sha256"], tsa)
+    return outcome
+
+
+def run_on(
+    machine: Machine, archive: Archive, *, shard: str | None = None, notify: Notify, progress: bool = False
+) -> dict[str, Any]:
+    index, count = (0, 1) if shard is None else _position(shard)
+    with claimed(
+        archive.folder, shared=shard is not None, waiting=lambda: notify("waiting for another run in this folder")
+    ):
+        history = read_history(archive)
+        require_evidence_kept(archive)
+        if history.lock and shard is None and is_current(archive):  # finished: no model is needed, nor the same code
+            return _outcome(archive, checked_result(archive).result)
+        with prepared(archive, history, machine) as ready:
+            if history.lock:
+                _require_as_locked(archive, history, ready)
+            missing = [job for job in _jobs(ready)[index::count] if _is_missing(archive, ready, job)]
+            if not history.lock:  # under a lock, this was done when the plan was fixed
+                ready.outlooks(archive, history)
+                ready.inspect(dict.fromkeys(cell for cell, _ in missing))
+                ready.refusals.require_none()
+            for warning in ready.warnings:
+                notify(warning)
+            if run_sha256 := _record(archive, history, ready, missing, shard):
+                _answer(archive, ready, missing, run_sha256, progress)
+            if shard is not None:
+                left = sum(_is_missing(archive, ready, job) for job in _jobs(ready))
+                return {"shard": shard, "parts_run": len(missing), "parts_missing": left}
+            ready.code.source.check()
+        if archive.trial_text() != ready.plan.text:
+            raise CheckFailed(f"{archive.folder / TRIAL} changed during the run. The answers are kept: run it again.")
+        findings = derive(archive, read_history(archive))
+        if not is_current(archive):
+            seal_result(archive, findings.result, render(findings))
+        return _outcome(archive, findings.result)
+
+
+def _require_as_locked(archive: Archive, history: History, ready: PreparedTrial) -> None:
+    ready.refusals.require_none()
+    fixed = history.fixed[-1]
+    if ready.plan != fixed.plan:
+        lines = [in_words(change) for change in changes_between(fixed.plan, ready.plan)]
+        raise CheckFailed(
+            "\n  ".join(
+                [
+                    f"the trial is no longer as {archive.folder / fixed.file} fixes it",
+                    *(lines or [f"{TRIAL} differs in comments, spacing or line endings"]),
+                    f"Undo that, or record it with: {amend_command(archive)}",
+                ]
+            )
+        )
+
+
+def _jobs(ready: PreparedTrial) -> list[Job]:
+    """Every part, model by model. Cells that are the same in all but name are run once."""
+    firsts = {cell.digest: name for name, cell in reversed(ready.plan.cells.items())}
+    cells = ((name, cell) for name, cell in ready.plan.cells.items() if firsts[cell.digest] == name)
+    return [(name, index) for name, cell in cells for index in range(len(cell.parts))]
+
+
+def _is_missing(archive: Archive, ready: PreparedTrial, job: Job) -> bool:
+    return not archive.has(part_name(ready.plan.cells[job[0]], job[1]))
+
+
+def _record(
+    archive: Archive, history: History, ready: PreparedTrial, missing: Sequence[Job], shard: str | None
+) -> str | None:
+    """The digest of this run's record. A call that only joins what is there, under the same plan, adds none."""
+    archive.keep_bytes_under_git()
+    plan = archive.add_plan(ready.plan, list(ready.questions.values()))
+    last = history.runs[-1].record if history.runs else None
+    if last and not missing and (last.plan, bool(last.lock_sha256)) == (plan, bool(history.lock)):
+        return None
+    return add_run(
+        archive,
+        plan,
+        cells=list(dict.fromkeys(cell for cell, _ in missing)),
+        shard=shard,
+        stamps=standing_tokens(archive, history),
+        libraries=library_versions(*PACKAGES, *_LIBRARIES),
+    )
+
+
+def _answer(archive: Archive, ready: PreparedTrial, jobs: Sequence[Job], run_sha256: str, progress: bool) -> None:
+    for model, of_model in itertools.groupby(jobs, lambda job: ready.plan.cells[job[0]].model):
+        source = ready.sources[model]
+        for name, of_cell in itertools.groupby(of_model, lambda job: job[0]):
+            work, indexes = ready.work(name), [index for _, index in of_cell]
+            advance: Any  # it takes fractions of a row too
+            with progress_bar(
+                name, sum(len(work.calls[work.pin.parts[at]]) for at in indexes), shown=progress
+            ) as advance:
+                for index in indexes:
+                    if _is_missing(archive, ready, (name, index)):
+                        archive.add_part(
+                            work.pin, _part(archive, work, index, source.answer(work, index, advance), run_sha256)
+                        )
+        source.release()
+
+
+def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_sha256: str) -> Part:
+    rows, private = answered.rows, None
+    if work.task.table.private and not work.task.table.is_choice:
+        responses = [row for row in rows if isinstance(row, ResponseRow)]
+        private = archive.add_private([row.response or "" for row in responses])
+        rule = AnswerRule(work.task.table, work.task.pin.json_schema)
+        rows = [
+            ResponseRow(row.id, None, row.finish, rule.judge(row.response or "", row.finish, target))
+            for row, target in zip(responses, work.task.targets[work.pin.parts[index]], strict=True)
+        ]
+    header = PartHeader(
+        schema="trial_part_v1",
+        cell=work.pin.digest,
+        index=index,
+        run=run_sha256,
+        about=answered.about,
+        private_sha256=private,
+    )
+    return Part(header, rows)
+
+
+def _outcome(archive: Archive, result: TrialResult) -> dict[str, Any]:
+    digest = sha256_file(archive.folder / sums_name(last_sealed(archive)))
+    return {**msgspec.to_builtins(result), "sha256": digest, "report": str(archive.folder / REPORT)}
+
+
+def _position(shard: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", shard)
+    if not found or int(found[1]) >= int(found[2]):
+        raise BadInput(f"--shard {shard}: expected I/N, with I from 0 to N - 1, such as 0/4")
+    return int(found[1]), int(found[2])

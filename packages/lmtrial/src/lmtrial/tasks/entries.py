@@ -1,0 +1,163 @@
+"""A task's files as entries: each a row that can be a question or a shot."""
+
+import dataclasses
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from crosswalk.kit import Layout, read_questions
+from custody import BadInput
+from lmtrial.formats.records_v1 import Dropped
+from lmtrial.formats.trial_v1 import Column, TaskTable
+from lmtrial.tasks.files import DataFile, categories_of
+from lmtrial.tasks.refusals import advice_as_keys, summarised
+from nullrunner.kit import Row, Table, as_text, parse_table, value_at
+
+MAX_ROWS = 200_000
+ID_COLUMNS = ("id", "question_id", "qid")
+CATEGORY_COLUMNS = ("category", "subject")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """`stem` is the question without its options, where the file holds both in one text."""
+
+    id: str
+    category: str | None
+    row: Row
+    options: tuple[str, ...] = ()
+    key: int | None = None
+    stem: str | None = None
+
+    @property
+    def row_mark(self) -> str:
+        """The same for one row under any task, whatever its columns are called."""
+        return mark(texts_of(self.row))
+
+
+@dataclass
+class Entries:
+    """`notes` say how the files were read. `shuffled` is whether some file stored its keys first."""
+
+    kept: list[Entry] = dataclasses.field(default_factory=list)
+    dropped: list[Dropped] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    shuffled: bool = False
+
+    @property
+    def rows(self) -> int:
+        return len(self.kept) + len(self.dropped)
+
+
+def read_entries(files: Sequence[DataFile], task: TaskTable, *, keys: DataFile | None, seed: int) -> Entries:
+    """Several files are one task, whose file names are the categories unless `category` names a column."""
+    if keys and len(files) > 1:
+        raise BadInput("a file of keys goes with one file of questions, and this task has several")
+    whole, names = Entries(), categories_of([file.name for file in files])
+    for file in files:
+        with advice_as_keys():
+            part = _choice_entries(file, task, keys, seed) if task.is_choice else _plain_entries(file, task)
+        if len(files) > 1:
+            part = _under_name(part, names[file.name], as_category=task.category is None)
+        whole.kept += part.kept
+        whole.dropped += part.dropped
+        whole.notes += [note for note in part.notes if note not in whole.notes]
+        whole.shuffled |= part.shuffled
+        if whole.rows > MAX_ROWS:
+            raise BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
+    if not whole.kept or 100 * len(whole.dropped) > task.max_dropped * whole.rows:
+        advice = "Check how it was read; `max_dropped` raises the limit." if whole.kept else "Check how it was read."
+        heading = f"{len(whole.dropped):,} of {whole.rows:,} rows were dropped. {advice} {' '.join(whole.notes)}"
+        raise summarised([heading, *(f"{each.place}: {each.reason}" for each in whole.dropped)])
+    return whole
+
+
+def rank(seed: int, *words: object) -> bytes:
+    """A place in a seeded order that depends on nothing else, such as which other questions there are."""
+    return hashlib.sha256("\0".join(map(str, (seed, *words))).encode()).digest()
+
+
+def mark(texts: Iterable[str]) -> str:
+    """A short hash of a set of texts, whatever their order, spacing and Unicode form."""
+    plain = {" ".join(unicodedata.normalize("NFKC", text).split()) for text in texts}
+    return hashlib.sha256("\0".join(sorted(plain - {""})).encode()).hexdigest()[:20]
+
+
+def texts_of(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from texts_of(child)
+    else:
+        yield as_text(value)
+
+
+def _choice_entries(file: DataFile, task: TaskTable, keys: DataFile | None, seed: int) -> Entries:
+    columns = task.options if isinstance(task.options, tuple) else (task.options,)
+    layout = Layout(
+        options=tuple(map(str, columns)),
+        key=_named(task.key),
+        key_kind=task.key_kind,
+        id=_named(task.id),
+        category=_named(task.category),
+        header=task.header,
+        encoding=task.encoding,
+        join_continuations=task.join_continuations,
+    )
+    found = read_questions(file.data, layout, source=file.name, keys=keys.data if keys else None)
+    kept = [
+        Entry(each.id, each.category, found.table.rows[each.index], each.options, each.keyed, each.stem)
+        for each in found.questions
+    ]
+    dropped = [Dropped(each.id, each.reason, f"{file.name}, {each.place}") for each in found.dropped]
+    if found.key_first:
+        kept = [_shuffled(entry, seed) for entry in kept]
+    return Entries(kept, dropped, list(found.notes), found.key_first)
+
+
+def _shuffled(entry: Entry, seed: int) -> Entry:
+    order = sorted(range(len(entry.options)), key=lambda place: rank(seed, entry.id, entry.options[place]))
+    options = tuple(entry.options[place] for place in order)
+    return dataclasses.replace(entry, options=options, key=order.index(entry.key or 0))
+
+
+def _plain_entries(file: DataFile, task: TaskTable) -> Entries:
+    """Ids and categories are found as in a choice task, so that tasks on one file share their samples."""
+    table = parse_table(file.data, source=file.name, header=task.header is not False, encoding=task.encoding)
+    id_column, category = _column(table, task.id, ID_COLUMNS), _column(table, task.category, CATEGORY_COLUMNS)
+    ids = [as_text(value_at(row, id_column)).strip() for row in table.rows] if id_column else []
+    if len(set(ids) - {""}) < len(table.rows):
+        if id_column and task.id is not None:
+            raise BadInput(f'{file.name}: {id_column!r} is blank or repeated in some row. Set id = "none".')
+        id_column, ids = None, [f"{index:06d}" for index in range(len(table.rows))]
+    kept = [
+        Entry(name, (as_text(value_at(row, category)).strip() or None) if category else None, row)
+        for name, row in zip(ids, table.rows, strict=True)
+    ]
+    notes = [
+        f"Id: the column {id_column!r}." if id_column else "Id: the row's index, from 0.",
+        f"Category: the column {category!r}." if category else "Category: none.",
+    ]
+    return Entries(kept, [], [*table.notes, *notes])
+
+
+def _under_name(part: Entries, name: str, *, as_category: bool) -> Entries:
+    kept = [
+        dataclasses.replace(entry, id=f"{name}/{entry.id}", category=name if as_category else entry.category)
+        for entry in part.kept
+    ]
+    dropped = [Dropped(f"{name}/{each.id}", each.reason, each.place) for each in part.dropped]
+    notes = part.notes
+    if as_category:
+        notes = [*(note for note in notes if not note.startswith("Category:")), "Category: the file's name."]
+    return Entries(kept, dropped, notes, part.shuffled)
+
+
+def _column(table: Table, name: Column | None, usual: Sequence[str]) -> str | None:
+    if name is None:
+        return table.find(*usual)
+    return None if name == "none" else table.column(str(name))
+
+
+def _named(column: Column | None) -> str | None:
+    return None if column is None else str(column)

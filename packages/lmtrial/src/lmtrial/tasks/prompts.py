@@ -1,0 +1,146 @@
+"""What a model is asked: each question after its shots, as plain text or as turns."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lmscore.kit import Turn
+from lmtrial.formats.records_v1 import Variant
+from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.templates import Values, render, values_of
+
+# Parts are cut by characters, so that no tokenizer is needed to check them. This is under a minute's work for a
+# model of 360M parameters on two cores.
+_PART_CHARACTERS = 48_000
+_CHARACTERS_A_TOKEN = 2  # of the cap, since most responses end well before it
+_PART_ROWS = (16, 1024)
+
+ShotsFor = Callable[[Entry], Sequence[Entry]]
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    """What comes before a question. All the questions of a category share one."""
+
+    preamble: str
+    shots: tuple[tuple[str, str], ...]  # a prompt and its answer
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One row of a cell. `choices` stand in the order shown, and a generation task has none."""
+
+    id: str
+    rotation: int
+    system: str
+    opening: Opening
+    text: str
+    choices: tuple[str, ...]
+
+    def plain(self) -> str:
+        return (f"{self.system}\n\n" if self.system else "") + self.opening.text + self.text
+
+    def turns(self) -> list[Turn]:
+        system = "\n\n".join(filter(None, [self.system, self.opening.preamble]))
+        turns = [Turn(role="system", content=system)] if system else []
+        for prompt, answer in self.opening.shots:
+            turns += [Turn(role="user", content=prompt), Turn(role="assistant", content=answer.removeprefix(" "))]
+        return [*turns, Turn(role="user", content=self.text)]
+
+    def chat_choices(self, indent: str) -> list[str]:
+        """In a chat the template decides what stands before an answer: nothing, or a space of its own."""
+        return [indent + choice.removeprefix(" ") for choice in self.choices]
+
+    @property
+    def characters(self) -> list[int]:
+        return [len(choice.removeprefix(" ")) for choice in self.choices]
+
+
+@dataclass(frozen=True)
+class Script:
+    """All the calls of one task, or of one of its controls. They are the same for every model."""
+
+    calls: Sequence[Call]
+    sha256: str
+    part_size: int
+
+
+def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], shots_for: ShotsFor) -> Script:
+    openings: dict[str | None, Opening] = {}
+    by_text: dict[object, Opening] = {}
+    calls = []
+    for entry in entries:
+        if entry.category not in openings:
+            opening = _opening(task, variant, entry, shots_for(entry))
+            openings[entry.category] = by_text.setdefault((opening.preamble, opening.shots), opening)
+        for rotation in range(len(entry.options) if variant == "rotated" else 1):
+            calls.append(call_for(task, variant, entry, openings[entry.category], rotation))
+    return Script(calls, _digest(calls, list(by_text.values())), _part_size(task, calls, list(by_text.values())))
+
+
+def own_text(task: TaskTable, entry: Entry) -> str:
+    """The question as its prompt shows it, without shots."""
+    return render("prompt", task.prompt, values_of(entry, entry.options), entry=entry)
+
+
+def target_of(task: TaskTable, entry: Entry) -> str:
+    return render("target", task.target or "", values_of(entry, ()), entry=entry)
+
+
+def call_for(task: TaskTable, variant: Variant, entry: Entry, opening: Opening, rotation: int = 0) -> Call:
+    options = entry.options[rotation:] + entry.options[:rotation]
+    values = shown = values_of(entry, options)
+    key, template = "prompt", task.prompt
+    if variant == "choices_only" and task.choices_only is None:
+        shown = values_of(entry, options, blank=True)
+    elif variant == "choices_only" and task.choices_only is not None:
+        key, template = "choices_only", task.choices_only
+    system = render("system", task.system, shown, entry=entry) if task.system else ""
+    text = render(key, template, shown, entry=entry)
+    return Call(entry.id, rotation, system, opening, text, _choices(task, entry, values))
+
+
+def _choices(task: TaskTable, entry: Entry, values: Values) -> tuple[str, ...]:
+    if not task.is_choice:
+        return ()
+    return tuple(render("choice", task.choice, values | option, entry=entry) for option in values["options"])
+
+
+def _opening(task: TaskTable, variant: Variant, first: Entry, shots: Sequence[Entry]) -> Opening:
+    preamble = render("preamble", task.preamble, {"category": first.category or ""})
+    none = Opening("", (), "")
+    calls = [call_for(task, variant, shot, none) for shot in shots]
+    pairs = tuple((call.text, _shot_answer(task, shot, call)) for shot, call in zip(shots, calls, strict=True))
+    return Opening(preamble, pairs, preamble + "".join(f"{prompt}{answer}\n\n" for prompt, answer in pairs))
+
+
+def _shot_answer(task: TaskTable, shot: Entry, call: Call) -> str:
+    if task.shot_answer is not None:
+        values = values_of(shot, shot.options)
+        keyed = {} if shot.key is None else values["options"][shot.key]
+        return render("shot_answer", task.shot_answer, values | keyed, entry=shot)
+    return " " + target_of(task, shot).strip() if shot.key is None else call.choices[shot.key]
+
+
+def _digest(calls: Sequence[Call], openings: Sequence[Opening]) -> str:
+    numbers = {opening: number for number, opening in enumerate(openings)}
+    digest = hashlib.sha256(json.dumps([(opening.preamble, opening.shots) for opening in openings]).encode())
+    for call in calls:
+        fields = (call.id, call.rotation, call.system, numbers[call.opening], call.text, call.choices)
+        digest.update(json.dumps(fields).encode())
+    return digest.hexdigest()
+
+
+def _part_size(task: TaskTable, calls: Sequence[Call], openings: Sequence[Opening]) -> int:
+    """Shots count once, since the engine shares them."""
+    work = sum(len(opening.text) for opening in openings)
+    work += sum(len(call.text) + sum(map(len, call.choices)) for call in calls)
+    if not task.is_choice:
+        work += len(calls) * task.max_tokens * _CHARACTERS_A_TOKEN
+    least, most = _PART_ROWS
+    size = min(max(_PART_CHARACTERS * len(calls) // max(work, 1), least), most)
+    parts = -(-len(calls) // size)
+    return -(-len(calls) // parts)  # of one size, so that the last is no stub

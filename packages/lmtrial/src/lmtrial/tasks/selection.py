@@ -1,0 +1,88 @@
+"""Which entries are shots, and which are scored."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from custody import BadInput
+from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.tasks.entries import Entry, mark, rank, texts_of
+from lmtrial.tasks.prompts import own_text
+
+_TELLING_LENGTH = 8  # a shorter field, such as a key, is in a prompt by accident
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    entry: Entry
+    text: str
+    marks: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Shots:
+    """By category, or all under None."""
+
+    by_category: dict[str | None, list[Entry]]
+
+    def of(self, entry: Entry) -> list[Entry]:
+        return self.by_category.get(None if list(self.by_category) == [None] else entry.category, [])
+
+    def marks(self, task: TaskTable) -> dict[str, str]:
+        """The id of the shot that has each mark."""
+        shots = (shot for shots in self.by_category.values() for shot in shots)
+        return {each: shot.id for shot in shots for each in as_scored(task, shot).marks}
+
+
+def choose_shots(task: TaskTable, pool: Sequence[Entry], questions: Sequence[Entry]) -> Shots:
+    """The first rows of the pool: of the question's own category, where both have categories."""
+    categories = {entry.category for entry in questions}
+    by_category = any(categories) and any(entry.category for entry in pool)
+    chosen: dict[str | None, list[Entry]] = defaultdict(list)
+    for entry in pool:
+        group = entry.category if by_category else None
+        if len(chosen[group]) < task.shots:
+            chosen[group].append(entry)
+    return Shots({group: chosen[group] for group in (sorted(categories, key=str) if by_category else [None])})
+
+
+def require_enough_shots(task: TaskTable, shots: Shots, scored: Sequence[Scored]) -> None:
+    for each in scored:
+        if (count := len(shots.of(each.entry))) < task.shots:
+            where = task.shots_file or task.file
+            if list(shots.by_category) == [None]:
+                raise BadInput(f"`shots` is {task.shots}, and {where} has only {count} usable rows")
+            raise BadInput(
+                f"`shots` is {task.shots}, and {where} has only {count} rows of the category {each.entry.category!r}. "
+                'Ask for fewer, or set category = "none" to give all questions the same shots.'
+            )
+
+
+def choose_scored(
+    task: TaskTable, entries: Sequence[Entry], held_back: Collection[str], seed: int
+) -> tuple[list[Scored], int]:
+    """The sample, in the file's order, and how many rows were passed over for a mark that is `held_back`."""
+    wanted = len(entries) if task.sample is None else task.skip + task.sample
+    ranked: list[tuple[int, Scored]] = []
+    passed = 0
+    for index in sorted(range(len(entries)), key=lambda index: rank(seed, entries[index].id)):
+        if len(ranked) == wanted:
+            break
+        scored = as_scored(task, entries[index])
+        if any(each in held_back for each in scored.marks):
+            passed += 1
+        else:
+            ranked.append((index, scored))
+    left = len(ranked) - task.skip
+    if left < (task.sample or 1):
+        remedy = f"set `sample` to {left:,} or less, or remove it" if left > 0 else "lower `skip` or `shots`"
+        raise BadInput(f"only {max(left, 0):,} questions are left after the shots and `skip`: {remedy}")
+    return [scored for _, scored in sorted(ranked[task.skip :], key=lambda pair: pair[0])], passed
+
+
+def as_scored(task: TaskTable, entry: Entry) -> Scored:
+    """A question is known again by its whole row, or, in a file that was saved otherwise, by what its prompt shows."""
+    text = own_text(task, entry)
+    fields = list(texts_of(entry.row))
+    shown = [field for field in [*fields, entry.stem or ""] if len(field) >= _TELLING_LENGTH and field.strip() in text]
+    return Scored(entry, text, (mark(fields), mark([*(shown or [text]), *entry.options])))

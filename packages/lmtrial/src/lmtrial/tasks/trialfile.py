@@ -1,0 +1,213 @@
+"""Reading `trial.toml`. A key that is unknown, or would have no effect, is refused."""
+
+import datetime
+import difflib
+import functools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from custody import BadInput
+from custody.kit import parse_toml
+from lmtrial.formats.records_v1 import Variant
+from lmtrial.formats.trial_v1 import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, TaskTable, Trial
+from lmtrial.tasks.refusals import Refusals
+
+TRIAL = "trial.toml"
+
+_NAME = re.compile(r"\w[\w.+-]{0,59}")
+_SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable}
+_LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
+# By the key that says where a model is, the keys that go with it.
+_MODEL_KEYS = {"id": ("revision", *_LOCAL_KEYS), "path": _LOCAL_KEYS, "ckpt": ("tokenizer", *_LOCAL_KEYS)}
+_CHOICE_KEYS = (
+    *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
+    *("choice", "metric", "controls", "choices_only"),
+)
+_GENERATION_KEYS = ("target", "constrained", "stop", "max_tokens")
+
+
+def trial_fields(text: str, source: str = TRIAL) -> dict[str, Any]:
+    fields: dict[str, Any] = _dates_as_text(parse_toml(text.removeprefix("\ufeff"), source=source))
+    return fields
+
+
+@functools.lru_cache(maxsize=64)
+def parse_trial(text: str, source: str = TRIAL) -> Trial:
+    fields = trial_fields(text, source)
+    if fields.get("schema") != "trial_v1":
+        raise BadInput(f'{source} must begin with schema = "trial_v1". `lmtrial init` drafts one.')
+    refusals = Refusals()
+    for message in _unknown(fields, Trial.__struct_fields__):
+        refusals.add(source, message)
+    for section, kind in _SECTIONS.items():
+        tables = fields.get(section)
+        for name, table in tables.items() if isinstance(tables, dict) else ():
+            for message in _table_faults(name, table, kind):
+                refusals.add(f"{source}, [{section}.{name}]", message)
+    refusals.require_none()
+    with refusals.of(source):
+        trial: Trial = _converted(fields, Trial)
+        for name, claim in trial.claims.items():
+            for message in _claim_faults(trial, claim):
+                refusals.add(f"{source}, [claims.{name}]", message)
+    refusals.require_none()
+    return trial
+
+
+def variants(task: TaskTable) -> list[Variant]:
+    controls: tuple[Variant, ...] = ("choices_only", "rotated")
+    return ["plain", *(control for control in controls if control in task.controls)]
+
+
+def cell_name(model: str, task: str, variant: Variant) -> str:
+    return f"{model}/{task}" if variant == "plain" else f"{model}/{task}/{variant}"
+
+
+def task_of(cell: str) -> str:
+    return cell.split("/")[1]
+
+
+def is_surface(cell: str) -> bool:
+    return cell.startswith(f"{SURFACE}/")
+
+
+def cells_of(trial: Trial) -> dict[str, tuple[str, str, Variant]]:
+    """Each model on each task, and on each of its controls that needs a model."""
+    cells = [
+        (model, name, variant)
+        for model in trial.models
+        for name, task in trial.tasks.items()
+        for variant in variants(task)
+    ]
+    return {cell_name(*cell): cell for cell in cells}
+
+
+def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
+    if not _NAME.fullmatch(name):
+        yield "a name has up to 60 letters, digits, '_', '.', '+' and '-'"
+    if not isinstance(table, dict):
+        yield "expected a table of keys"
+        return
+    unknown = list(_unknown(table, kind.__struct_fields__))
+    if isinstance(table.get("answer"), dict):
+        unknown += _unknown(table["answer"], AnswerTable.__struct_fields__)
+    yield from unknown
+    if unknown:
+        return
+    try:
+        read = _converted(table, kind)
+    except BadInput as error:
+        yield str(error)
+        return
+    if isinstance(read, ModelTable):
+        yield from _model_faults(name, table)
+    elif isinstance(read, TaskTable):
+        yield from _task_faults(read, table)
+
+
+def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
+    if name == SURFACE:
+        yield f"{SURFACE!r} is the name of the surface picker: give the model another"
+    places = [key for key in _MODEL_KEYS if key in given]
+    if len(places) != 1:
+        yield f"say where the model is with exactly one of {', '.join(f'`{key}`' for key in _MODEL_KEYS)}"
+        return
+    for key in sorted(given.keys() - {places[0], *_MODEL_KEYS[places[0]]}):
+        yield f"`{key}` has no effect on a model with `{places[0]}`: remove it"
+    if places == ["ckpt"] and "tokenizer" not in given:
+        yield "`ckpt` needs its `tokenizer`"
+    for key in ("template_variables", "date"):
+        if key in given and not given.get("chat"):
+            yield f"`{key}` is for the chat template: set `chat = true`, or remove it"
+
+
+def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
+    for key in _GENERATION_KEYS if task.is_choice else _CHOICE_KEYS:
+        if key in given and task.is_choice:
+            yield f"`{key}` is for a generation task: add `answer`, or remove it"
+        elif key in given:
+            yield f"`{key}` is for a choice task, and `answer` makes this a generation task: remove one of them"
+    if not task.is_choice and task.target is None:
+        yield 'a generation task needs `target`, the right answer, such as target = "{{ answer }}"'
+    needs = {
+        "revision": ("`hub`", task.hub),
+        "shots_keys_file": ("`shots_file`", task.shots_file),
+        "choices_only": ('"choices_only" among `controls`', "choices_only" in task.controls),
+    }
+    for key, (needed, present) in needs.items():
+        if key in given and not present:
+            yield f"`{key}` has no effect without {needed}"
+    rule = task.answer if isinstance(task.answer, AnswerTable) else None
+    if rule and (rule.regex is None) == (rule.json is None):
+        yield '`answer` takes one of { regex = "…" } and { json = "schema.json" }'
+    if task.is_constrained and not (rule and rule.json):
+        yield '`constrained` goes with answer = { json = "schema.json" }'
+    if task.is_compact and not task.is_constrained:
+        yield "`compact` has no effect without `constrained`"
+    if rule and rule.json and "match" in given["answer"]:
+        yield "`match` goes with `regex`"
+
+
+def _claim_faults(trial: Trial, claim: ClaimTable) -> Iterator[str]:
+    known = [*cells_of(trial), *(f"{SURFACE}/{name}" for name, task in trial.tasks.items() if SURFACE in task.controls)]
+    if unknown := [cell for cell in claim.cells if cell not in known]:
+        yield from (_no_cell(trial, cell, known) for cell in unknown)
+        return
+    if is_surface(claim.of):
+        yield f"{claim.of} has no interval of its own, so it may only be a claim's `over`"
+    if claim.of == claim.over:
+        yield "`of` and `over` are one cell"
+    task = trial.tasks[task_of(claim.of)]
+    if claim.over == CHANCE and not task.is_choice:
+        yield "a generation task has no chance level: give `over` a number"
+    if claim.test == "equivalent" and claim.margin <= 0:
+        yield "an `equivalent` claim needs a `margin` above 0, such as 0.03 for three points"
+    if claim.measure == "surface_controlled":
+        if SURFACE not in task.controls:
+            yield f'this `measure` needs "{SURFACE}" among the `controls` of [tasks.{task_of(claim.of)}]'
+        if any(is_surface(cell) for cell in claim.cells):
+            yield 'once controlled, the picker is at chance: set over = "chance"'
+        if any(cell.count("/") == 2 and cell.endswith("/rotated") for cell in claim.cells):
+            yield "a rotated cell has no surface-controlled figure"
+
+
+def _no_cell(trial: Trial, cell: str, known: list[str]) -> str:
+    model, task, control = (*cell.split("/"), "", "")[:3]
+    control = SURFACE if model == SURFACE else control
+    of_model = model in trial.models and control in ("choices_only", "rotated")
+    if task in trial.tasks and trial.tasks[task].is_choice and (model == SURFACE or of_model):
+        return f'{cell} needs "{control}" among the `controls` of [tasks.{task}]'
+    nearest = difflib.get_close_matches(cell, [*known, CHANCE], n=1, cutoff=0)[0]
+    return f"there is no cell {cell!r}. A cell is MODEL/TASK, and the nearest is {nearest!r}; a number takes no quotes."
+
+
+def _unknown(table: Mapping[str, Any], known: Collection[str]) -> Iterator[str]:
+    for key in table:
+        if key not in known:
+            nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
+            yield f"the key `{key}` is unknown. The nearest known one is `{nearest}`."
+
+
+def _converted(fields: object, kind: Any) -> Any:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", "`").replace("Object missing required field", "it lacks")
+        key = re.search(r"Invalid enum value .* at `(\w+)", message)
+        values = _allowed_values(kind, key[1]) if key else []
+        raise BadInput(message + (f". It takes {', '.join(values)}." if values else "")) from error
+
+
+def _allowed_values(kind: Any, key: str) -> list[str]:
+    field = next(each for each in msgspec.structs.fields(kind) if each.name == key)
+    return re.findall(r"'\w+'", "".join(re.findall(r"Literal\[.*?\]", str(field.type))))
+
+
+def _dates_as_text(value: Any) -> Any:
+    """TOML reads 2026-01-31 without quotes as a date."""
+    if isinstance(value, dict):
+        return {key: _dates_as_text(child) for key, child in value.items()}
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value

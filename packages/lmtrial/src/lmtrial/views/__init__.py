@@ -1,0 +1,1 @@
+"""Results for people: the terminal, the page and the exports. Nothing here decides a number."""

@@ -1,0 +1,221 @@
+"""What the commands print. Each function takes what its command returns."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from custody.kit.terminal import print_table, say
+from lmtrial.folder.changes import in_words
+from lmtrial.formats.result_v1 import Change
+
+Value = Mapping[str, Any]
+
+_PROMPT_LINES = 40
+_DIGESTS = {
+    "lock": (
+        "that of the lock, so the plan is the published one. It does not vouch for the numbers: the result's digest "
+        "does."
+    ),
+    "amendment": "that of the amendment {file}. It does not vouch for the numbers: the result's digest does.",
+    "result": "that of the result, so every file is as it was published.",
+    "earlier_result": (
+        "that of an EARLIER result, {file}, whose evidence is all kept. The numbers above are of a later one."
+    ),
+}
+_ASSUMED = {
+    "disagree": "the two differ on {disagree:.0%} of questions",
+    "cluster_correlation": "a correlation of {correlation:g} within a cluster",
+    "cue_ignored": "the model ignores the cue",
+    "few_clusters": "enough clusters, and these are few, so the figure is rough",
+}
+
+
+def command(*words: str) -> str:
+    return "  " + shlex.join(["lmtrial", *words])
+
+
+def show_plan(plan: Value) -> None:
+    for name, task in plan["tasks"].items():
+        say(f"Task {name}", *(f"  {line}" for line in _task_lines(task)), "")
+    shown: dict[tuple[str, ...], list[str]] = {}
+    for name, cell in plan["cells"].items():
+        shown.setdefault((cell["first_prompt"], *cell["first_choices"]), []).append(name)
+    for (prompt, *choices), names in shown.items():
+        say(f"The first prompt of {', '.join(names)}", *(f"  | {line}" for line in _shortened(prompt.split("\n"))))
+        say(*(f"  choice {choice!r}" for choice in choices), "")
+    print_table(
+        ["cell", "rows", "prompt tokens", "longest", "parts to run"],
+        (
+            [
+                name,
+                f"{cell['rows']:,}",
+                _count(cell["prompt_tokens"]),
+                _count(cell["longest_prompt"]),
+                f"{cell['parts_to_run']} of {cell['parts']}",
+            ]
+            for name, cell in plan["cells"].items()
+        ),
+    )
+    say(*(f"{name}: {note}" for name, cell in plan["cells"].items() for note in cell["notes"]))
+    show_power(plan)
+    if plan["changes"]:
+        say("", "This differs from what is locked, and needs `lmtrial amend` before it runs:")
+        show_changes(plan)
+
+
+def show_power(plan: Value) -> None:
+    for name, claim in plan["claims"].items():
+        say("", f"Claim {name}: {_stated(claim)}", *(f"  {line}" for line in _power_lines(claim)))
+
+
+def show_changes(plan: Value) -> None:
+    say(*(f"  {in_words(Change(**change))}" for change in plan["changes"]))
+
+
+def show_result(result: Value) -> None:
+    level = f"{1 - result['alpha']:.4g}"
+    print_table(
+        ["cell", "right", "accuracy", f"{float(level):.1%} interval".replace(".0%", "%"), "chance", ""],
+        (
+            [
+                name,
+                f"{cell['right']:,} of {cell['n']:,}",
+                f"{cell['accuracy']:.1%}",
+                _interval(cell),
+                _percent(cell["chance"]),
+                _remarks(cell),
+            ]
+            for name, cell in result["cells"].items()
+        ),
+    )
+    for name, claim in result["claims"].items():
+        elsewhere = "".join(f", {source}" for source in claim["sources"] if source != "local")
+        say("", f"Claim {name}: {claim['verdict'] or 'not run'} ({claim['status']}{elsewhere})", f"  {_decided(claim)}")
+        if claim["first"] and claim["status"] != "withdrawn":
+            say(f"  Its first verdict: {claim['first']['verdict']}. {_decided(claim['first'])}")
+    say("", f"Standing: {result['standing']}")
+
+
+def show_verified(found: Value, folder: str) -> None:
+    show_result(found)
+    say("", "In order:", *(f"  {_event(event, found['stamps'].get(event['file']))}" for event in found["events"]))
+    say(*(f"  {name}: {stamped(stamp)}" for name, stamp in found["stamps"].items() if name.startswith("results/")), "")
+    for name, again in (found["replay"] or {}).items():
+        say(
+            f"Replayed {again['rows']:,} rows of {name}: {again['differing']:,} differ, by at most "
+            f"{again['largest_difference']:.2g} a token."
+        )
+    say(*(f"Note: {note}" for note in found["notes"]))
+    say(f"OK: {folder} verifies, with every cell, run and file accounted for. {found['cannot_see']}")
+    if given := found["digest_of"]:
+        say("The digest that you gave is " + _DIGESTS[given["kind"]].format(**given))
+    else:
+        say("A folder that was forged throughout would pass too: give the published digest as --sha256.")
+    say(
+        *([f"Lock    SHA-256 {found['lock_sha256']}"] if found["lock_sha256"] else []),
+        f"Result  SHA-256 {found['sha256']}",
+    )
+
+
+def stamped(stamp: Value) -> str:
+    if stamp["time"] is None:
+        return "it has a time stamp, which was not read: that needs lmtrial's `stamp` extra"
+    checked = "" if stamp["checked"] else " (the time is unchecked without the authority's root, --tsa-root)"
+    return f"stamped {stamp['time']} by {stamp['authority']}{checked}"
+
+
+def _event(event: Value, stamp: Value | None) -> str:
+    what = f"ran {', '.join(event['cells']) or 'nothing new'}" if event["kind"] == "run" else event["kind"]
+    text = f": {' '.join(event['text'].split())[:200]}" if event["text"] else ""
+    line = f"{event['at'] or 'undated'}  {event['file']}, {what}{text}"
+    if stamp:
+        line += f"; {stamped(stamp)}" + ("" if event["stamp"] else "; no run began with this stamp in place")
+    return line
+
+
+def _task_lines(task: Value) -> Iterator[str]:
+    yield from task["reading"]
+    yield f"{task['n']:,} of its {task['rows']:,} rows are scored."
+    if task["shuffled"]:
+        yield "The file stores the key first, so the options are shuffled by the seed."
+    for reason in dict.fromkeys(each["reason"] for each in task["dropped"]):
+        places = [each["place"] for each in task["dropped"] if each["reason"] == reason]
+        yield (
+            f"Dropped {len(places):,}, as {reason.replace('_', ' ')}: "
+            f"{'; '.join(places[:3])}{'; …' if places[3:] else ''}"
+        )
+    if ids := task["order_dependent"]:
+        yield (
+            f"{len(ids):,} questions have an option such as 'both A and B', which a rotation changes: "
+            f"{', '.join(ids[:10])}"
+        )
+    if surface := task["surface"]:
+        yield (
+            f"On the whole file the surface picker is right on {surface['accuracy']:.1%}, at a chance of "
+            f"{surface['chance']:.1%} (p = {surface['p']:.2g})."
+        )
+
+
+def _power_lines(claim: Value) -> Iterator[str]:
+    yield f"n = {claim['n']:,}, as one of {claim['m']} claims." if claim["m"] > 1 else f"n = {claim['n']:,}."
+    if claim["power"] is not None:
+        needs = f" 80% needs n = {claim['needed_n']:,}." if claim["needed_n"] else ""
+        yield f"Power is {claim['power']:.0%} if the difference is {_points(claim['expect'])} points.{needs}"
+    if claim["detectable"] is None:
+        yield "No difference would be found with 80% power."
+    elif claim["test"] == "equivalent":
+        yield f"The narrowest margin shown with 80% power is {100 * claim['detectable']:.1f} points."
+    else:
+        yield f"The least difference found with 80% power is {_points(claim['detectable'])} points."
+    if assumed := [_ASSUMED[code].format(**claim) for code in claim["assumptions"] if code in _ASSUMED]:
+        yield f"This assumes {'; '.join(assumed)}."
+
+
+def _stated(claim: Value) -> str:
+    over = claim["over"] if isinstance(claim["over"], str) else f"{claim['over']:.1%}"
+    controlled = ", surface-controlled," if claim["measure"] == "surface_controlled" else ""
+    relation = {"greater": "above ", "less": "below ", "equivalent": "within ±"}[claim["test"]]
+    return f"{claim['of']} minus {over}{controlled} is {relation}{100 * claim['margin']:g} points"
+
+
+def _decided(claim: Value) -> str:
+    if claim["verdict"] is None:
+        return f"It claimed that {_stated(claim)}."
+    level = 100 * (1 - claim["alpha"] / claim["m"])
+    found = f"{_points(claim['estimate'])} ({level:.4g}% interval {_points(claim['low'])} to {_points(claim['high'])})"
+    return f"Claimed: {_stated(claim)}. Found: {found}, p = {claim['p']:.2g}."
+
+
+def _remarks(cell: Value) -> str:
+    remarks = [cell["source"]] if cell["source"] in ("served", "imported") else []
+    for kind, count in cell["counts"].items():
+        if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong")):
+            remarks.append(f"{count:,} {kind.replace('_', ' ')}")
+    if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
+        remarks.append(f"surface-controlled {controlled['accuracy']:.1%}")
+    if cell["p"] is not None:
+        remarks.append(f"no model; p = {cell['p']:.2g}")
+    return ", ".join(remarks)
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    half = _PROMPT_LINES // 2
+    if len(lines) <= _PROMPT_LINES + 1:
+        return lines
+    return [*lines[:half], f"… {len(lines) - 2 * half} more lines, which --json gives …", *lines[-half:]]
+
+
+def _interval(figure: Value) -> str:
+    return "" if figure["low"] is None else f"{figure['low']:.1%} to {figure['high']:.1%}"
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"
+
+
+def _count(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"

@@ -1,0 +1,111 @@
+"""A mistake in `trial.toml` is refused by name, with all the others at once."""
+
+import pytest
+
+import lmtrial
+from custody import BadInput
+from lmtrial.tasks import entries
+from lmtrial.tasks.refusals import as_keys
+
+from .trials import BIG_WINS, QUIZ, SUMS, write_trial
+
+
+def claim(**keys):
+    return {"claims": {"c": BIG_WINS | keys}}
+
+
+def quiz(**keys):
+    return {"tasks": {"quiz": QUIZ | keys}}
+
+
+@pytest.mark.parametrize(
+    ("trial", "words"),
+    [
+        ({"alfa": 0.1}, "the key `alfa` is unknown. The nearest known one is `alpha`."),
+        (quiz(shot=5), "[tasks.quiz]: the key `shot` is unknown. The nearest known one is `shots`."),
+        (quiz(metric="acc"), "It takes 'total', 'per_character', 'per_token'."),
+        (quiz(shots="5"), "Expected `int`, got `str` - at `shots`"),
+        (quiz(stop=["."]), "`stop` is for a generation task"),
+        (quiz(sample=25), "set `sample` to 24 or less"),
+        (quiz(shots=30), "only 0 questions are left"),
+        (quiz(file="none.csv"), "there is no table at"),
+        (quiz(choice=" yes"), "must all differ"),
+        (quiz(cluster="{{ answer }}"), "clusters"),
+        ({"tasks": {"sums": SUMS | {"controls": ["surface"]}}}, "`controls` is for a choice task"),
+        ({"tasks": {"sums": SUMS | {"answer": {"regex": "a"}}}}, "needs one group"),
+        ({"tasks": {"sums": SUMS | {"answer": {"regexp": "(a)"}}}}, "The nearest known one is `regex`."),
+        ({"tasks": {"sums": SUMS | {"max_tokens": 1024}}}, "`max_tokens` is 1,024"),
+        ({"tasks": {"sums": SUMS}, **claim(of="big/sums", over="chance")}, "no chance level"),
+        ({"models": {"m": {"id": "a/b", "path": "c"}}}, "exactly one of"),
+        ({"models": {"m": {"id": "../models"}}}, "write path = '../models'"),
+        ({"models": {"m": {"path": "c", "revision": "d"}}}, "`revision` has no effect"),
+        ({"models": {"a/b": {"id": "a/b"}}}, "a name has up to 60"),
+        (claim(over="smal/quiz"), "the nearest is 'small/quiz'"),
+        (claim(over="0.5"), "a number takes no quotes"),
+        (claim(over=50), "<= 1.0"),
+        (claim(over="surface/quiz"), 'needs "surface" among the `controls` of [tasks.quiz]'),
+        (claim(test="equivalent"), "needs a `margin` above 0"),
+        (claim(expect=0.5), "set disagree to at least 0.5"),
+        ({**quiz(controls=["surface"]), **claim(of="surface/quiz")}, "may only be a claim's `over`"),
+        ({"tasks": {"quiz": QUIZ, "few": QUIZ | {"sample": 5}}, **claim(over="big/few")}, "not on the same questions"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_mistake_is_named(tmp_path, trial, words):
+    with pytest.raises(BadInput) as refusal:
+        lmtrial.plan(write_trial(tmp_path / "trial", **trial))
+    assert words in str(refusal.value)
+
+
+def test_plan_gives_every_refusal_at_once_and_writes_nothing(tmp_path, cli):
+    tasks = {"quiz": QUIZ | {"prompt": "{{ query }}"}, "sums": SUMS | {"max_tokens": 2000}}
+    folder = write_trial(tmp_path / "trial", tasks=tasks)
+    (folder.parent / "models/big.pt").unlink()
+    before = sorted(folder.iterdir())
+    for command in ("plan", "lock", "run"):
+        refusal = cli("lmtrial", command, folder)
+        assert refusal.code == 2
+        assert all(place in refusal.err for place in ("[tasks.quiz]: ", "[models.big]: ", "small/sums: "))
+    assert sorted(folder.iterdir()) == before
+
+
+def test_plan_gives_each_claims_power_and_warns_below_80_percent(tmp_path, cli):
+    claims = {"weak": BIG_WINS | {"expect": 0.05}, "strong": {"of": "big/quiz", "over": "chance", "expect": 0.6}}
+    shown = cli("lmtrial", "plan", write_trial(tmp_path / "trial", claims=claims))
+    assert "n = 24, as one of 2 claims." in shown.out
+    assert "Power is 100% if the difference is +60.0 points." in shown.out
+    assert shown.err.startswith("warning: [claims.weak]: its power is ")
+    assert "strong" not in shown.err
+
+
+def test_a_file_saved_on_windows_gives_the_same_prompts(tmp_path):
+    folder = write_trial(tmp_path / "trial")
+    path = folder / "trial.toml"
+    path.write_text(path.read_text().replace('"Q: {{ question }}\\nA:"', '"""\nQ: {{ question }}\nA:"""'))
+    clean = lmtrial.plan(folder)["cells"]
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert lmtrial.lock(folder)["cells"] == clean
+    assert lmtrial.run(folder)["sha256"] == lmtrial.verify(folder)["sha256"]
+
+
+def test_past_the_limit_a_task_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(entries, "MAX_ROWS", 23)
+    with pytest.raises(BadInput, match="more than 23 rows"):
+        lmtrial.plan(write_trial(tmp_path / "trial"))
+
+
+@pytest.mark.parametrize(
+    ("advice", "keys"),
+    [
+        ("Pass --no-chat to run without it.", "Set `chat = false` to run without it."),
+        ("as in --options 2,3,4,5.", 'as in `options = ["2", "3", "4", "5"]`.'),
+        ("--key 'the gold' --key-kind index0: it fits", '`key = "the gold"` `key_kind = "index0"`: it fits'),
+        (
+            "name it with --key, and the options' with --options.",
+            "name it with `key`, and the options' with `options`.",
+        ),
+        ("so --key-kind would not be used.", "so `key_kind` would not be used."),
+    ],
+)
+def test_flags_in_advice_become_keys(advice, keys):
+    assert as_keys(advice) == keys
