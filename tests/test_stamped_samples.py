@@ -31,8 +31,12 @@ def test_a_stamp_changes_no_verdict(cli, needs, tmp_path, package, sample, resul
             archive.extractall(folder)
     before, hashed = cli(package, "verify", folder / result), custody.verify(folder / summed)
     records = [*folder.rglob("*.sha256"), *folder.glob("*/SHA256SUMS")]
+    # Only a whole lock can be stamped, and crosswalk publishes its own without the file that it pins.
+    lent = [Path(shutil.copy(batch, batch.parent / "prereg")) for batch in folder.glob("public/batch.toml")]
     with authority.serving(tmp_path / "tsa") as tsa:
         stamps = [custody.stamp(record, tsa=tsa.url) for record in records]
+    for pin in lent:
+        pin.unlink()
     assert any(each.path.name.endswith(".sha256.tsr") for each in stamps)
     assert (before.code, cli(package, "verify", folder / result)) == (0, before)
     found = custody.verify(folder / summed, tsa_root=tsa.root)
