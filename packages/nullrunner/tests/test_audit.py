@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 
 import nullrunner
-from custody.errors import BadInput
+from custody.errors import BadInput, RunFailed
 from custody.sums import compare_sums
 
 from . import batteries
@@ -120,3 +122,33 @@ def test_a_finished_result_and_a_users_folder_are_never_written_over(file, tmp_p
 def test_a_second_run_into_a_busy_folder_is_refused(file, tmp_path):
     with pytest.raises(BadInput, match="another run is writing"):
         nullrunner.run(file, out=tmp_path / "out", progress=lambda *_: nullrunner.run(file, out=tmp_path / "out"))
+
+
+def test_only_the_runs_own_files_are_sealed(file, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / ".DS_Store").touch()
+    with pytest.raises(Killed):
+        run_and_list(batteries.write(tmp_path / "private.jsonl", batteries.claims()), out, killed_in="planted-1")
+
+    def litter(step, done, total):
+        if (step, done) == ("primary", 0):
+            for name in ("source/.DS_Store", "notes.txt", "planted-0/notes.txt"):
+                (out / name).write_text(name)
+
+    nullrunner.run(file, out=out, progress=litter)
+    nullrunner.run(file, out=tmp_path / "clean")
+    assert nullrunner.verify(out).sha256 == nullrunner.verify(tmp_path / "clean").sha256
+    kept = {path.read_text() for path in out.glob("superseded/*/notes.txt")}
+    assert kept == {"notes.txt", "planted-0/notes.txt"}
+
+
+@pytest.mark.parametrize("removed_in", ["planted-1", "primary"])
+def test_a_folder_that_is_removed_during_the_run_is_named_and_the_same_call_starts_again(removed_in, file, tmp_path):
+    def remove(step, done, total):
+        if (step, done) == (removed_in, 0):
+            shutil.rmtree(tmp_path / "out")
+
+    with pytest.raises(RunFailed, match="was removed or moved during the run"):
+        nullrunner.run(file, out=tmp_path / "out", progress=remove)
+    assert run_and_list(file, tmp_path / "out") == STEPS

@@ -95,3 +95,30 @@ def test_bad_input_exits_1_from_test_as_nulltest_does_and_2_from_run(flags, mess
 def test_help_loads_no_heavy_library():
     source = "import sys, nullrunner.cli; print(*{'numba', 'numpy', 'pyarrow', 'scipy', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", source], capture_output=True, check=True).stdout == b"\n"
+
+
+def test_a_failed_verify_prints_json(cli):
+    ran = cli("nullrunner", "verify", "nowhere", "--json")
+    assert (ran.code, ran.json["ok"]) == (2, False)
+    assert "not a folder that nullrunner wrote" in ran.json["error"]
+
+
+@pytest.mark.slow
+def test_a_reader_that_leaves_early_does_not_turn_a_pass_into_exit_1(tmp_path):
+    file = batteries.write(tmp_path / "a.jsonl", batteries.claims())
+    command = [sys.executable, "-c", "from nullrunner.cli import main; main()", "test", file]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as ran:
+        ran.stdout.close()
+        assert (ran.stderr.read(), ran.wait()) == (b"", 0)
+
+
+def test_an_invisible_cue_shows_as_its_escape_and_the_page_takes_the_names_given(tmp_path, cli):
+    file = batteries.write(tmp_path / "a.jsonl", batteries.claims(cue="so\u200b "))
+    names = ["--title", "Quiz \u202e<9>", "--label-names", "true claim, made up"]
+    shown = cli("nullrunner", "run", file, "--out", "out", "--explain", *names).out
+    page = (tmp_path / "out/report.html").read_text()
+    assert all(r"\u200b" in text and "\u200b" not in text for text in (shown, page))
+    assert r"<h1>Surface-cue audit: Quiz \u202e&lt;9&gt;</h1>" in page
+    assert "Points to made up" in page
+    assert nullrunner.verify(tmp_path / "out").notes == ()
+    assert "takes two names" in cli("nullrunner", "run", file, "--label-names", "one").err

@@ -1,3 +1,4 @@
+import errno
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.stats import engine, kernel, minp
 from nullrunner.stats.engine import evaluate
+from nullrunner.stats.kernel import compiled
 from nullrunner.stats.permute import Partition, permutations
 from nullrunner.tables.items import Items
 
@@ -161,3 +163,29 @@ def test_a_favoured_position_is_caught_by_the_choice_rules_and_leaves_the_verdic
     best = report["choice_rules"]["best"]
     assert (best["rule"], best["accuracy"], best["chance"], best["separates"]) == ("position C", 1.0, 0.25, True)
     assert report["verdict"] == "PASS"
+
+
+def test_a_tie_for_the_worst_paired_cell_goes_to_the_first_by_name():
+    rows = [row | {"id": str(index // 2)} for index, row in enumerate(batteries.claims(cue="zzz "))]
+    report = evaluate(as_items(rows), AuditSettings(pair_key="id"))
+    tied = [
+        (probe, stratum)
+        for probe, null in report["nulls"].items()
+        for stratum, cell in null["per_stratum"].items()
+        if cell["adj_p"] == report["worst_cell"]["adj_p"]
+    ]
+    assert ("lexicality", "_all") in tied
+    assert (report["worst_cell"]["null"], report["worst_cell"]["stratum"]) == ("alpha_first", "_all")
+
+
+def test_a_kernel_runs_when_its_cache_cannot_be_written(tmp_path, monkeypatch):
+    tried = []
+
+    def full_disk(self, path):
+        tried.append(path)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", full_disk)
+    assert compiled(lambda number: number + 1)(1) == 2
+    assert tried

@@ -185,3 +185,15 @@ def test_fetch_tool_saves_nothing_unless_both_match(served, tmp_path):
     with pytest.raises(BadInput, match="begins with https://"):
         nullrunner.fetch_tool(tmp_path / "got", **served | {"url": str(tmp_path / "site")})
     assert not (tmp_path / "got").exists()
+
+
+def test_a_tool_with_no_explain_flag_still_gives_a_run_and_a_test(file, tmp_path):
+    tool = write_scripted(tmp_path / "tool", before="if '--explain' in sys.argv: sys.exit(2)")
+    result = nullrunner.run(file, out=tmp_path / "run", **tool)
+    assert (result["outcome"]["status"], result["steps"][-1]["name"]) == ("PASS", "primary")
+    assert "gave no --explain tables" in result["notes"][0]
+    assert "tool-explain/stderr.txt" in (tmp_path / "run/SHA256SUMS").read_text()
+    assert nullrunner.verify(tmp_path / "run").result == result
+    tested = nullrunner.cue_test(file, out=tmp_path / "test", explain=True, **tool)
+    assert tested["explain"][0]["null"] == "length"
+    assert nullrunner.verify(tmp_path / "test").result == tested

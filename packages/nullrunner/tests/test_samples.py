@@ -41,7 +41,8 @@ def validated(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "standing"), [("run", "locked"), ("test", "exploratory"), ("selftest", "exploratory")]
+    ("name", "standing"),
+    [("run", "locked"), ("grouped", "exploratory"), ("test", "exploratory"), ("selftest", "exploratory")],
 )
 def test_a_stored_result_still_verifies_and_replays(name, standing):
     assert nullrunner.verify(SAMPLES / name, replay=True).result["standing"] == standing
@@ -132,3 +133,21 @@ def test_a_schema_refuses_a_field_more_or_a_field_less(record):
     fields, is_valid = result[record], jsonschema.Draft202012Validator(SCHEMAS["nullrunner_run_v1"]).is_valid
     assert not is_valid(result | {record: fields | {"more": 1}})
     assert not is_valid(result | {record: dict(list(fields.items())[1:])})
+
+
+def test_the_paired_tools_null_worst_cell_holds_to_the_schema(tmp_path, cli):
+    rows = [row | {"id": index // 2} for index, row in enumerate(batteries.claims())]
+    amend = "amend = lambda report: report | {'worst_cell': None}"
+    tool = write_scripted(tmp_path / "tool", "'NOT_SCORABLE'", before=amend)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in tool.items()]
+    ran = cli("nullrunner", "test", batteries.write(tmp_path / "a.jsonl", rows), "--pair-key=id", "--out=out", *flags)
+    assert "NOT_SCORABLE" in ran.out
+    assert nullrunner.verify(tmp_path / "out").result["worst_cell"] is None
+    assert "nullrunner_test_v1" in validated(tmp_path / "out")
+
+
+def test_a_paired_result_of_release_1_0_keeps_its_own_worst_cell_among_ties():
+    stored = nullrunner.verify(SAMPLES / "paired", replay=True).result
+    fresh = nullrunner.cue_test(SAMPLES / "paired/source/pairs.jsonl", pair_key="id", stratum_key="none")
+    assert (stored["worst_cell"]["null"], fresh["worst_cell"]["null"]) == ("length", "alpha_first")
+    assert stored["nulls"] == fresh["nulls"]

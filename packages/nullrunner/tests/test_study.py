@@ -7,7 +7,8 @@ from custody.errors import BadInput, CheckFailed
 from custody.kit.code import Code
 from custody.kit.result import lock_record
 from custody.locks import deviate, lock
-from nullrunner.audit import running
+from custody.pins import sha256_file
+from nullrunner.audit import preparing
 
 from . import batteries
 from .standin import write_scripted
@@ -61,12 +62,12 @@ def test_other_code_under_a_lock_needs_a_deviation(study, tmp_path):
 def run_with_pasted(monkeypatch, record, **options):
     """A run whose every file agrees with a lock record that it was never held to."""
 
-    class Pasted(running.AuditPlan):
+    class Pasted(preparing.AuditPlan):
         def __init__(self, **fields):
             super().__init__(**fields | {"lock": record})
 
     with monkeypatch.context() as patched:
-        patched.setattr(running, "AuditPlan", Pasted)
+        patched.setattr(preparing, "AuditPlan", Pasted)
         return nullrunner.run(**options)
 
 
@@ -131,3 +132,53 @@ def test_a_mistake_in_a_study_is_named(old, new, message, study, cli):
     ran = cli("nullrunner", "run", "--study", study)
     assert ran.code == 2
     assert message in ran.err
+
+
+def test_deviations_are_named_in_the_terminal_and_quoted_on_the_page(study, tmp_path, cli):
+    lock(study)
+    deviate(study, "We <b>changed</b> our minds.", step="primary")
+    assert "Standing  locked, with DEVIATION_1.md\n" in cli("nullrunner", "run", "--study", study, "--out", "out").out
+    assert "Standing  locked, with DEVIATION_1.md, by" in cli("nullrunner", "verify", "out").out
+    page = (tmp_path / "out/report.html").read_text()
+    assert 'class="tag locked" id="standing"' in page
+    assert page.index("We &lt;b&gt;changed&lt;/b&gt; our minds.") < page.index("<h2>Controls")
+
+    deviate(study, "An afterthought.", step="primary")
+    again = cli("nullrunner", "run", "--study", study, "--out", "out")
+    assert (again.code, "Sealed" in again.out) == (0, False)
+    assert "finished already, and nothing was run" in again.out
+    assert "DEVIATION_2.md is late" in again.err
+
+
+def test_a_study_that_no_lock_covers_warns_and_one_that_a_deviation_pins_says_so(study, tmp_path, cli):
+    lock(study)
+    nullrunner.freeze(tmp_path / "a.jsonl", out=tmp_path / "second.toml", alpha=0.1)
+    ran = cli("nullrunner", "run", "--study", "second.toml", "--out", "before")
+    assert "so this run is not locked" in ran.err
+    assert 'class="tag pinned" id="standing"' in (tmp_path / "before/report.html").read_text()
+
+    deviate(study, "Alpha was wrong.", step="study", pins=[tmp_path / "second.toml"])
+    shown = [cli("nullrunner", "run", "--study", "second.toml", "--out", "after").out]
+    shown += [cli("nullrunner", "verify", "after").out, (tmp_path / "after/report.html").read_text()]
+    assert all("locked" in text and "it came by DEVIATION_1.md" in text for text in shown)
+
+
+def test_a_lock_that_lies_elsewhere_is_named_with_a_flag(study, tmp_path, cli):
+    (tmp_path / "registry").mkdir()
+    (document := tmp_path / "registry/PREREG.md").write_text(f"We will run the study {sha256_file(study)}.\n")
+    held = lock(document)
+    ran = cli("nullrunner", "run", "--study", study, "--lock", held.path, "--out", "out", "--json")
+    assert (ran.json["standing"], ran.json["lock"]["document"]) == ("locked", "PREREG.md")
+    assert "a lock is over a study" in cli("nullrunner", "run", "a.jsonl", "--lock", held.path).err
+
+
+def test_freeze_refuses_more_cells_than_a_run_takes_and_counts_only_those_that_can_be_scored(tmp_path):
+    rows = [row | {"category": index // 4} for index, row in enumerate(batteries.claims(2000))]
+    with pytest.raises(BadInput, match="cells would take"):
+        nullrunner.freeze(batteries.write(tmp_path / "a.jsonl", rows), out=tmp_path / "study.toml")
+    assert not (tmp_path / "study.toml").exists()
+    one_class_each = [row | {"label": row["category"] % 2} for row in rows[:1960]] + rows[1960:]
+    assert (
+        nullrunner.freeze(batteries.write(tmp_path / "b.jsonl", one_class_each), out=tmp_path / "study.toml")["n"]
+        == 2000
+    )

@@ -90,3 +90,37 @@ def test_an_unfinished_run_and_a_strangers_folder_are_told_apart(run, tmp_path):
         nullrunner.verify(run)
     with pytest.raises(BadInput, match="not a folder that nullrunner wrote"):
         nullrunner.verify(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def grouped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grouped")
+    file = batteries.write(folder / "a.jsonl", batteries.questions(30, cue=" and so on, at length"))
+    nullrunner.run(file, out=folder / "out", group_key="id")
+    return folder / "out"
+
+
+def test_a_grouped_run_saves_each_pick_and_its_page_says_what_the_labels_are(grouped):
+    picks, items = batteries.read(grouped / "picks.json"), batteries.read(grouped / "primary/a.jsonl")
+    keyed = [(row["id"], index, row["position"], True) for index, row in enumerate(items) if row["label"] == 0]
+    assert [(each["id"], each["item"], each["position"], each["right"]) for each in picks["questions"]] == keyed
+    assert (picks["accuracy"], picks["chance"], picks["p"]) == (1, 0.25, 0.0017)
+    page = (grouped / "report.html").read_text()
+    assert "Label 0: <b>keyed option</b> (30 items). Label 1: <b>other options</b> (90 items)." in page
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda picks: picks.update(accuracy=0.25), "does not agree with the items"),
+        (lambda picks: picks["questions"][0].update(right=False), "does not agree with the items"),
+        (lambda picks: picks["questions"][0].update(option=9), "does not agree with the items"),
+        (lambda picks: picks["questions"].pop(), "does not agree with the items"),
+        (lambda picks: picks.update(p=0.5), "is not the page that the result gives"),
+        pytest.param(lambda picks: picks["rules"].pop(), "replay of the surface picker", marks=pytest.mark.slow),
+    ],
+)
+def test_an_edit_to_the_picks_is_caught(change, message, grouped, tmp_path):
+    forge(shutil.copytree(grouped, tmp_path / "copy"), "picks.json", change)
+    with pytest.raises(CheckFailed, match=message):
+        nullrunner.verify(tmp_path / "copy", replay=True)

@@ -224,6 +224,8 @@ def evaluate(texts, labels, strata, groups=None, positions=None, test="pooled", 
     name, stratum = min(
         family, key=lambda c: (found[c][1], -(family[c] - 0.5) * math.sqrt(len(twin.members[c[1]])), -family[c])
     )
+    if test == "paired":
+        name, stratum = min(sorted(family), key=lambda c: found[c][1])
     worst = {"null": name, "stratum": stratum, **report["nulls"][name]["per_stratum"][stratum]}
     del worst["separates"]
     verdict = "DISQUALIFIED" if worst["adj_p"] < alpha else "PASS"

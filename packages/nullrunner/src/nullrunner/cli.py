@@ -12,17 +12,19 @@ import typer
 import nullrunner
 from custody import BadInput, sha256_file
 from custody.kit import SUMS_NAME
-from custody.kit.folders import read_json
+from custody.kit.folders import SUPERSEDED, read_json
 from custody.kit.options import with_flags
 from custody.kit.result import fresh_name
 from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, progress, run_app, say, warn
 from nullrunner.audit import pinned
+from nullrunner.audit.folder import is_finished
 from nullrunner.audit.running import resources_for, single_test
 from nullrunner.audit.steps import Progress
 from nullrunner.commands.flags import RUN_FLAGS, TEST_FLAGS, PairedSha256, ToolSha256
 from nullrunner.formats import outcome_v1 as outcome
 from nullrunner.formats.explain_v1 import EXPLAIN, cue_tables
 from nullrunner.formats.page_v1 import REPORT_PAGE
+from nullrunner.formats.picks_v1 import PICKS
 from nullrunner.formats.settings_v1 import AuditFlags, from_flags
 from nullrunner.formats.step_v1 import PRIMARY, REPORT, STDOUT, TOOL
 from nullrunner.views import phrases, terminal
@@ -55,6 +57,7 @@ def cue_test(
     Exits as nulltest does: 0 for PASS; 1 for DISQUALIFIED, NOT_SCORABLE or an input error.
     """
     out = out or (fresh_name("cue_test", "") if tool else None)
+    earlier = out is not None and is_finished(out)
     try:
         options = from_flags(flags, has_tool=tool is not None)
         with _bars() as advance:
@@ -71,7 +74,7 @@ def cue_test(
             result, result["explain"] or cue_tables(items, result, test=options.test), everything=explain
         )
     if out:
-        _show_sealed(out, json)
+        _show_sealed(out, json, earlier=earlier)
     raise typer.Exit(0 if result["verdict"] == outcome.PASS else 1)
 
 
@@ -82,6 +85,9 @@ def run(
     out: Out = None,
     study: Annotated[Path | None, typer.Option(metavar="FILE", help="A study from `nullrunner freeze`.")] = None,
     *,
+    lock: Annotated[Path | None, typer.Option(metavar="FILE", help="The study's lock.  [default: found]")] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The benchmark's name, for the page.")] = None,
+    label_names: Annotated[str | None, typer.Option(metavar="A,B", help="What labels 0 and 1 are, in words.")] = None,
     tool: Tool = None,
     jobs: Jobs = None,
     timeout: Timeout = pinned.TIMEOUT,
@@ -94,19 +100,31 @@ def run(
     Exits with 0 whatever the outcome. If it is stopped, the same command with the same --out finishes it.
     """
     out = out or fresh_name("cue_run", "")
+    earlier = is_finished(out)
     with _bars() as advance:
         result = nullrunner.run(
-            file, out=out, study=study, tool=tool, jobs=jobs, timeout=timeout, progress=advance, **flags
+            file,
+            out=out,
+            study=study,
+            lock=lock,
+            title=title,
+            label_names=None if label_names is None else label_names.split(","),
+            notify=warn,
+            tool=tool,
+            jobs=jobs,
+            timeout=timeout,
+            progress=advance,
+            **flags,
         )
     terminal.show_notes(result)
     if json:
         print_json(result)
     else:
-        terminal.show_run(
-            result, read_json(out / PRIMARY / REPORT), read_json(out / EXPLAIN)["cells"], everything=explain
-        )
+        primary, cues = read_json(out / PRIMARY / REPORT), read_json(out / EXPLAIN)["cells"]
+        picks = read_json(out / PICKS) if (out / PICKS).exists() else None
+        terminal.show_run(result, primary, cues, picks, everything=explain)
         say("", f"Report  {out / REPORT_PAGE}")
-    _show_sealed(out, json)
+    _show_sealed(out, json, earlier=earlier)
 
 
 @app.command()
@@ -160,6 +178,7 @@ def selftest(
 ) -> None:
     """Run the pinned tool's own self-test, and record it. It is never a gate."""
     out = out or fresh_name("cue_selftest", "")
+    earlier = is_finished(out)
     result = nullrunner.selftest(tool, out=out, tool_sha256=tool_sha256, timeout=timeout)
     if json:
         print_json(result)
@@ -169,7 +188,7 @@ def selftest(
             f"The self-test of {phrases.engine(result['engine'])} {ending}. This is recorded, and is not a gate.",
             f"Output  {out / STDOUT}, SHA-256 {result['stdout_sha256']}",
         )
-    _show_sealed(out, json)
+    _show_sealed(out, json, earlier=earlier)
 
 
 @app.command()
@@ -188,12 +207,17 @@ def verify(
         say(f"OK: {folder} verifies.", *terminal.summary(found.result), f"SHA-256   {found.sha256}", *found.notes)
 
 
-def _show_sealed(out: Path, json: bool) -> None:
-    digest = sha256_file(out / SUMS_NAME)
+def _show_sealed(out: Path, json: bool, *, earlier: bool) -> None:
+    """`earlier` says that the folder was finished before this command."""
+    sums, digest = out / SUMS_NAME, sha256_file(out / SUMS_NAME)
+    if (out / SUPERSEDED).exists() and not earlier:
+        warn(f"{out / SUPERSEDED} holds earlier attempts or stray files. It is not sealed: leave it out of any copy.")
     if json:
-        warn(f"{out / SUMS_NAME}, SHA-256 {digest}", label="sealed")
+        warn(f"{sums}, SHA-256 {digest}", label="finished already" if earlier else "sealed")
+    elif earlier:
+        say(f"Checked {sums}: this folder was finished already, and nothing was run.", f"SHA-256 {digest}")
     else:
-        say(f"Sealed  {out / SUMS_NAME}", f"SHA-256 {digest}")
+        say(f"Sealed  {sums}", f"SHA-256 {digest}")
 
 
 @contextlib.contextmanager

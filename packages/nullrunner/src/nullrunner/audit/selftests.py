@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from custody import BadInput, write_sums
-from custody.kit import StrPath, compare_sums, file_json
+from custody import BadInput
+from custody.kit import StrPath, file_json
 from custody.kit.folders import keep, read_json
 from nullrunner.audit import folder, pinned
 from nullrunner.formats.plan_v1 import PLAN
@@ -25,14 +25,14 @@ def selftest(
         if folder.is_finished(out):
             if read_json(out / PLAN) != plan:
                 raise BadInput(f"{out} holds another finished result: choose a new folder")
-            compare_sums(out).require(out)
+            folder.require_sums(out)
             return dict(derive(out))
-        folder.begin(out, file_json(plan))
-        ended = pinned.execute(ARGV, programs, timeout=timeout)
-        keep(out, STDOUT, ended.stdout)
-        keep(out, STDERR, ended.stderr)
-        keep(out, COMMAND, file_json({"argv": ARGV, "exit_code": ended.exit_code}))
-        result = dict(derive(out))
-        keep(out, RESULT, file_json(result))
-        write_sums(out)
+        with folder.under_plan(out, file_json(plan)):
+            ended = pinned.execute(ARGV, programs, timeout=timeout)
+            keep(out, STDOUT, ended.stdout)
+            keep(out, STDERR, ended.stderr)
+            keep(out, COMMAND, file_json({"argv": ARGV, "exit_code": ended.exit_code}))
+            result = dict(derive(out))
+            keep(out, RESULT, file_json(result))
+            folder.seal(out, [STDOUT, STDERR, COMMAND, RESULT])
         return result

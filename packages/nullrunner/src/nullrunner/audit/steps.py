@@ -1,5 +1,6 @@
 """One step of a plan: testing one file with either engine, keeping the evidence, and reading it back."""
 
+import dataclasses
 import functools
 import importlib.metadata
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 from custody import BadInput, CheckFailed, RunFailed, seal_bytes, strict_json
 from custody.kit import file_json, read_regular, sha256_bytes
+from custody.kit.code import Code
 from custody.kit.folders import holds, read_json, set_aside
 from custody.kit.result import require_same
 from nullrunner.audit import pinned
@@ -24,13 +26,19 @@ from nullrunner.formats.step_v1 import (
     REPORT,
     STDERR,
     STDOUT,
+    TOOL_EXPLAIN,
     FinishedStep,
     StepMark,
     command,
+    report_files,
 )
 from nullrunner.tables.items import paired, to_jsonl
 
 Progress = Callable[[str, int, int], None]
+
+
+class _NoVerdict(RunFailed):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +51,9 @@ class StepResources:
     progress: Progress | None = None
 
 
-def native_report(step: AuditStep, items_sha256: str, plan: AuditPlan, resources: StepResources) -> dict[str, Any]:
+def native_report(
+    step: AuditStep, items_sha256: str, plan: AuditPlan, resources: StepResources, *, ties_by_effect: bool = False
+) -> dict[str, Any]:
     from nullrunner.stats.engine import evaluate  # numba takes a second to load
 
     progress = functools.partial(resources.progress, step.name) if resources.progress else None
@@ -54,13 +64,11 @@ def native_report(step: AuditStep, items_sha256: str, plan: AuditPlan, resources
         "battery_sha256": items_sha256,
         "keys": {"text": "text", "label": "label", "stratum": "category"},
         "explain": None,
-        **evaluate(step.items, plan.options, jobs=resources.jobs, progress=progress),
+        **evaluate(step.items, plan.options, jobs=resources.jobs, progress=progress, ties_by_effect=ties_by_effect),
     }
 
 
-def take_step(
-    folder: Path, step: AuditStep, plan: AuditPlan, resources: StepResources, *, check_code: Callable[[], None]
-) -> None:
+def take_step(folder: Path, step: AuditStep, plan: AuditPlan, resources: StepResources, *, code: Code) -> None:
     """Do a step, unless the folder holds it whole, under this very plan. `step.json` is sealed last."""
     place, data = folder / step.name, to_jsonl(step.items)
     if _is_done(place, sha256_bytes(data), plan):
@@ -70,13 +78,28 @@ def take_step(
     if resources.progress:
         resources.progress(step.name, 0, 0)
     if resources.tool:
-        hashes |= _drive(place, step, data, plan, resources.tool, resources)
+        try:
+            hashes |= _drive(place, step, data, plan, resources.tool, resources)
+        except _NoVerdict:
+            if step.name == TOOL_EXPLAIN:
+                return
+            raise
     if plan.options.engine != "pinned":
         name = NATIVE_REPORT if resources.tool else REPORT
         hashes[name] = seal_bytes(place / name, file_json(native_report(step, sha256_bytes(data), plan, resources)))
     _require_agreement(place, plan)
-    check_code()
+    code.source.check()
     seal_bytes(place / MARK, file_json(_record(plan, hashes)))
+
+
+def is_left_out(folder: Path, step: AuditStep) -> bool:
+    """The tool's own tables are optional, since nulltest 1.2 has no --explain. What it said instead is kept."""
+    return step.name == TOOL_EXPLAIN and (folder / step.name / STDOUT).exists()
+
+
+def step_files(folder: Path, step: AuditStep, plan: AuditPlan) -> list[str]:
+    names = [STDOUT, STDERR, COMMAND] if is_left_out(folder, step) else [*report_files(plan.options), MARK]
+    return [f"{step.name}/{name}" for name in (plan.items_name, *names)]
 
 
 def read_step(folder: Path, step: AuditStep, plan: AuditPlan) -> FinishedStep:
@@ -91,7 +114,8 @@ def read_step(folder: Path, step: AuditStep, plan: AuditPlan) -> FinishedStep:
         ran = read_json(place / COMMAND)
         argv, exit_code = ran["argv"], ran["exit_code"]
         same = argv[:-2] if argv[-2:-1] == ["--jobs"] else argv
-        require_same(command(plan.items_name, plan.options, explain=step.explain), same, at=f"{step.name}.argv")
+        explained = step.explain and (step.name == TOOL_EXPLAIN or "--explain" in same)
+        require_same(command(plan.items_name, plan.options, explain=explained), same, at=f"{step.name}.argv")
     if reason := _untrusted(output, exit_code, step, items_sha256, plan):
         raise CheckFailed(f"{place / REPORT} does not verify: {reason}")
     _require_agreement(place, plan)
@@ -103,10 +127,9 @@ def _record(plan: AuditPlan, hashes: dict[str, str]) -> StepMark:
 
 
 def _is_done(place: Path, items_sha256: str, plan: AuditPlan) -> bool:
-    names = {"native": [REPORT], "pinned": [REPORT, COMMAND, STDERR], "both": [REPORT, COMMAND, STDERR, NATIVE_REPORT]}
     try:
         stored = read_json(place / MARK)
-        hashes = {plan.items_name: items_sha256} | {name: stored["files"][name] for name in names[plan.options.engine]}
+        hashes = {plan.items_name: items_sha256} | {name: stored["files"][name] for name in report_files(plan.options)}
     except (BadInput, KeyError, TypeError):
         return False
     return stored == _record(plan, hashes) and all(holds(place / name, sha256) for name, sha256 in hashes.items())
@@ -117,6 +140,8 @@ def _drive(
 ) -> dict[str, str]:
     argv = command(plan.items_name, plan.options, explain=step.explain, jobs=resources.jobs)
     ended = pinned.execute(argv, {**tool, plan.items_name: data}, timeout=resources.timeout)
+    if ended.exit_code == 2 and "--explain" in argv and step.name != TOOL_EXPLAIN:  # a flag that it does not know
+        return _drive(place, dataclasses.replace(step, explain=False), data, plan, tool, resources)
     if ended.exit_code is None:
         reason: str | None = f"it was stopped after {resources.timeout:g} seconds (--timeout)"
     else:
@@ -129,7 +154,7 @@ def _drive(
     hashes = {name: seal_bytes(place / name, content) for name, content in files.items()}
     if reason:
         # Its output may hold item text, so the message names the files and quotes nothing.
-        raise RunFailed(
+        raise _NoVerdict(
             f"the pinned tool gave no verdict for {step.name}: {reason}\n"
             f"  Its output is kept in {place / STDERR} and {place / STDOUT}. The same command tries again."
         )

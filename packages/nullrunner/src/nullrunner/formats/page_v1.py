@@ -7,7 +7,10 @@ PAGE_RECORD = "page.json"
 
 
 class PageRecord(TypedDict):
-    """`views_sha256` stands for the files that word and lay out the page, which the code's digest leaves out."""
+    """`views_sha256` stands for the files that word and lay out the page, which the code's digest leaves out.
+
+    `title` and `label_names`, label 0 first, are the caller's words for the benchmark and its labels.
+    """
 
     schema: Literal["nullrunner_page_v1"]
     views_sha256: str

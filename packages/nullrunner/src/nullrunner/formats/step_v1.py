@@ -41,6 +41,13 @@ class FinishedStep:
     exit_code: int | None = None
 
 
+def report_files(options: AuditSettings) -> list[str]:
+    """What a whole step holds, beside its items and its mark."""
+    if options.engine == "native":
+        return [REPORT]
+    return [REPORT, COMMAND, STDERR] if options.engine == "pinned" else [REPORT, COMMAND, STDERR, NATIVE_REPORT]
+
+
 def control_names(test: Test) -> tuple[list[str], list[str]]:
     """The steps with a planted cue, and those with shuffled labels."""
     shuffles = GROUPED_SHUFFLES if test == "grouped" else 1

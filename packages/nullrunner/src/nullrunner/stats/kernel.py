@@ -4,6 +4,7 @@ Arrays are [item, lane], a lane being one permutation. Scoring loops run over la
 vector code, and a lane's arithmetic does not depend on its neighbours: any block size gives the same bits.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.core.caching import FunctionCache
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,11 +21,18 @@ FOLDS = 5
 _TILE = 64  # items transposed at a time, which stay in the cache
 
 
+class _CacheIfRoom(FunctionCache):
+    def save_overload(self, signature: object, result: object) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, and nothing more
+            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
+
+
 def compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
-    except RuntimeError:  # neither the package's folder nor the home folder can be written
-        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # neither the package's folder nor the home folder can be written
+        # What `cache=True` does, but that takes no other class.
+        dispatcher._cache = _CacheIfRoom(function)  # type: ignore[no-untyped-call]
+    return cast(Function, dispatcher)
 
 
 @compiled

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
+from nullrunner.tables.items import Items, members
 
 PERMUTATIONS = 600
 
@@ -41,6 +42,17 @@ def pick_options(
 
     places = [[_letter(index) if positions else "" for index in range(len(texts))] for texts in options]
     return cross_fit(options, keys, units=units, places=places, seed=seed)
+
+
+def pick_items(items: Items, *, seed: int, jobs: int | None = None) -> Picks:
+    """The same for grouped items with one key in each group. Positions count where the items have them."""
+    from nullrunner.stats.picker import cross_fit
+
+    groups, positions = members(items.groups or ()), items.positions or [""] * len(items)
+    options = [[items.texts[index] for index in inside] for inside in groups.values()]
+    keys = [[items.labels[index] for index in inside].index(0) for inside in groups.values()]
+    places = [[positions[index] for index in inside] for inside in groups.values()]
+    return cross_fit(options, keys, units=list(groups), places=places, seed=seed, jobs=jobs)
 
 
 def _letter(index: int) -> str:

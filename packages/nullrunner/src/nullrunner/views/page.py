@@ -21,7 +21,9 @@ def views_sha256() -> str:
     return sha256_json([sha256_file(file) for file in files])
 
 
-def render(result: Record, primary: nulltest_report.Report, explanation: Sequence[Record]) -> str:
+def render(
+    result: Record, primary: nulltest_report.Report, explanation: Sequence[Record], picks: Record | None, record: Record
+) -> str:
     """When a control fails, the primary run's figures stay off the page."""
     found = outcome.Outcome(**result["outcome"])
     family = nulltest_report.cells(primary) if found.has_verdict else []
@@ -32,6 +34,9 @@ def render(result: Record, primary: nulltest_report.Report, explanation: Sequenc
     environment.filters.update(shell=shlex.join, count="{:,}".format, percent="{:.1%}".format, figure=_figure)
     return environment.get_template("report.html.jinja").render(
         result=result,
+        title=record["title"] or result["source"]["name"],
+        names=record["label_names"],
+        picks=picks if found.has_verdict else None,
         found=found,
         part_of=result.get("part_of"),
         family=family,

@@ -4,6 +4,7 @@ import string
 from collections.abc import Mapping
 from typing import Any
 
+from custody.kit.result import came_by_deviation, study_deviation
 from nullrunner.formats.outcome_v1 import (
     CONTROL_FAILED,
     DISQUALIFIED,
@@ -48,6 +49,11 @@ READS = {
     "alpha_last": "the last word's initial",
 }
 TESTS = {"pooled": "pooled test", "paired": f"paired test ({PAIRED_LABEL})", "grouped": "grouped test"}
+STANDINGS = {
+    "locked": "A lock was over the study when this run began.",
+    "pinned": "A study fixed the input and the test, but no lock was over it.",
+    "exploratory": "No study fixed this run beforehand.",
+}
 EXPLAIN_CAVEAT = "These counts are in-sample. They describe the cue, and are no part of the verdict."
 STATED_STANDING = "The standing is as that study states it, and is checked with that study, not with this folder."
 VOID_BY_CHANCE = (
@@ -78,6 +84,31 @@ def engine(record: Record) -> str:
     pins = ", ".join(pin[:12] for pin in (record["tool_sha256"], record["paired_tool_sha256"]) if pin)
     tool = "the pinned nulltest 1.4" if record["contract_tool"] else f"a tool other than the contract's ({pins})"
     return tool if record["name"] == "pinned" else f"{tool}, matched by nullrunner's own engine in every cell"
+
+
+def standing(result: Record) -> str:
+    """With the deviations that stood when the run began. A larger study's standing is as that study states it."""
+    names = [deviation["name"] for deviation in result["lock"]["deviations"]] if result.get("lock") else []
+    stated = (result.get("part_of") or result)["standing"]
+    return f"{stated}, with {', '.join(names)}" if names else str(stated)
+
+
+def departures(result: Record) -> list[str]:
+    """How the run differs from what was first fixed."""
+    found = []
+    lock, study = result.get("lock"), result.get("study")
+    if lock and study and (deviation := study_deviation(lock, study["sha256"])):
+        found.append(came_by_deviation(deviation["name"]))
+    if result.get("code") and result["code"]["matches_study"] is False:
+        found.append("The run used other code than the study was frozen with.")
+    return found
+
+
+def picker(record: Record) -> str:
+    return (
+        f"With each fold's rule chosen from the other folds, it is right on {record['accuracy']:.1%} "
+        f"(chance {record['chance']:.1%}, p {record['p']:.4f}). Its pick for each question is in picks.json."
+    )
 
 
 def keys(record: Record) -> str:

@@ -28,7 +28,12 @@ def show_test(result: Record, explanation: Iterable[Record], *, everything: bool
 
 
 def show_run(
-    result: Record, primary: nulltest_report.Report, explanation: Iterable[Record], *, everything: bool
+    result: Record,
+    primary: nulltest_report.Report,
+    explanation: Iterable[Record],
+    picks: Record | None,
+    *,
+    everything: bool,
 ) -> None:
     found, items = outcome.Outcome(**result["outcome"]), result["items"]
     _show_setting(result, f"{items['n']:,} items" + (f" in {items['n_groups']:,} groups" if items["n_groups"] else ""))
@@ -42,13 +47,15 @@ def show_run(
         say(phrases.VOID_BY_CHANCE)
     if found.has_verdict:
         _show_evidence(result, primary, explanation, everything=everything)
+        if picks:
+            say("", f"Surface picker. {phrases.picker(picks)}")
 
 
 def summary(result: Record) -> list[str]:
     """A stored result of any schema, in a few lines."""
     found = result.get("outcome") or {**result, "status": result.get("verdict")}
     part_of = result.get("part_of")
-    lines = [f"Standing  {(part_of or result)['standing']}, by {phrases.engine(result['engine'])}"]
+    lines = [f"Standing  {phrases.standing(result)}, by {phrases.engine(result['engine'])}"]
     if part_of:
         lines += [f"Part of   {part_of['name']}", f"          {phrases.STATED_STANDING}"]
     if found["status"]:
@@ -63,7 +70,8 @@ def _show_setting(result: Record, counts: str) -> None:
     say(
         f"Read      {counts}: {phrases.keys(result['keys'])}",
         f"Test      {phrases.TESTS[result['test']]}, by {phrases.engine(result['engine'])}",
-        f"Standing  {result['standing']}",
+        f"Standing  {phrases.standing(result)}",
+        *(f"          {line}" for line in phrases.departures(result)),
     )
 
 

@@ -23,6 +23,7 @@ from msgspec import Meta
 
 from nullrunner.formats.outcome_v1 import CONTROL_FAILED, INVALID, VERDICTS, Outcome
 from nullrunner.formats.page_v1 import PageRecord
+from nullrunner.formats.picks_v1 import PicksRecord
 from nullrunner.formats.plan_v1 import AuditPlan, PartOf
 from nullrunner.formats.schemas.layouts import (
     Count,
@@ -93,6 +94,7 @@ def _study_file() -> type:
 TYPES = {
     "nullrunner_explain_v1": _record(CueExplanation),
     "nullrunner_page_v1": _record(PageRecord),
+    "nullrunner_picks_v1": _record(PicksRecord),
     "nullrunner_plan_v1": _record(AuditPlan),
     "nullrunner_run_v1": _record(CueRunResult),
     "nullrunner_selftest_plan_v1": _record(SelftestPlan),

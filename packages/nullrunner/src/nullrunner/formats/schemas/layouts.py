@@ -181,5 +181,5 @@ class CueTestResult(_AnyResult, total=False):
     n_separating_cells: Count
     label_rate_by_stratum: dict[str, Any]
     worst_cell: ReportCell | None
-    nulls: dict[str, ProbeCells]
+    nulls: dict[str, ProbeCells] | None
     choice_rules: RuleFamily | None
