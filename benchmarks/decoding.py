@@ -1,6 +1,6 @@
 """`cursor-eval` against transformers' `generate`, on the same 528 prompts, in float32 on the CPU.
 
-    uv run python benchmarks/decoding.py [--batch-sizes 16 32 64 128]
+    uv run python benchmarks/decoding.py [--batch-sizes 16 32 64 128] [--no-constrained]
 
 Each side is a process of its own, timed from after its imports. Ours is the whole run: hashing, loading, decoding,
 hashing again and sealing. transformers loads and generates, with its prompts sorted by length so that it pads least.
@@ -52,7 +52,8 @@ def margin(prompt, at):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 32, 64, 128])
-    sizes = parser.parse_args().batch_sizes
+    parser.add_argument("--no-constrained", action="store_true")
+    options = parser.parse_args()
 
     import cursor_eval
 
@@ -65,12 +66,15 @@ def main():
     print(f"{ledger['sampled_token_count']:,} sampled tokens; computed: {ledger['computed']}")
     print(f"strict: {seconds:.1f} s, {memory:.2f} GiB")
     print(f"  {seconds / floor:.2f} x the floor of {floor:.1f} s at {rate:.0f} GFLOP/s")
-    (held, other), memory = apart(ours, "constrained")
-    parsed = other["resource_ledger"]["parse_success_count"]
-    print(f"constrained: {held:.1f} s, {memory:.2f} GiB; {held / seconds:.2f} x strict; {parsed} parsed", flush=True)
+    if not options.no_constrained:
+        (held, other), memory = apart(ours, "constrained")
+        parsed = other["resource_ledger"]["parse_success_count"]
+        print(
+            f"constrained: {held:.1f} s, {memory:.2f} GiB; {held / seconds:.2f} x strict; {parsed} parsed", flush=True
+        )
 
     times = {}
-    for size in sizes:
+    for size in options.batch_sizes:
         (times[size], tokens), memory = apart(theirs, prompts, size)
         differing = [(call, row) for call, row in zip(calls, tokens, strict=True) if call["token_ids"] != row]
         print(

@@ -1,6 +1,6 @@
 """`lmscore` against lm-eval's `loglikelihood`, on SmolLM2-135M in float32 on the CPU, and at ten times the cases.
 
-    uv run --group oracles python benchmarks/scoring.py DATA [--batch-sizes 1 4 8 16 32]
+    uv run --group oracles python benchmarks/scoring.py DATA [--batch-sizes 1 4 8 16 32] [--questions 100]
 
 DATA is a folder with arc_challenge_llmfoundry.jsonl (from llm-foundry) and agieval_lsat-lr.jsonl (from AGIEval). Each
 side is a process of its own, timed from text to scores with its model loaded. The scaling runs are whole runs.
@@ -27,22 +27,28 @@ def lsat(folder, count):
     ]
 
 
-def ours(pairs):
+def with_shots(cases, shots):
+    """The first cases, each with its first candidate, go before all the others."""
+    before = "".join(f"{prompt}{texts[0]}\n\n" for prompt, texts in cases[:shots])
+    return [(before + prompt, texts) for prompt, texts in cases[shots:]]
+
+
+def ours(pairs, name=MODEL, revision=REVISION):
     import lmscore
 
-    model = lmscore.load(MODEL, revision=REVISION, device="cpu")
+    model = lmscore.load(name, revision=revision, device="cpu")
     start = time.perf_counter()
     totals = [score.total for score in model.score(pairs)]
     return time.perf_counter() - start, totals
 
 
-def theirs(pairs, batch_size):
+def theirs(pairs, batch_size, name=MODEL, revision=REVISION):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
     from transformers import logging
 
     logging.disable_progress_bar()
-    model = HFLM(MODEL, revision=REVISION, device="cpu", dtype="float32", batch_size=batch_size)
+    model = HFLM(name, revision=revision, device="cpu", dtype="float32", batch_size=batch_size)
     requests = [Instance("loglikelihood", {}, pair, index) for index, pair in enumerate(pairs)]
     start = time.perf_counter()
     totals = [total for total, _ in model.loglikelihood(requests, disable_tqdm=True)]
@@ -81,10 +87,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 8, 16, 32])
+    parser.add_argument("--questions", type=int, default=100, help="of ARC; LSAT has 3 passages for each 10")
+    parser.add_argument("--no-scaling", action="store_true")
     options = parser.parse_args()
-    compare("100 ARC questions", arc(options.data, 100), options.batch_sizes)
-    compare("30 LSAT passages", lsat(options.data, 30), options.batch_sizes)
-    for count in (100, 1000):
+    questions, passages = options.questions, max(1, options.questions * 3 // 10)
+    compare(f"{questions} ARC questions", arc(options.data, questions), options.batch_sizes)
+    compare(f"{passages} LSAT passages", lsat(options.data, passages), options.batch_sizes)
+    for count in () if options.no_scaling else (questions, 10 * questions):
         (seconds, computed, size), memory = apart(whole_run, arc(options.data, count))
         positions = computed["forward_token_positions"]
         print(

@@ -6,14 +6,16 @@ from toys import flip_a_weight_byte, vocabulary
 
 import lmscore
 from custody import BadInput, CheckFailed
-from lmscore.engine.calls import Meter
+from lmscore.engine.calls import Meter, Pair, Stops
 from lmscore.engine.decoder import attention
+from lmscore.engine.network import decode
+from lmscore.engine.network import score as scored
 from lmscore.engine.shape import hub_shape
 from lmscore.engine.weights import load_safetensors
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.running import load_with_torch, run
 
-from .helpers import EXECUTIONS, write_cases
+from .helpers import EXECUTIONS, values, write_cases
 
 transformers = pytest.importorskip("transformers")
 
@@ -114,4 +116,44 @@ def test_a_long_neighbour_does_not_change_a_score_where_positions_depend_on_the_
     rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
     saved(tmp_path, "phi3", **SIZES, pad_token_id=2, original_max_position_embeddings=16, rope_parameters=rope)
     model, short = lmscore.load(tmp_path), ("Once", " upon")
-    assert model.score([short, ("A much longer prompt than that", "!")])[0] == model.score([short])[0]
+    with pytest.warns(UserWarning, match="over 16 tokens share no prefix"):
+        assert model.score([short, ("A much longer prompt than that", "!")])[0] == model.score([short])[0]
+
+
+SMALL = {"vocab_size": 264, "eos_token_id": 0, "bos_token_id": 1}
+WINDOWED = {**SIZES, "head_dim": 8, "sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+NEO = {"hidden_size": 16, "num_layers": 2, "num_heads": 2, "attention_types": [[["global", "local"], 1]]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "shares"),
+    [
+        ("gpt2", GPT2, True),
+        ("mistral", {**SIZES, "sliding_window": 5}, True),
+        ("gemma3_text", WINDOWED, True),
+        ("phi3", {**SIZES, "pad_token_id": 2}, True),
+        ("olmo2", SIZES, True),
+        ("mpt", {**SMALL, "d_model": 16, "n_heads": 2, "n_layers": 2, "max_seq_len": 8192}, False),
+        ("gpt_neo", {**SMALL, **NEO, "window_size": 64, "max_position_embeddings": 4200}, False),
+        ("mamba", {**SMALL, "hidden_size": 16, "num_hidden_layers": 1, "state_size": 4}, False),
+    ],
+)
+def test_prefixes_are_shared_where_a_check_allows_and_a_note_says_where_not(
+    tmp_path, monkeypatch, kind, config, shares
+):
+    monkeypatch.setattr("lmscore.engine.packed._CHUNK", 7)
+    from lmscore.engine.hf import HfNetwork  # which needs transformers
+
+    network = HfNetwork(saved(tmp_path, kind, **config), 264)
+    prompts = [[*range(10, 25), *[100 + at] * at] for at in range(4)]
+    pairs = [Pair(prompt, candidate) for prompt in prompts for candidate in ([7], [8, 9, 7])]
+    meter, stops = Meter(), Stops(tuple(range(0, 264, 9)), 5, 64)
+    with torch.inference_mode():
+        shared, independent = (
+            [value for each in scored(network, pairs, 0, execution, counting) for value in values(each)]
+            for execution, counting in (("shared", meter), ("independent", Meter()))
+        )
+        assert shared == pytest.approx(independent, abs=1e-4)
+        assert (meter.forward_positions == 15 + 6 + 4 * 4, not meter.notes) == (shares, shares)
+        shared, independent = (decode(network, prompts, None, stops, each, Meter()) for each in EXECUTIONS)
+        assert [each.token_ids for each in shared] == [each.token_ids for each in independent]

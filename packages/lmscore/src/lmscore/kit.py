@@ -28,3 +28,5 @@ from lmscore.runner.results import new_file, recorded_chat
 from lmscore.runner.running import run
 from lmscore.runner.shards import merge
 from lmscore.views.pages import report
+from lmscore.engine.calls import TOLERANCES
+from lmscore.engine.memory import MemoryNeed, memory_need

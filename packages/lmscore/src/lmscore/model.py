@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -59,7 +59,8 @@ class Model:
             for prompt, indexes, candidates in zip(prompts, own, found, strict=True)
             for index, candidate in zip(indexes, _accepted(candidates), strict=True)
         }
-        return self._engine.score([tokenized[index] for index in range(len(listed))], Meter())
+        with _noting() as meter:
+            return self._engine.score([tokenized[index] for index in range(len(listed))], meter)
 
     def decode(
         self,
@@ -83,10 +84,19 @@ class Model:
             raise BadInput("spaced is a form of JSON under a schema: pass schema too")
         where = [f"prompt {index}" for index in range(len(texts))]
         tokens = [prompt.token_ids for prompt in _accepted(self._tokenizer.prompts(texts, where=where))]
+        with _noting() as meter:
+            sampled = self._engine.decode(tokens, max_new, schema, meter, stop=stop, spaced=spaced)
         return [
             Response(self._tokenizer.response(each, stop), each.token_ids, each.margins, each.stop_reason)
-            for each in self._engine.decode(tokens, max_new, schema, Meter(), stop=stop, spaced=spaced)
+            for each in sampled
         ]
+
+
+@contextlib.contextmanager
+def _noting() -> Iterator[Meter]:
+    yield (meter := Meter())
+    for note in sorted(meter.notes):
+        warnings.warn(note, stacklevel=4)
 
 
 def _is_text(value: object) -> bool:

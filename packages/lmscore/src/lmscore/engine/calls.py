@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Execution = Literal["independent", "shared"]
@@ -14,6 +14,8 @@ Tokens = Sequence[int]
 
 # How far `shared` may lie from `independent`, in log-likelihood a token, in float32.
 TOLERANCE = 1e-4
+# The same in each dtype, and for a margin between two logits. benchmarks/rounding.py measures them.
+TOLERANCES: Mapping[Dtype, float] = {"float32": TOLERANCE, "bfloat16": 0.5, "float16": 0.0625}
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,7 @@ class Meter:
     forward_positions: int = 0
     projected_positions: int = 0
     advance: Callable[[float], None] = lambda calls: None  # drives a progress bar
+    notes: set[str] = field(default_factory=set)  # for the user: why the work was not shared
 
     def answered(self, prompt_tokens: int, output_tokens: int, *, calls: int = 1) -> None:
         self.calls += calls

@@ -1,8 +1,10 @@
 """Which device runs the model, and the arithmetic that it may use."""
 
 import contextlib
+import os
 import platform
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import torch
 
@@ -37,6 +39,16 @@ def preflight(device: Device) -> str:
     if device == "mps":
         return torch.backends.mps.get_name()
     return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
+def available_memory(device: Device) -> int:
+    """The bytes that weights could take: what is free of a card, or all that the machine or the container has."""
+    if device == "cuda":
+        return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    physical, limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), Path("/sys/fs/cgroup/memory.max")
+    with contextlib.suppress(OSError, ValueError):  # no container, or the word "max"
+        return min(physical, int(limit.read_text()))
+    return physical
 
 
 @contextlib.contextmanager

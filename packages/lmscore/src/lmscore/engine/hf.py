@@ -1,19 +1,21 @@
 """Any other causal model, through transformers (the `hf` extra).
 
-Nothing is assumed of its cache, so `shared` here shares no prefix. It batches only sequences of one length: even
-padding on the right changes the scores of a model whose rotary positions depend on the length, such as Phi-3.
+`shared` packs sequences into one (see `packed`), if a check finds that the model runs them so as it runs them alone.
+If not, it shares no prefix, and batches only sequences of one length: even padding on the right changes the scores of
+a model whose rotary positions depend on the length, such as Phi-3.
 """
 
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 
 from lmscore.engine.calls import Execution, Meter, Pair, Stops
 from lmscore.engine.greedy import Row, choose
+from lmscore.engine.packed import decode_packed, fault, read_packed
 from lmscore.engine.score import Reading, read_logits, targets
 
 T = TypeVar("T")
@@ -26,19 +28,66 @@ _CACHE_NAMES = ("cache", "past_key_values")  # it goes back in under the name th
 class HfNetwork:
     model: Any
     vocab_size: int
+    faults: dict[int, str | None] = field(default_factory=dict)  # what the check found, by length
 
     def read(self, pairs: Sequence[Pair], eos_id: int | None, execution: Execution, meter: Meter) -> list[Reading]:
-        wanted = [targets(pair, eos_id) for pair in pairs]
-        fed = [[*pair.prompt, *each[:-1]] for pair, each in zip(pairs, wanted, strict=True)]
-        readings = {}
-        for batch in self._batches(range(len(pairs)), lambda index: len(fed[index]), execution):
-            output = self.forward([fed[index] for index in batch], max(len(wanted[index]) for index in batch), meter)
-            for index, logits in zip(batch, output.logits, strict=True):
-                readings[index] = read_logits(wanted[index], [logits[-len(wanted[index]) :].float()], eos_id)
-                meter.advance(1)
-        return [readings[index] for index in range(len(pairs))]
+        lengths = [len(pair.prompt) + len(targets(pair, eos_id)) - 1 for pair in pairs]
+        packs = self._packs(lengths, execution, meter)
+        together, apart = (
+            [pair for pair, each in zip(pairs, packs, strict=True) if each == kind] for kind in (True, False)
+        )
+        packed = iter(read_packed(self.model, together, eos_id, meter) if together else [])
+        whole = iter(self._read_whole(apart, eos_id, execution, meter))
+        return [next(packed if each else whole) for each in packs]
 
     def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
+        lengths = [min(len(row.prompt) + stops.max_new - 1, stops.context_length) for row in rows]
+        if together := list(itertools.compress(rows, self._packs(lengths, execution, meter))):
+            decode_packed(self.model, together, stops, meter)
+        self._finish_whole([row for row in rows if not row.sampled], stops, execution, meter)
+
+    def _packs(self, lengths: Sequence[int], execution: Execution, meter: Meter) -> list[bool]:
+        """Which sequences of these lengths are packed. The check is made at the longest's, rounded up."""
+        if execution != "shared":
+            return [False] * len(lengths)
+        config = self.model.config.get_text_config()
+        limit = getattr(config, "max_position_embeddings", None) or max(lengths)
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":  # past this length, it turns all of a sequence's positions otherwise
+            limit = rope.get("original_max_position_embeddings") or getattr(
+                config, "original_max_position_embeddings", 0
+            )
+        if max(lengths) > limit:
+            meter.notes.add(f"sequences of over {limit:,} tokens share no prefix in this model, and so run more slowly")
+        if not (fitting := [length for length in lengths if length <= limit]):
+            return [False] * len(lengths)
+        checked = max(2, min(limit, 1 << (max(32, *fitting) - 1).bit_length()))
+        if checked not in self.faults:
+            self.faults[checked] = fault(self.model, self.vocab_size, checked)
+        if reason := self.faults[checked]:
+            meter.notes.add(f"this model shares no prefix, and so runs more slowly: {reason}")
+        return [length <= limit and not reason for length in lengths]
+
+    def _read_whole(
+        self, pairs: Sequence[Pair], eos_id: int | None, execution: Execution, meter: Meter
+    ) -> list[Reading]:
+        wanted = [targets(pair, eos_id) for pair in pairs]
+        fed = [[*pair.prompt, *each[:-1]] for pair, each in zip(pairs, wanted, strict=True)]
+        sharing: dict[object, list[int]] = {}  # the pairs that each sequence answers
+        for index, tokens in enumerate(fed):
+            sharing.setdefault(tuple(tokens) if execution == "shared" else index, []).append(index)
+        readings = {}
+        for batch in self._batches(sharing.values(), lambda own: len(fed[own[0]]), execution):
+            keep = max(len(wanted[index]) for own in batch for index in own)
+            for own, logits in zip(
+                batch, self.forward([fed[own[0]] for own in batch], keep, meter).logits, strict=True
+            ):
+                for index in own:
+                    readings[index] = read_logits(wanted[index], [logits[-len(wanted[index]) :].float()], eos_id)
+                meter.advance(len(own))
+        return [readings[index] for index in range(len(pairs))]
+
+    def _finish_whole(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
         for batch in self._batches(rows, lambda row: len(row.prompt), execution):
             cache: dict[str, Any] = {}
             while live := [index for index, row in enumerate(batch) if not row.sampled]:

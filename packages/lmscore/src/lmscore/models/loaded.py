@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from custody import CheckFailed
 from lmscore.engine import constrain
 from lmscore.engine.calls import Device, Execution, Meter, Pair, Sampled, Score, Stops, Tokens
-from lmscore.engine.device import choose_device, exact_arithmetic, preflight
+from lmscore.engine.device import available_memory, choose_device, exact_arithmetic, preflight
+from lmscore.engine.memory import memory_need
 from lmscore.engine.network import DecoderNetwork, Network, decode, likelihoods, score
 from lmscore.engine.walk import Budget
 from lmscore.engine.weights import load_raw, load_safetensors
@@ -60,6 +61,9 @@ def load_engine(model: OpenModel, devices: Sequence[Device]) -> TorchEngine:
     device = choose_device(devices)
     device_name = preflight(device)
     model.events["preflight_allocations"] += 1
+    memory_need(model.card.shape, model.files.weights.values(), model.run.dtype).require(
+        available_memory(device), device
+    )
     with exact_arithmetic(device):
         network = _network(model, device)
     model.events["model_loads"] += 1
