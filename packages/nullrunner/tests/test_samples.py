@@ -92,6 +92,7 @@ def test_every_schema_has_a_sample_that_holds_to_it():
     assert validated(SAMPLES) == SCHEMAS.keys()
 
 
+@pytest.mark.slow
 def test_fresh_output_of_every_kind_holds_to_its_schema(tmp_path):
     file = batteries.write(tmp_path / "a.jsonl", batteries.questions(20, cue="!"))
     pairs = batteries.write(tmp_path / "b.jsonl", [row | {"id": i // 2} for i, row in enumerate(batteries.claims())])

@@ -128,6 +128,17 @@ def test_a_quotation_mark_in_unquoted_tsv_is_text():
     assert cells("a.tsv", 'text\tlabel\n"Yes" he said\t1\n5" disk\t0\n') == [['"Yes" he said', "1"], ['5" disk', "0"]]
 
 
+def test_a_quoted_tab_does_not_make_the_commas_of_a_tsv_its_delimiter():
+    table = parse_table(b'a, b\t1\n"c,\td"\t0\ne, f\t1\n', source="a.tsv", header=False)
+    assert [row["1"] for row in table.rows] == ["a, b", "c,\td", "e, f"]
+
+
+@pytest.mark.parametrize(("name", "advised"), [("plain.csv", True), ("book.xlsx", True), ("crlf.jsonl", False)])
+def test_a_header_row_is_advised_only_for_a_format_that_has_one(name, advised):
+    data = WAYS[name] if name.endswith("xlsx") else WAYS[name].encode()
+    assert ("first row" in parse_table(data, source=name).describe_columns()) == advised
+
+
 def test_a_unicode_line_break_does_not_end_a_json_line():
     assert cells("a.jsonl", '{"text": "a\u2028b\x85c", "label": 1}\n') == [["a\u2028b\x85c", "1"]]
 

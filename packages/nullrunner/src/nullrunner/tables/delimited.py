@@ -23,7 +23,7 @@ def delimited_rows(
     # Excel's own way to name a delimiter. The line is emptied, not removed, so that line numbers stay true.
     declared = re.match(r"sep=([^\r\n\"])(?=[\r\n])", text)
     text = text[declared.end() :] if declared else text
-    delimiter = declared[1] if declared else max([usual, *_DELIMITERS], key=lambda each: _regularity(text, each))
+    delimiter = declared[1] if declared else _most_regular(text, usual)
     if delimiter != usual:
         notes.append(f"Columns are separated by {_DELIMITERS.get(delimiter, repr(delimiter))}.")
     quoted, spaced = delimiter != "\t" or _tabs_are_quoted(text, source), _is_spaced(text, delimiter, header)
@@ -86,13 +86,18 @@ def _records(text: str, source: str, delimiter: str, *, quoted: bool = True, spa
         ) from None
 
 
-def _regularity(text: str, delimiter: str) -> float:
+def _most_regular(text: str, usual: str) -> str:
+    shares = {each: _regularity(text, each, quoted=each != "\t") for each in (usual, *_DELIMITERS)}
+    if usual == "\t":  # TSV may be quoted or not
+        shares[usual] = max(shares[usual], _regularity(text, usual, quoted=True))
+    return max(shares, key=shares.__getitem__)
+
+
+def _regularity(text: str, delimiter: str, *, quoted: bool) -> float:
     """The share of the first records that a delimiter cuts into one same number of fields, two or more."""
     widths: list[int] = []
     try:
-        for _, cells in itertools.islice(
-            _records(text[:MIB], "", delimiter, quoted=delimiter != "\t", spaced=True), 100
-        ):
+        for _, cells in itertools.islice(_records(text[:MIB], "", delimiter, quoted=quoted, spaced=True), 100):
             widths.append(len(cells))
     except BadInput:
         widths.append(0)

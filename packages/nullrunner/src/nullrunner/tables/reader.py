@@ -52,7 +52,8 @@ class Table:
 
     def describe_columns(self) -> str:
         shown = ", ".join(repr(name[:40]) for name in self.columns[:20]) + (", …" if len(self.columns) > 20 else "")
-        advice = " The first row must name them." if self.unit == "line" and len(self.columns) > 1 else ""
+        has_header = self.unit == "line" and "json" not in table_format(self.source)
+        advice = " The first row must name them." if has_header and len(self.columns) > 1 else ""
         return f"Its columns are {shown}.{advice}"
 
     def _spelling(self, name: str, present: Sequence[str]) -> str | None:
