@@ -186,6 +186,16 @@ def test_advice_on_a_file_with_no_header_comes_from_the_file(row, advice):
     assert found(read_questions(data, Layout(tuple(options.split(",")), key, header=False), source="q.tsv")) == TRUTH
 
 
+@pytest.mark.parametrize("keys", [["0.0", "1.0", "2.0"], "０12"])
+def test_a_first_row_with_a_faulty_key_is_not_just_taken_for_a_header(keys):
+    rows = rows_of(lambda o, k: dict(enumerate(["Which?", *o, keys[k]])))
+    assert found(read_questions(delimited(rows, header=False).encode(), Layout(), source="q.csv")) == TRUTH
+    data = delimited([rows[0] | {4: "NA"}, *rows], header=False).encode()
+    with pytest.raises(BadInput, match="If line 1 is a question, the file needs --no-header"):
+        read_questions(data, Layout(), source="q.csv")
+    assert found(read_questions(data, Layout(header=False), source="q.csv")) == TRUTH
+
+
 APART = [
     {"id": f"q{row}", "goal": "Pick.", "sol1": o[0], "sol2": o[1], "sol3": o[2]} for row, (o, _) in enumerate(TRUTH)
 ]

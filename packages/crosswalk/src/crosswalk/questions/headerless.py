@@ -26,7 +26,14 @@ def begins_with_a_question(table: Table, layout: Layout) -> bool:
     first = {column: cells[0] for column, cells in columns.items() if cells[0]}
     key = first.pop(layout.key or _key_column(columns, layout), "")
     named = any(cell.lower() in ("question", *KEY_COLUMNS) for cell in list(first.values())[:2])  # as in answer,A,B
-    return not named and (len(plain_label(key)) == 1 or key.isdigit() or key in first.values())
+    return not named and (len(plain_label(key)) == 1 or key.removesuffix(".0").isdigit() or key in first.values())
+
+
+def may_lack_a_header(table: Table) -> bool:
+    """Whether the rows end in keys, and nothing in the first is a known name: its own key may just be faulty."""
+    columns = list(_filled(table).values())
+    named = any(cells[0].lower() in ("question", *KEY_COLUMNS) for cells in columns)
+    return not named and len(columns) > 3 and _mostly([_is_key(cell) for cell in columns[-1]])
 
 
 def numbered_layout(table: Table, layout: Layout, *, keyed: bool) -> Layout:

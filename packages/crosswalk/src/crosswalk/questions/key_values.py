@@ -12,7 +12,7 @@ from nullrunner.kit import as_text
 
 Keyed = tuple[int, ...]
 
-_INDEX = re.compile(r"([0-9]{1,4})(?:\.0+)?")  # pandas writes 2.0 in a column that has a gap
+_INDEX = re.compile(r"([0-9０-９]{1,4})(?:\.0+)?")  # pandas writes 2.0 in a column that has a gap
 _SEVERAL = re.compile(r"[A-Z]{2,26}|[A-Za-z](?:[,;、，/| ]++[A-Za-z])++|\d\d?(?:[,;、，| ]++\d\d?)++")
 
 

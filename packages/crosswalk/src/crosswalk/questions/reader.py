@@ -10,7 +10,7 @@ from crosswalk.formats.items_v1 import Drop
 from crosswalk.formats.reasons_v1 import EMPTY_OPTION, NO_SINGLE_KEY
 from crosswalk.questions.cells import Choices
 from crosswalk.questions.columns import find_options
-from crosswalk.questions.headerless import begins_with_a_question, numbered_layout
+from crosswalk.questions.headerless import begins_with_a_question, may_lack_a_header, numbered_layout
 from crosswalk.questions.keys import find_keys
 from crosswalk.questions.keys_file import read_keys_file
 from crosswalk.questions.layout import Layout, rows_at
@@ -82,6 +82,8 @@ def read_questions(data: bytes, layout: Layout, *, source: str, keys: bytes | No
     except BadInput as error:
         raise refusal or error from None
     if refusal and not begins_with_a_question(table, layout):
+        if may_lack_a_header(table) and not (layout.options or layout.key):
+            raise BadInput(f"{refusal} If {table.unit} {table.numbers[0]} is a question, the file needs --no-header.")
         raise refusal
     return _read(table, numbered_layout(table, layout, keyed=keys is None), keys, header=False)
 
