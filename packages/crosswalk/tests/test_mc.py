@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 
 import pytest
@@ -196,6 +197,8 @@ def test_the_printed_command_runs_as_it_stands(cli, tmp_path):
     write(tmp_path / "q.jsonl", jsonl(rows_of("list")))
     result = audit(cli, "q.jsonl", "-my 'items'")
     assert (result["test"], result["items"]["n_groups"]) == ("grouped", 4)
+    title = re.search("<title>(.*)</title>", (tmp_path / "-my 'items'/audit/report.html").read_text())
+    assert "q.jsonl" in title[1]
 
 
 @pytest.mark.slow

@@ -30,7 +30,8 @@ def show_build(build: Build) -> None:
 
 def audit_command(build: Build) -> str:
     items, out = (f"./{path}" if str(path)[0] == "-" else str(path) for path in (build.items, build.folder / "audit"))
-    return shlex.join(["nullrunner", "run", items, "--out", out, "--group-key", "id"])
+    title = build.record["inputs"][0]["name"]
+    return shlex.join(["nullrunner", "run", items, "--title", title, "--out", out, "--group-key", "id"])
 
 
 def show_run(done: Run) -> None:

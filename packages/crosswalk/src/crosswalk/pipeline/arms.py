@@ -22,6 +22,8 @@ from custody.kit.terminal import progress
 from nullrunner.kit import TOOL_SHA256, PartOf, read_figures, read_plan, step_names
 
 ARMS: tuple[ArmName, ...] = ("pooled", "paired", "grouped")
+_OPTION_LABELS = ("keyed option", "other options")
+_NODE_LABELS = ("answer nodes", "other nodes")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def run_arm(folder: Path, plan: BatchPlan, build: BuildRecord, arm: ArmName, eng
         flags |= {"tool": engine.tool, "tool_sha256": engine.pins.sha256}
         flags |= {"paired_tool_sha256": engine.pins.paired_sha256} if arm == "paired" else {}
     if arm != "paired":
+        flags["title"] = plan.source.batch.benchmarks[build.benchmark].label
+        flags["label_names"] = _NODE_LABELS if build.builder == "graphwalks" else _OPTION_LABELS
         flags["part_of"] = _part_of(folder, plan, build, arm, engine.tool_sha256)
     steps = len(step_names(arm, controls=arm != "paired"))
     if arm == "pooled" and engine.tool is not None:

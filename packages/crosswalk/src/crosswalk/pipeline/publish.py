@@ -21,6 +21,7 @@ Content = bytes | Path
 def publish(folder: Path, plan: BatchPlan, runs: Sequence[RunRecord]) -> str:
     """Write `public/` and both SHA256SUMS, unless they already stand, and return the hash of the public one."""
     internal, public = folder / INTERNAL, folder / PUBLIC
+    sums = [folder / SUMS_NAME, folder / f"{SUMS_NAME}.tsr"]  # a time stamp goes with what it stamped
     files = _allowed(internal, plan, runs)
     if plan.lock:
         files |= _time_stamps(plan.lock, public, runs[-1])
@@ -29,14 +30,14 @@ def publish(folder: Path, plan: BatchPlan, runs: Sequence[RunRecord]) -> str:
     }
     digest = sha256_bytes(format_sums(dict(sorted(hashes.items()))))
     if not (holds(public / SUMS_NAME, digest) and compare_sums(public).ok):
-        set_aside(internal, [folder / SUMS_NAME, public])
+        set_aside(internal, [*sums, public])
         for name, item in files.items():
             seal_bytes(
                 public / name, item if isinstance(item, bytes) else read_pinned(item, hashes[name], limit=_MAX_BYTES)
             )
         digest = seal_sums(public, files)
     if not ((folder / SUMS_NAME).exists() and compare_sums(folder).ok):
-        set_aside(internal, [folder / SUMS_NAME])
+        set_aside(internal, sums)
         seal_sums(folder, _tree(folder, "."))
     return digest
 

@@ -64,7 +64,7 @@ def run(
     folder = fresh_name("crosswalk", "") if out is None else Path(out)
     internal, failures = folder / INTERNAL, {}
     with workspace.own_folder(folder, plan):
-        _bind(plan, notify)
+        warnings = _bind(plan)
         if tool is not None:
             nullrunner.selftest(tool, out=internal / SELFTEST, tool_sha256=engine.pins.sha256)
         for name in names:
@@ -73,6 +73,9 @@ def run(
             except CustodyError as error:
                 failures[name] = error
             workspace.require_present(folder)
+        if notify:
+            for warning in warnings:
+                notify(warning)
         plan.code.source.check()
         given = {"batch": batch, "prereg": prereg, "data-dir": data_dir, "tool": tool, "out": folder}
         command = ["crosswalk", "run", *(f"--{flag}={os.fspath(path)}" for flag, path in given.items() if path)]
@@ -103,19 +106,17 @@ def _require_ready(plan: BatchPlan, names: Sequence[str], engine: CueEngine) -> 
         load_tool(engine.tool, sha256=engine.pins.sha256, paired_sha256=engine.pins.paired_sha256, paired=paired)
 
 
-def _bind(plan: BatchPlan, notify: Notify | None) -> None:
+def _bind(plan: BatchPlan) -> list[str]:
     """Freeze the code if the lock has not, and say what is less fixed than a lock suggests."""
     if plan.lock is None:
-        return
+        return []
     warnings = gates.batch_notes(plan.lock, plan.source.sha256)
     if frozen_code(plan.lock) is None:
         pin = seal_code(plan.lock.folder, plan.code)
         warnings.append(
             f"The lock pins no code, so this run's is now frozen in {pin.path}. Other code needs a deviation."
         )
-    if notify:
-        for warning in warnings:
-            notify(warning)
+    return warnings
 
 
 def _take(plan: BatchPlan, name: str, internal: Path, engine: CueEngine, notify: Notify | None) -> None:

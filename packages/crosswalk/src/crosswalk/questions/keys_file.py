@@ -34,6 +34,8 @@ def _values(data: bytes, name: str, table: Table, layout: Layout, id_column: str
     if suffix not in _TABLE_SUFFIXES:
         remedy = "Save it in the encoding of the questions' file"
         text = decode_text(data, source=name, encoding=layout.encoding, remedy=remedy)
+        if not text.strip():
+            raise BadInput(f"{name} is empty: it holds no key")
         lines = re.split(r"\r\n?|\n", text.rstrip())
         if suffix not in (".csv", ".tsv") or not re.search(r"[,;\t]", lines[0]):
             titled = lines[0].strip(' "').casefold() in map(str.casefold, (layout.key or "key", *KEY_COLUMNS))
