@@ -100,7 +100,7 @@ def test_merged_shards_in_half_precision_warn_and_replay_exactly(options, tmp_pa
     shards(options, dtype="bfloat16")
     merged = lmscore.verify(lmscore.merge(options["out"], out=tmp_path / "merged.json").path, replay=True)
     assert (merged.replay.calls, merged.replay.largest_difference) == (9, 0)
-    assert "far more than the 1e-4" in merged.result["warnings"][0]
+    assert "`shared` can differ from `independent`" in merged.result["warnings"][0]
 
 
 @pytest.fixture

@@ -1,8 +1,9 @@
 """The two digests that fix what is scored: the candidates as text, and as tokens."""
 
+import json
 from collections.abc import Sequence
 
-from custody.kit import sha256_json
+from custody.kit import sha256_bytes
 from lmscore.formats.provenance_v1 import StoredModel
 from lmscore.likelihood import contract
 from lmscore.likelihood.cases import Case
@@ -23,8 +24,8 @@ def candidate_manifest_sha256(cases: Sequence[Case], *, of_contract: bool) -> st
         for case in cases
     ]
     if not of_contract:
-        return sha256_json({"schema": "candidate_manifest_v1", "cases": listed})
-    return sha256_json(
+        return _digest({"schema": "candidate_manifest_v1", "cases": listed})
+    return _digest(
         {
             "schema": "raw260k_updater_candidate_manifest_v1",
             "source_artifact_sha256": contract.SOURCE_SHA256,
@@ -54,7 +55,7 @@ def tokenized_manifest_sha256(
         for job in jobs
     ]
     schema = "tokenized_candidate_manifest_v1"
-    return sha256_json(
+    return _digest(
         {
             "schema": f"raw260k_updater_{schema}" if of_contract else schema,
             "candidate_manifest_sha256": manifest,
@@ -64,3 +65,8 @@ def tokenized_manifest_sha256(
             "cases": listed,
         }
     )
+
+
+def _digest(manifest: object) -> str:
+    """As custody's `sha256_json`, less its slow look at each value: these are token ids, and texts from strict JSON."""
+    return sha256_bytes(json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode() + b"\n")
