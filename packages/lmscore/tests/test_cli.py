@@ -9,8 +9,10 @@ from toys import flags, write_raw
 
 import lmscore
 from custody import sha256_file
+from lmscore.likelihood.protocol import LIKELIHOOD
+from lmscore.runner.running import Watcher, run
 
-from .helpers import write_cases
+from .helpers import ToyScorer, write_cases
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from lmscore.cli import main; main()"
 
@@ -95,3 +97,22 @@ def test_a_model_that_cannot_be_downloaded_gets_one_message(tmp_path):
         hub.shutdown()
     assert (done.returncode, "Traceback" in done.stderr, (tmp_path / "artifacts").exists()) == (3, False, False)
     assert "cannot download the model HuggingFaceTB/SmolLM2-135M-Instruct" in done.stderr
+
+
+def test_plan_says_how_much_memory_the_model_needs(cli, tmp_path):
+    model = write_raw(tmp_path)
+    assert "for its weights in bfloat16" in cli("lmscore", "plan", *flags(model), "--dtype", "bfloat16").out
+    assert lmscore.plan(tokenizer=model["tokenizer"])["memory"] is None
+
+
+def test_what_the_engine_notes_during_a_run_is_shown_and_kept(tmp_path):
+    class Noting(ToyScorer):
+        def score(self, pairs, meter):
+            meter.notes.add("no prefix was shared")
+            return super().score(pairs, meter)
+
+    shown, options = [], {**write_raw(tmp_path), "out": tmp_path / "r.json"}
+    sealed = run(
+        LIKELIHOOD, options, load=Noting(lambda index, pair: (-1.0, -1.0, -2.0)).load, watcher=Watcher(shown.append)
+    )
+    assert shown == sealed.result["warnings"] == ["no prefix was shared"]

@@ -4,6 +4,7 @@ import pytest
 from toys import raw_checkpoint, write_raw
 
 import lmscore
+from lmscore.engine.calls import TOLERANCES
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.running import run
 
@@ -87,3 +88,16 @@ def test_a_real_model_has_no_winner_between_equal_candidates_or_an_eos_that_is_t
         assert row["eos_unique_top1_after_correct"] is False
         ranks.append(row["candidates"][0]["eos"]["rank"])
     assert min(ranks) == 1
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("share", "close"), [(0.9, True), (1.1, False)])
+def test_in_half_precision_close_calls_go_by_the_dtypes_stored_tolerance(tmp_path, monkeypatch, dtype, share, close):
+    cases = write_cases(tmp_path, [{"id": "q", "prompt": "p", "candidates": ["a", "b"], "correct": 0}])
+    gap = share * TOLERANCES[dtype]
+    result = scored(tmp_path, lambda index, pair: (-1 - gap * index, -1.0, -1 - gap), cases=cases, dtype=dtype)
+    (row,) = result["rows"]
+    assert (result["schema"], result["tolerance"]) == ("candidate_likelihood_v2", TOLERANCES[dtype])
+    assert ("normalized" in row["close_winners"], row["candidates"][0]["eos"]["is_close"]) == (close, close)
+    monkeypatch.setitem(TOLERANCES, dtype, 1e-9)
+    assert lmscore.verify(tmp_path / "r.json").result == result

@@ -44,3 +44,9 @@ def test_a_sample_holds_the_tolerance_of_close_calls(other, tmp_path, monkeypatc
     monkeypatch.setattr("lmscore.formats.provenance_v1.TOLERANCE", other)
     with pytest.raises(CheckFailed, match="close"):
         lmscore.verify(path)
+
+
+def test_the_releases_result_in_half_precision_keeps_its_format_and_its_marks(tmp_path):
+    path = stored.made_by_the_release(SAMPLES, tmp_path) / "bfloat16.json"
+    found = lmscore.verify(path, replay=True, tolerance=0.1)  # rounding in bfloat16 depends on the processor
+    assert (found.result["schema"], found.replay.calls) == ("candidate_likelihood_v1", 9)

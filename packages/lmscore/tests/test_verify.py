@@ -97,3 +97,11 @@ def test_a_result_whose_whole_floats_lost_their_point_names_the_cause(tmp_path):
     (tmp_path / "copy.json").write_text(re.sub(r"(\d)\.0(,?)\n", r"\1\2\n", text))  # as `jq .` writes them
     with pytest.raises(CheckFailed, match="jq"):
         lmscore.verify(tmp_path / "copy.json")
+
+
+def test_a_result_cannot_widen_its_own_replay(sealed, tmp_path):
+    provenance, records = provenance_and_records(LIKELIHOOD, sealed.result)
+    records[1]["candidates"][0]["candidate_token_log_likelihoods"][2] -= 0.01
+    generous = {**provenance, "tolerance": 1.0, "chat_variables": {}, "chat_date": None}
+    with pytest.raises(CheckFailed, match=r"differs by 0\.01"):
+        lmscore.verify(saved(assemble(LIKELIHOOD, generous, records), tmp_path), replay=True)

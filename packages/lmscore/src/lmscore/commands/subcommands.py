@@ -128,7 +128,10 @@ def _print_plan(plan: Mapping[str, Any], *, json: bool) -> None:
     print_table(["planned", "count"], counts)
     checked = "Its files were hashed." if plan["checkpoint_checked"] else "The checkpoint was not checked."
     say("", *(f"{name} {value}" for name, value in plan.items() if name.endswith("_sha256")))
-    say(f"Model {plan['model']['name']}. {checked} {_standing(plan)}", "No weights were loaded.")
+    say(f"Model {plan['model']['name']}. {checked} {_standing(plan)}")
+    if plan["memory"]:
+        say(f"It needs {plan['memory']}.")
+    say("No weights were loaded.")
 
 
 def _warn(warnings: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ from custody import BadInput, CheckFailed, Lock, check_output, seal_bytes
 from custody.kit.binding import Binding
 from custody.kit.code import Code
 from custody.kit.result import MAX_RESULT_BYTES, fresh_name, standing
+from lmscore.engine.memory import memory_need
 from lmscore.formats.provenance_v1 import Identity, Shard, StoredModel, cases_of, shard_digest
 from lmscore.formats.study_v1 import Pin, S
 from lmscore.models.files import RAW_CHECKPOINT
@@ -120,11 +121,13 @@ def planned(
 
 def plan(protocol: StudyProtocol[S, C, J, R], options: Mapping[str, Any]) -> dict[str, Any]:
     with planned(protocol, options, dry=True) as found:
-        identity, prepared = found.identity, found.prepared
+        identity, prepared, model = found.identity, found.prepared, found.prepared.model
+        weights = model.files.weights.values()
         return {
             **identity["inputs"],
             **{key: value for key, value in identity.items() if key in ("standing", "study", "lock", "model")},
-            "checkpoint_checked": bool(prepared.model.files.weights),
+            "checkpoint_checked": bool(weights),
+            "memory": str(memory_need(model.card.shape, weights, model.run.dtype)) if weights else None,
             "code_sha256": prepared.code.sha256,
             "resource_ledger": protocol.planned_ledger(prepared.jobs, prepared.inputs),
             "shard": found.shard,

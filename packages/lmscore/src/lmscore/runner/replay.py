@@ -11,8 +11,8 @@ import msgspec
 from custody import BadInput, CheckFailed
 from custody.kit import StrPath
 from custody.kit.result import require_same
-from lmscore.engine.calls import Device, Meter
-from lmscore.formats.provenance_v1 import TOLERANCE, Provenance, Shard, StoredModel, cases_of
+from lmscore.engine.calls import TOLERANCES, Device, Meter
+from lmscore.formats.provenance_v1 import Provenance, Shard, StoredModel, cases_of
 from lmscore.formats.provenance_v2 import additions_of
 from lmscore.formats.study_v1 import S
 from lmscore.models.opened import MODEL_PATHS, open_model
@@ -73,7 +73,7 @@ def _replay(
     provenance, records = results.provenance_and_records(protocol, verified.result)
     additions = additions_of(provenance)
     # A result cannot excuse itself by the tolerance that it states.
-    tolerance = options.get("tolerance", min(additions["tolerance"], TOLERANCE))
+    tolerance = options.get("tolerance", min(additions["tolerance"], TOLERANCES[verified.result["dtype"]]))
     if not 0 <= tolerance < float("inf"):
         raise BadInput(f"--tolerance must be a finite number, 0 or more, and is {tolerance}")
     study, recorded = to_study(provenance["study"], protocol.settings, "study"), provenance["model"]

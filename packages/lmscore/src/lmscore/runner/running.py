@@ -11,8 +11,8 @@ from typing import Any
 from custody import BadInput, CheckFailed, Manifest
 from custody.kit import now
 from custody.kit.result import library_versions
-from lmscore.engine.calls import Device, Engine, Meter
-from lmscore.formats.provenance_v1 import TOLERANCE, Counted, Provenance
+from lmscore.engine.calls import TOLERANCES, Device, Engine, Meter
+from lmscore.formats.provenance_v1 import Counted, Provenance
 from lmscore.formats.provenance_v2 import Additions, in_oldest_format
 from lmscore.formats.study_v1 import S
 from lmscore.models.files import tokenizer_name
@@ -75,6 +75,8 @@ def run(
         except KeyboardInterrupt:
             watcher.warn(_interrupted(protocol, plan, calls))
             raise
+    for note in sorted(meter.notes):
+        watcher.warn(note)
     backend = ["transformers"] if model.record["backend"] == "transformers" else []
     provenance = Provenance(
         **plan.identity,
@@ -87,7 +89,7 @@ def run(
         counted=_counted(meter, prepared),
         shard=plan.shard,
         merged_from=[],
-        warnings=prepared.warnings,
+        warnings=[*prepared.warnings, *sorted(meter.notes)],
     )
     provenance = in_oldest_format(provenance, additions, lacks_a_pin=bool(pins_left_to_merge(protocol, provenance)))
 
@@ -108,7 +110,7 @@ def run(
 def _additions(model: OpenModel) -> Additions:
     chat = model.record["chat"]
     return Additions(
-        tolerance=TOLERANCE,
+        tolerance=TOLERANCES[model.run.dtype],
         chat_variables=chat.get("variables", {}) if chat else {},
         chat_date=chat.get("date") if chat else None,
     )
