@@ -91,3 +91,10 @@ def test_nothing_is_overwritten(tmp_path):
     for folder, name in (("trial", "trial.toml"), ("taken", "quiz.jsonl")):
         with pytest.raises(BadInput, match=f"{name} already exists"):
             lmtrial.init(file, out=tmp_path / folder)
+
+
+def test_keys_in_a_file_of_their_own_are_copied_too(model, tmp_path):
+    file = write_rows(tmp_path / "valid.jsonl", [{"goal": f"To do {n}", "sol1": "x", "sol2": "y"} for n in range(4)])
+    (tmp_path / "valid-labels.lst").write_text("0\n1\n1\n0\n")
+    lmtrial.init(file, out=tmp_path / "trial", models=[model], keys_file=tmp_path / "valid-labels.lst")
+    assert first_prompt(tmp_path / "trial") == "Question: To do 0\nAnswer:"

@@ -235,3 +235,14 @@ def test_a_private_task_leaves_its_text_in_no_shared_file(folder):
         )
         assert "Secret" not in text
         assert '"98761"' not in text
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_a_file_of_shots_too_short_to_settle_its_layout_is_read_as_the_questions_are(folder, suffix):
+    folder.mkdir()
+    for name, keys in (("test", [0, 1, 2, 1]), ("dev", [1, 1])):
+        rows = [{"1": f"{name} {n}?", "choices": ["x", "y", "z"], "answer": key} for n, key in enumerate(keys)]
+        write_rows(folder / f"{name}.jsonl", rows)
+        (folder / f"{name}.csv").write_text("".join(f"{row['1']},x,y,z,{'ABC'[row['answer']]}\n" for row in rows))
+    task = {"file": f"test{suffix}", "shots_file": f"dev{suffix}", "shots": 2, "prompt": "{{ row['1'] }}"}
+    assert first_cell(folder, task)[0] == "dev 0? y\n\ndev 1? y\n\ntest 0?"

@@ -53,6 +53,7 @@ def init(
         "encoding": encoding,
         "join_continuations": join_continuations,
     }
+    given["keys_file"] = None if keys_file is None else Path(keys_file).name
     try:
         layout = msgspec.convert(given, Layout)
     except msgspec.ValidationError as error:
@@ -61,7 +62,7 @@ def init(
     if keys_file is not None:
         copies[Path(keys_file).name] = os.fspath(keys_file)
     keys = {name: value for name, value in given.items() if value != getattr(Layout(), name) and value != []}
-    keys = {"file": place, **({} if keys_file is None else {"keys_file": Path(keys_file).name}), **keys}
+    keys = {"file": place, **keys}
     task, notes = _guess(names[0], layout, keys_file)
     name = _name(Path(place.split("/")[0]).name.split(".")[0], "task")
     drafts = jinja2.Environment(

@@ -1,12 +1,15 @@
 """A task's files as entries: each a row that can be a question or a shot."""
 
 import dataclasses
+import functools
 import hashlib
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from crosswalk.kit import Layout, read_questions
+import msgspec
+
+from crosswalk.kit import Layout, QuestionFile, read_questions
 from custody import BadInput
 from lmtrial.formats.records_v1 import Dropped
 from lmtrial.formats.trial_v1 import Column, TaskTable
@@ -44,28 +47,40 @@ class Entries:
     dropped: list[Dropped] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     shuffled: bool = False
+    largest: QuestionFile | None = None
 
     @property
     def rows(self) -> int:
         return len(self.kept) + len(self.dropped)
 
 
-def read_entries(files: Sequence[DataFile], task: TaskTable, *, keys: DataFile | None, seed: int) -> Entries:
-    """Several files are one task, whose file names are the categories unless `category` names a column."""
+def read_entries(
+    files: Sequence[DataFile], task: TaskTable, *, keys: DataFile | None, seed: int, like: QuestionFile | None = None
+) -> Entries:
+    """Several files are one task, whose file names are the categories unless `category` names a column.
+
+    A file of five shots is too short to settle its own layout. It is then read `like` the questions' largest file.
+    """
     if keys and len(files) > 1:
         raise BadInput("a file of keys goes with one file of questions, and this task has several")
     whole, names = Entries(), categories_of([file.name for file in files])
-    for file in files:
+    parts = {}
+    for file in sorted(files, key=lambda file: -len(file.data)):
         with advice_as_keys():
-            part = _choice_entries(file, task, keys, seed) if task.is_choice else _plain_entries(file, task)
+            parts[file.name] = (
+                _choice_entries(file, task, keys, seed, like) if task.is_choice else _plain_entries(file, task)
+            )
+        whole.largest = like = like or parts[file.name].largest
+        if sum(part.rows for part in parts.values()) > MAX_ROWS:
+            raise BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
+    for file in files:
+        part = parts[file.name]
         if len(files) > 1:
             part = _under_name(part, names[file.name], as_category=task.category is None)
         whole.kept += part.kept
         whole.dropped += part.dropped
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.shuffled |= part.shuffled
-        if whole.rows > MAX_ROWS:
-            raise BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
     if not whole.kept or 100 * len(whole.dropped) > task.max_dropped * whole.rows:
         advice = "Check how it was read; `max_dropped` raises the limit." if whole.kept else "Check how it was read."
         heading = f"{len(whole.dropped):,} of {whole.rows:,} rows were dropped. {advice} {' '.join(whole.notes)}"
@@ -92,27 +107,54 @@ def texts_of(value: object) -> Iterator[str]:
         yield as_text(value)
 
 
-def _choice_entries(file: DataFile, task: TaskTable, keys: DataFile | None, seed: int) -> Entries:
+def _choice_entries(
+    file: DataFile, task: TaskTable, keys: DataFile | None, seed: int, like: QuestionFile | None
+) -> Entries:
     columns = task.options if isinstance(task.options, tuple) else (task.options,)
     layout = Layout(
         options=tuple(map(str, columns)),
         key=_named(task.key),
         key_kind=task.key_kind,
+        keys_file=keys.name if keys else None,
         id=_named(task.id),
         category=_named(task.category),
         header=task.header,
         encoding=task.encoding,
         join_continuations=task.join_continuations,
     )
-    found = read_questions(file.data, layout, source=file.name, keys=keys.data if keys else None)
+    read = functools.partial(read_questions, file.data, source=file.name, keys=keys.data if keys else None)
+    try:
+        found = read(layout)
+    except BadInput:
+        if like is None or (found_alike := _read_alike(read, layout, like)) is None:
+            raise
+        found = found_alike
+    # In a few rows every key may be first by chance, or be so by design without showing it.
+    shuffled = like.key_first if like and set(like.table.columns) == set(found.table.columns) else found.key_first
     kept = [
         Entry(each.id, each.category, found.table.rows[each.index], each.options, each.keyed, each.stem)
         for each in found.questions
     ]
     dropped = [Dropped(each.id, each.reason, f"{file.name}, {each.place}") for each in found.dropped]
-    if found.key_first:
+    if shuffled:
         kept = [_shuffled(entry, seed) for entry in kept]
-    return Entries(kept, dropped, list(found.notes), found.key_first)
+    return Entries(kept, dropped, list(found.notes), shuffled, found)
+
+
+def _read_alike(read: Callable[[Layout], QuestionFile], layout: Layout, like: QuestionFile) -> QuestionFile | None:
+    """None unless the file has the same columns, and reads in the same way."""
+    same = msgspec.structs.replace(
+        layout,
+        options=like.option_columns,
+        key=like.key_column,
+        key_kind=like.key_kind,
+        header=None if like.header else False,
+    )
+    try:
+        found = read(same)
+    except BadInput:
+        return None
+    return found if set(found.table.columns) == set(like.table.columns) else None
 
 
 def _shuffled(entry: Entry, seed: int) -> Entry:

@@ -110,7 +110,11 @@ def prepare_tasks(
 
 def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
     entries = read_entries(files.questions, task, keys=files.keys, seed=seed)
-    pool = read_entries(files.shots, task, keys=files.shots_keys, seed=seed) if files.shots else entries
+    pool = (
+        read_entries(files.shots, task, keys=files.shots_keys, seed=seed, like=entries.largest)
+        if files.shots
+        else entries
+    )
     shots = choose_shots(task, pool.kept, entries.kept)
     return _Read(files, entries, shots, shots.marks(task))
 

@@ -68,11 +68,13 @@ def advice_as_keys() -> Iterator[None]:
 
 
 def as_keys(message: str) -> str:
+    """A whole command of another tool keeps its flags."""
+    message, tool, command = message.partition("nullrunner test ")
     message = re.sub(r"\b([Pp])ass(?= (?:one of|--|it as --|the right one as --))", _set, message)
     message = _FLAG.sub(_as_key, message)
     for flag, key in (_SWITCHES | _KEYS_WITHOUT_VALUES).items():
         message = re.sub(rf"{flag}(?![\w-])", f"`{key}`", message)
-    return message
+    return message + tool + command
 
 
 def _set(found: re.Match[str]) -> str:
