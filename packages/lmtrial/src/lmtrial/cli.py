@@ -1,7 +1,8 @@
 """The `lmtrial` command."""
 
+import contextlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +12,7 @@ import lmtrial
 from custody import BadInput
 from custody.kit.options import flag, with_flags
 from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say, warn
-from lmtrial.folder.archive import Archive
+from lmtrial.folder.archive import REPORT, Archive
 from lmtrial.views import terminal
 
 app = new_app("Fix your models, benchmarks and claims beforehand; run them; and let anyone check the verdict.")
@@ -120,11 +121,8 @@ def run(
 
     Example: lmtrial run arc
     """
-    try:
+    with _stoppable("the same command goes on from them"):
         result = lmtrial.run(folder, device=device, shard=shard, tsa=tsa, notify=warn, progress=True)
-    except KeyboardInterrupt:
-        warn("the parts that were finished are kept, and the same command goes on from them", label="stopped")
-        raise typer.Exit(130) from None
     if json:
         print_json(result)
     elif shard is not None:
@@ -134,13 +132,7 @@ def run(
         )
         say("Once all shards have ended, join them with:", terminal.command("run", Archive(folder).argument))
     else:
-        terminal.show_result(result)
-        say(
-            f"Report  {result['report']}",
-            *_stamp_line(result),
-            "Publish this digest with the numbers:",
-            f"SHA-256 {result['sha256']}",
-        )
+        _show_sealed(result)
 
 
 @app.command()
@@ -199,6 +191,77 @@ def stamp(
     found = lmtrial.stamp(folder, tsa=tsa)
     lines = [f"{name}: {terminal.stamped(each)}" for name, each in found["stamps"].items()]
     print_result(json, found, *(lines or ["All of them are stamped already."]))
+
+
+@app.command()
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a fresh page here.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Put back a report.html that is missing or was changed, or write a fresh page. No model is needed.
+
+    Example: lmtrial report arc --out arc.html
+    """
+    found, own = lmtrial.report(folder, out=out), Archive(folder).folder / REPORT
+    if found["sealed_page"] == "lost":
+        warn(f"{own} is missing or was changed, and this version cannot make it again. `verify` needs it from a copy.")
+    lines = [f"Restored {own}."] if found["sealed_page"] == "restored" else []
+    lines += [f"The changed page is now {found['kept']}."] if found["kept"] else []
+    print_result(json, found, *lines, f"Report  {found['path']}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .parquet, .tex, .md or .svg file.")],
+    json: JsonFlag = False,
+) -> None:
+    """Write a row for each model and question (.csv, .parquet), the tables (.tex, .md) or the claims' figure (.svg).
+
+    Example: lmtrial export arc --out tables.tex
+    """
+    found = lmtrial.export(folder, out=out)
+    print_result(json, found, f"Wrote {found['path']}")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.  [default: under artifacts/]")] = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Lock and run a whole trial of SmolLM2-135M-Instruct, on generated questions with a planted cue.
+
+    Example: lmtrial demo --out demo
+    """
+    with _stoppable("the same command goes on from them" if out else "`lmtrial run` on its folder goes on from them"):
+        result = lmtrial.demo(out=out, device=device, notify=warn, progress=True)
+    if json:
+        print_json(result)
+        return
+    _show_sealed(result)
+    check = terminal.command("verify", Archive(result["folder"]).argument, "--sha256", result["sha256"])
+    say("A reviewer would check it with:", check)
+
+
+@contextlib.contextmanager
+def _stoppable(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        warn(f"the parts that were finished are kept, and {advice}", label="stopped")
+        raise typer.Exit(130) from None
+
+
+def _show_sealed(result: Mapping[str, Any]) -> None:
+    terminal.show_result(result)
+    say(
+        f"Report  {result['report']}",
+        *_stamp_line(result),
+        "Publish this digest with the numbers:",
+        f"SHA-256 {result['sha256']}",
+    )
 
 
 def _show_fixed(fixed: Mapping[str, Any], folder: Path, json: bool) -> None:

@@ -1,0 +1,63 @@
+"""Where an accuracy may not mean what it seems to."""
+
+from collections.abc import Iterator
+
+from lmtrial.analysis.findings import Findings
+from lmtrial.formats.result_v1 import CellResult
+from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.tasks.trialfile import cells_of
+from lmtrial.views.wording import cell_words, counted, letter, listed
+
+_NEARLY_ALWAYS = 0.8  # of a cell's rows
+_BEYOND_THE_KEY = 0.2  # how much more often than that answer is right
+_OFTEN = 0.05
+_LEAST_ROWS = 10
+_LOSSES = {
+    "cut_off": "was cut off on {share}. These count as wrong, so a higher max_tokens might raise its accuracy.",
+    "unparsed": "gave no answer that the rule could read on {share}. These count as wrong, whatever they meant.",
+    "ties": "had options tied for first place on {share}. These count as wrong.",
+    "refused": "refused on {share}.",
+    "filtered": "was stopped by a content filter on {share}.",
+}
+
+
+def cautions(findings: Findings) -> list[str]:
+    found, habits = [], set[tuple[str, str]]()
+    for name in cells_of(findings.trial):
+        cell, who = findings.result.cells[name], cell_words(findings.result, name)
+        # Without the question, a habit is all that a model has left. Otherwise it is told once for a task.
+        habit = None if cell.variant == "choices_only" else _habit(cell, findings.trial.tasks[cell.task])
+        if habit and (cell.model, cell.task) not in habits:
+            habits.add((cell.model, cell.task))
+            found.append(f"{who} {habit}")
+        found += (f"{who} {words}" for words in (*_losses(cell), *_mixtures(cell)))
+    return found
+
+
+def _habit(cell: CellResult, task: TaskTable) -> str | None:
+    most = cell.commonest
+    if most is None or cell.n < _LEAST_ROWS:
+        return None
+    if most.count < _NEARLY_ALWAYS * cell.n or most.count - most.keyed < _BEYOND_THE_KEY * cell.n:
+        return None
+    answer = letter(most.answer) if isinstance(most.answer, int) else f"“{str(most.answer)[:80]}”"
+    return (
+        f"nearly always gives one answer: {'the same' if task.private and not task.is_choice else answer}, "
+        f"{most.count:,} times of {cell.n:,}, though that is right {counted(most.keyed, 'time')}. Its accuracy says "
+        "more about how often that answer is right than about the model."
+    )
+
+
+def _losses(cell: CellResult) -> Iterator[str]:
+    for kind, words in _LOSSES.items():
+        if (count := cell.counts.get(kind, 0)) >= _OFTEN * cell.n:
+            yield words.format(share=f"{count:,} of {counted(cell.n, 'question')}")
+
+
+def _mixtures(cell: CellResult) -> Iterator[str]:
+    mixed = {key: values for key, values in sorted(cell.about.items()) if len(values) > 1}
+    if cell.source == "local" and (devices := mixed.get("device_name") or mixed.get("device")):
+        yield f"ran on more than one device: {listed(devices)}. Close calls can fall otherwise on each."
+    if cell.source == "served":
+        for key, values in mixed.items():
+            yield f"did not report one {key.replace('_', ' ')} throughout, but {listed(values)}."

@@ -1,0 +1,118 @@
+"""A methods paragraph, to paste into a paper."""
+
+from collections.abc import Iterator
+
+from lmtrial.analysis.findings import Findings
+from lmtrial.formats.trial_v1 import SURFACE, AnswerTable, TaskTable
+from lmtrial.views.wording import METRICS, claims_in_order, counted, level, listed
+
+_CONTROLS = {
+    "surface": (
+        "a cross-fitted picker that sees only the options' surface, with accuracy reweighted as if that picker were "
+        "right by chance"
+    ),
+    "choices_only": "the same prompt without the question (Balepur, Ravichander and Rudinger, 2024)",
+    "rotated": "every rotation of the options",
+}
+_STATUSES = {
+    "amended": "fixed only after a run on some of the same questions",
+    "declared": "declared on imported answers, which may predate the lock",
+    "withdrawn": "withdrawn",
+}
+
+
+def methods(findings: Findings) -> str:
+    trial = findings.trial
+    sentences = [f"We evaluated {listed(_model(findings, name) for name in trial.models)} with lmtrial."]
+    for name in trial.tasks:
+        sentences += _task(findings, name)
+    return " ".join([*sentences, *_statistics(findings), *_registration(findings)])
+
+
+def runs_before_lock(findings: Findings) -> int:
+    kinds = [event.kind for event in findings.result.events]
+    return kinds.index("lock") if "lock" in kinds else 0
+
+
+def _model(findings: Findings, name: str) -> str:
+    pin, table = findings.plan.models[name], findings.trial.models[name]
+    if pin.kind != "local":
+        return f"{pin.label} (“{name}”; {pin.kind}, so its weights were not pinned)"
+    details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
+    return f"{pin.label} (“{name}”; {', '.join(details)}, {'with its' if table.chat else 'no'} chat template)"
+
+
+def _task(findings: Findings, name: str) -> Iterator[str]:
+    task, pin = findings.trial.tasks[name], findings.plan.tasks[name]
+    file = f"{task.file} in {task.hub} (revision {(pin.revision or '')[:12]})" if task.hub else task.file
+    details = [f"{task.shots}-shot"]
+    if task.sample:
+        details.append(f"sampled with seed {findings.trial.seed}")
+    if task.skip:
+        details.append(f"after skipping {task.skip:,}")
+    if pin.dropped:
+        details.append(f"{counted(len(pin.dropped), 'row')} dropped on reading")
+    if pin.shuffled:
+        details.append("options shuffled")
+    yield f"The task {name} has {pin.n:,} of the {counted(pin.rows, 'question')} of {file} ({'; '.join(details)})."
+    if task.is_choice:
+        score = "total log-likelihood" if task.metric == "total" else f"log-likelihood {METRICS[task.metric]}"
+        yield f"A model's answer was the option with the highest {score}, and a tie counted as wrong."
+    else:
+        imported = any(model.kind == "imported" for model in findings.plan.models.values())
+        yield (
+            f"Responses{', other than imported ones,' if imported else ''} were decoded greedily"
+            f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}. Each "
+            f"was scored by {_rule(task)}, and one that was unparsed or cut off counted as wrong."
+        )
+    if controls := [words for control, words in _CONTROLS.items() if control in task.controls]:
+        yield f"As {'controls' if controls[1:] else 'a control'} we used {'; and '.join(controls)}."
+
+
+def _rule(task: TaskTable) -> str:
+    if not isinstance(task.answer, AnswerTable):
+        return "exact match" if task.answer == "exact" else "its last number"
+    if task.answer.regex:
+        return f"the {task.answer.match} match of the pattern {task.answer.regex}"
+    return "strict equality of its JSON value"
+
+
+def _statistics(findings: Findings) -> Iterator[str]:
+    tasks, claims = findings.trial.tasks.values(), claims_in_order(findings).values()
+    yield f"Accuracies have {level(findings.result.alpha)} Wilson intervals."
+    if any(claim.pairs for claim in claims):
+        yield "Paired differences have Tango's (1998) score intervals."
+    if any(SURFACE in task.controls for task in tasks):
+        yield "Surface-controlled figures combine the intervals of their strata by MOVER."
+    if any(task.cluster or "rotated" in task.controls for task in tasks):
+        yield "For clustered questions, and for the rotations of one question, counts were divided by the design effect."
+    if claims:
+        counts = sorted({claim.m for claim in claims})
+        correction = f", Bonferroni-corrected for {' or '.join(map(str, counts))} claims" if counts != [1] else ""
+        yield (
+            f"A claim was supported if its two-sided interval (alpha = {findings.result.alpha:g}{correction}) lay "
+            "wholly inside the claimed region, contradicted if wholly outside, and otherwise inconclusive."
+        )
+    if any(claim.test == "equivalent" for claim in claims):
+        yield "For equivalence this is stricter than the usual two one-sided tests."
+
+
+def _registration(findings: Findings) -> Iterator[str]:
+    result = findings.result
+    if result.lock_sha256 is None:
+        yield "The trial was not locked beforehand, so all of it is exploratory."
+        return
+    earlier = runs_before_lock(findings)
+    when = f"after {counted(earlier, 'earlier run')}" if earlier else "before the first recorded run"
+    amendments = sum(event.kind == "amendment" for event in result.events)
+    amended = f", and amended {'once' if amendments == 1 else f'{amendments} times'}" if amendments else ""
+    yield f"The trial was locked {when} (SHA-256 {result.lock_sha256}){amended}."
+    if any(event.kind == "lock" and event.text for event in result.events):
+        yield "The lock discloses earlier looks at the data or the models."
+    claims = claims_in_order(findings)
+    for status, words in _STATUSES.items():
+        if names := [name for name, claim in claims.items() if claim.status == status]:
+            yield f"The claims {listed(names)} were {words}." if names[1:] else f"The claim {names[0]} was {words}."
+    for name, claim in claims.items():
+        if claim.first and claim.status != "withdrawn":
+            yield f"An earlier form of {name} was {claim.first.verdict}."

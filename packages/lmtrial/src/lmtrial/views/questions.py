@@ -1,0 +1,116 @@
+"""The questions, packed for the page's script, within a fixed number of bytes.
+
+A task has three layers, each cut into blocks: who got a question right, its text, and the responses. A layer gets room
+only once those before it are whole, and the tasks take turns, so that each keeps its first questions.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lmtrial.analysis.findings import Findings
+from lmtrial.formats.rows_v1 import Question, ResponseRow
+from lmtrial.formats.trial_v1 import SURFACE
+from lmtrial.views.wording import counted, model_name
+
+BUDGET = 5_000_000  # bytes of the page
+MAX_TEXT, MAX_RESPONSE = 4000, 1000  # characters
+_MAX_UNPACKED = 40_000_000  # text that packs very well must still be quick to open
+_BLOCK = 250  # questions
+_LAYERS = ("marks", "texts", "responses")
+
+
+@dataclass
+class PackedTask:
+    """`answers` has, for each of `names`, its picks (null for a tie) or its outcomes."""
+
+    name: str
+    private: bool
+    choice: bool
+    names: list[str]
+    models: int
+    questions: Sequence[Question]
+    correct: list[list[int]]
+    answers: list[Sequence[int | str | None]]
+    responses: list[list[str]]
+    blocks: dict[str, list[str]] = field(default_factory=lambda: {layer: [] for layer in _LAYERS})
+    shortened: bool = False
+
+    @property
+    def layers(self) -> Sequence[str]:
+        return _LAYERS[: 1 if self.private else 2 if self.choice else 3]
+
+    def held(self, layer: str) -> int:
+        return min(len(self.questions), _BLOCK * len(self.blocks[layer]))
+
+    def next_block(self, layer: str) -> list[object]:
+        places = range(self.held(layer), min(len(self.questions), self.held(layer) + _BLOCK))
+        return [{"marks": self._marks, "texts": self._text, "responses": self._responses}[layer](at) for at in places]
+
+    @property
+    def left_out(self) -> list[str]:
+        """What the page leaves to `export`, in words."""
+        total = len(self.questions)
+        nouns = {"marks": "the results", "texts": "the text", "responses": "the responses"}
+        found = [
+            f"{nouns[layer]} of the last {counted(total - self.held(layer), 'question')}"
+            for layer in self.layers
+            if self.held(layer) < total
+        ]
+        return [*found, *(["the middle of each long text"] if self.shortened else [])]
+
+    def _marks(self, at: int) -> object:
+        question = self.questions[at]
+        answers = [] if self.private and self.choice else [each[at] for each in self.answers]
+        return [question.id, question.category, "".join(str(each[at]) for each in self.correct), answers]
+
+    def _text(self, at: int) -> object:
+        question = self.questions[at]
+        options = [self._short(option, MAX_TEXT) for option in question.options or ()]
+        key = question.key if self.choice else self._short(question.target or "", MAX_RESPONSE)
+        return [self._short(question.text or "", MAX_TEXT), options, key]
+
+    def _responses(self, at: int) -> object:
+        return [self._short(each[at], MAX_RESPONSE) for each in self.responses]
+
+    def _short(self, text: str, limit: int) -> str:
+        """Both ends are kept, since the answer is usually at one of them."""
+        if len(text) <= limit:
+            return text
+        self.shortened = True
+        return f"{text[: limit // 2]} […] {text[-limit // 2 :]}"
+
+
+def packed_tasks(findings: Findings) -> list[PackedTask]:
+    tasks = [_unpacked(findings, name) for name in findings.trial.tasks]
+    packed = unpacked = 0
+    for layer in _LAYERS:
+        while waiting := [task for task in tasks if layer in task.layers and task.held(layer) < len(task.questions)]:
+            for task in waiting:
+                data = json.dumps(task.next_block(layer), ensure_ascii=False, separators=(",", ":")).encode()
+                block = base64.b64encode(zlib.compress(data, 6)).decode()
+                packed, unpacked = packed + len(block), unpacked + len(data)
+                if packed > BUDGET or unpacked > _MAX_UNPACKED:
+                    return tasks
+                task.blocks[layer].append(block)
+    return tasks
+
+
+def _unpacked(findings: Findings, name: str) -> PackedTask:
+    table, models = findings.trial.tasks[name], findings.trial.models
+    cells = {model_name(findings, model): findings.marked(f"{model}/{name}") for model in models}
+    if findings.plan.tasks[name].surface:
+        cells["surface picker"] = findings.marked(f"{SURFACE}/{name}")
+    return PackedTask(
+        name=name,
+        private=table.private,
+        choice=table.is_choice,
+        names=list(cells),
+        models=len(models),
+        questions=findings.questions(name),
+        correct=[cell.correct.astype(int).tolist() for cell in cells.values()],
+        answers=[cell.picked if table.is_choice else cell.outcomes for cell in cells.values()],
+        responses=[[row.response or "" for row in cell.rows if isinstance(row, ResponseRow)] for cell in cells.values()],
+    )

@@ -1,0 +1,215 @@
+"""The report's tables as plain text, which the page, Markdown and TeX each escape and set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from lmtrial.analysis.findings import Findings
+from lmtrial.formats.result_v1 import CellResult, ControlledFigure, Figure
+from lmtrial.formats.trial_v1 import SURFACE
+from lmtrial.views import wording
+from lmtrial.views.wording import METRICS, counted, level, listed, model_name, percent
+
+_CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
+_OUTCOMES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
+_FINISHES = {"empty": "Empty", "refused": "Refused", "filtered": "Filtered"}
+
+
+@dataclass(frozen=True)
+class Value:
+    """`aside` is set smaller, or in brackets."""
+
+    text: str
+    aside: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.aside})" if self.aside else self.text
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `left` columns are words. `figures`, one for each row, may be drawn beside them."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Value]]
+    notes: Sequence[str] = ()
+    left: int = 1
+    figures: Sequence[Figure | None] = ()
+
+
+def all_tables(findings: Findings) -> list[Table]:
+    tasks = findings.trial.tasks
+    return [
+        *([claims_table(findings)] if findings.result.claims else []),
+        *(table for task in tasks for table in task_tables(findings, task)),
+        *category_tables(findings),
+        *pair_tables(findings),
+    ]
+
+
+def claims_table(findings: Findings) -> Table:
+    rows, notes = [], ["Differences are in points of accuracy."]
+    for name, claim in wording.claims_in_order(findings).items():
+        for version, status in wording.versions(claim):
+            label = name if version is claim else f"{name}, at first"
+            rows.append(
+                [
+                    Value(label),
+                    Value(version.verdict or "not run"),
+                    Value(status, ", ".join(wording.elsewhere(version))),
+                    Value(*wording.difference(version)),
+                    Value(level(version.alpha, version.m)),
+                    Value("–" if version.p is None else wording.p_value(version.p).removeprefix("p ").lstrip("= ")),
+                    Value("–" if version.n is None else f"{version.n:,}"),
+                ]
+            )
+            remarks = wording.remarks(claim) if version is claim else []
+            notes.append(" ".join([f"{label}: {wording.statement(findings.result, version)}", *remarks]))
+    return Table("Claims", ["Claim", "Verdict", "Status", "Difference (interval)", "Level", "p", "n"], rows, notes, 3)
+
+
+def task_tables(findings: Findings, task: str) -> list[Table]:
+    table = findings.trial.tasks[task]
+    return [
+        _accuracies(findings, task),
+        *([_metrics(findings, task)] if table.is_choice else []),
+        *([_rotations(findings, task)] if "rotated" in table.controls else []),
+    ]
+
+
+def category_tables(findings: Findings) -> Iterator[Table]:
+    for task in findings.trial.tasks:
+        cells = _cells(findings, task)
+        if picker := findings.result.cells.get(f"{SURFACE}/{task}"):
+            cells["Surface picker"] = picker
+        first = next(iter(cells.values()))
+        chance = first.chance is not None
+        rows = [
+            [
+                Value(name or "(none)"),
+                Value(f"{figure.n:,}"),
+                *([Value(percent(figure.chance))] if chance else []),
+                *(_value(cell.by_category[name]) for cell in cells.values()),
+            ]
+            for name, figure in sorted(first.by_category.items())
+        ]
+        if rows:
+            header = ["Category", "n", *(["Chance"] if chance else []), *cells]
+            note = f"These {level(findings.result.alpha)} intervals are not corrected for the number of categories."
+            yield Table(f"Accuracy on {task}, by category", header, rows, [note])
+
+
+def pair_tables(findings: Findings) -> Iterator[Table]:
+    for name, claim in wording.claims_in_order(findings).items():
+        if pairs := claim.pairs:
+            of, over, task = wording.sides(findings.result, claim)
+            counts = {"right": (pairs.both, pairs.only_of), "wrong": (pairs.only_over, pairs.neither)}
+            rows = [[Value(f"{of}: {mark}"), *(Value(f"{n:,}") for n in row)] for mark, row in counts.items()]
+            notes = [f"Counts of {wording.unit(claim)}s{f' of {task}' if task else ''}."]
+            if claim.measure == "surface_controlled":
+                notes.append("They are as observed, before the surface control weights them.")
+            if sources := wording.elsewhere(claim):
+                notes.append(f"It rests on {listed(sources)} answers.")
+            yield Table(f"Pairs of {name}", ["", f"{over}: right", f"{over}: wrong"], rows, [" ".join(notes)])
+
+
+def _accuracies(findings: Findings, task: str) -> Table:
+    table, cells = findings.trial.tasks[task], _cells(findings, task)
+    columns = {
+        "Right": [Value(f"{cell.right:,} of {cell.n:,}") for cell in cells.values()],
+        "Accuracy": [_value(cell) for cell in cells.values()],
+    }
+    if SURFACE in table.controls:
+        columns["Surface-controlled"] = [_value(cell.surface_controlled) for cell in cells.values()]
+    for control, title in _CONTROLS.items():
+        if control in table.controls:
+            columns[title] = [_value(cell) for cell in _cells(findings, f"{task}/{control}").values()]
+    for kind, title in () if table.is_choice else (_OUTCOMES | _FINISHES).items():
+        if kind in _OUTCOMES or any(cell.counts.get(kind) for cell in cells.values()):
+            columns[title] = [Value(f"{cell.counts.get(kind, 0):,}") for cell in cells.values()]
+    rows = [[Value(name), *values] for name, *values in zip(cells, *columns.values(), strict=True)]
+    figures: list[Figure | None] = [*cells.values()]
+    first, blank = next(iter(cells.values())), [Value("")] * (len(columns) - 2)
+    if picker := findings.result.cells.get(f"{SURFACE}/{task}"):
+        right = Value(f"{picker.right:,} of {picker.n:,}")
+        rows.append([Value("Surface picker", "no model"), right, _value(picker), *blank])
+        figures.append(picker)
+    if first.chance is not None:
+        rows.append([Value("Chance"), Value(""), Value(percent(first.chance)), *blank])
+        figures.append(None)
+    notes = list(_accuracy_notes(findings, task, first, finishes=not columns.keys().isdisjoint(_FINISHES.values())))
+    return Table(f"Accuracy on {task}", ["Model", *columns], rows, notes, figures=figures)
+
+
+def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishes: bool) -> Iterator[str]:
+    table, surface = findings.trial.tasks[task], findings.plan.tasks[task].surface
+    clustered = ", widened for questions that share a cluster" if table.cluster else ""
+    yield f"Ranges are {level(findings.result.alpha)} intervals{clustered}."
+    if not table.is_choice:
+        yield (
+            "An unparsed response had no answer that the task's rule could read, and one that was cut off reached the "
+            f"limit of {counted(table.max_tokens, 'token')}. Both count as wrong."
+            + (" Empty, refused and filtered responses are also among the other counts." if finishes else "")
+        )
+    if surface:
+        yield (
+            "The surface picker chooses by the look of the options alone, with no model and without the question. On "
+            f"all {counted(surface.n, 'question')} of the file it is right on {percent(surface.accuracy)}, at a chance "
+            f"of {percent(surface.chance)} (permutation {wording.p_value(surface.p)}). It has no interval."
+        )
+        yield (
+            "Surface-controlled accuracy is what a model would score if the picker were right only by chance. It "
+            "controls for the cues that the picker finds and no others, and cued questions may also be easier in truth."
+        )
+    if controlled := first.surface_controlled:
+        if controlled.accuracy is None:
+            yield "There is no such figure here: the picker is right, or wrong, on too few questions or clusters."
+        elif controlled.left_out:
+            yield (
+                f"It leaves out the questions with {listed(map(str, controlled.left_out))} options, which are too few, "
+                f"and so rests on {controlled.n:,}, at a chance of {percent(controlled.chance)}."
+            )
+    if "choices_only" in table.controls:
+        yield "Without the question, a model sees only the options: accuracy above chance there comes from them alone."
+    if "rotated" in table.controls:
+        yield "With the options rotated, each takes every place in turn: a model that follows the letter is at chance."
+
+
+def _metrics(findings: Findings, task: str) -> Table:
+    deciding = findings.trial.tasks[task].metric
+    titles = [words.capitalize() + (" (decides)" if name == deciding else "") for name, words in METRICS.items()]
+    rows = [
+        [Value(name), *(_value(cell.metrics.get(metric)) for metric in METRICS), Value(f"{cell.counts['ties']:,}")]
+        for name, cell in _cells(findings, task).items()
+    ]
+    note = (
+        "A model picks the option with the highest log-likelihood: in total (lm-eval's acc), per character (its "
+        "acc_norm) or per token. A tie for first place counts as wrong."
+    )
+    return Table(f"Accuracy on {task}, by each way of scoring", ["Model", *titles, "Ties"], rows, [note])
+
+
+def _rotations(findings: Findings, task: str) -> Table:
+    cells = _cells(findings, f"{task}/rotated")
+    first = next(iter(cells.values())).rotations
+    titles = [
+        (f"Moved by {moved}" if moved else "As given") + ("" if figure.n == first[0].n else f" (n = {figure.n:,})")
+        for moved, figure in enumerate(first)
+    ]
+    rows = [[Value(name), *map(_value, [*cell.rotations, cell.right_in_all])] for name, cell in cells.items()]
+    notes = []
+    if ids := findings.plan.tasks[task].order_dependent:
+        notes.append(f"A rotation changes the sense of {counted(len(ids), 'question')}, as with “both A and B”.")
+    return Table(f"Accuracy on {task}, in each rotation", ["Model", *titles, "Right in all"], rows, notes)
+
+
+def _cells(findings: Findings, task: str) -> dict[str, CellResult]:
+    return {model_name(findings, model): findings.result.cells[f"{model}/{task}"] for model in findings.trial.models}
+
+
+def _value(figure: Figure | ControlledFigure | None) -> Value:
+    if figure is None:
+        return Value("–")
+    if figure.low is None or figure.high is None:
+        return Value(percent(figure.accuracy))
+    return Value(percent(figure.accuracy), f"{100 * figure.low:.1f} to {100 * figure.high:.1f}")

@@ -1,0 +1,173 @@
+"""Figures, cells and claims in a reader's words, the same in the page and in every export."""
+
+import re
+from collections.abc import Iterable
+
+from lmtrial.analysis.findings import Findings
+from lmtrial.formats.result_v1 import ClaimResult, Decided, EarlierCell, TrialResult
+from lmtrial.formats.trial_v1 import CHANCE, SURFACE, Metric
+
+PICKER = "the surface picker"
+METRICS: dict[Metric, str] = {"total": "total", "per_character": "per character", "per_token": "per token"}
+_VARIANTS = {"choices_only": "without the question", "rotated": "with the options rotated"}
+_VERDICTS = {
+    "supported": "The whole interval lies where the claim says.",
+    "contradicted": "The whole interval lies outside what the claim says.",
+    "inconclusive": "The interval holds values for the claim and values against it, so these questions leave it open.",
+}
+_SOURCES = {
+    "served": "A served model ran elsewhere: its weights are not pinned.",
+    "imported": "Imported answers were made by another tool: they may be older than the lock, or the best of many.",
+}
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def points(difference: float, digits: int = 1) -> str:
+    return f"{100 * difference:+.{digits}f}".replace("-", "−")
+
+
+def level(alpha: float, m: int = 1) -> str:
+    """With as many digits as keep it below 100%."""
+    miss = 100 * alpha / m
+    return f"{100 - float(f'{miss:.3g}'):.10g}%"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def moment(time: str | None) -> str:
+    return re.sub(r"T(\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|\+00:00)$", r" \1 UTC", time) if time else "undated"
+
+
+def letter(index: int) -> str:
+    return chr(ord("A") + index) if index < 26 else str(index + 1)
+
+
+def model_name(findings: Findings, model: str) -> str:
+    kind = findings.plan.models[model].kind
+    return model if kind == "local" else f"{model} ({kind})"
+
+
+def said_of_itself(result: TrialResult, model: str) -> dict[str, list[str]]:
+    """Such as a model's devices, over all of its cells."""
+    abouts = [cell.about for cell in result.cells.values() if cell.model == model]
+    keys = sorted({key for about in abouts for key in about})
+    return {key: sorted({value for about in abouts for value in about.get(key, ())}) for key in keys}
+
+
+def cell_words(result: TrialResult, cell: str, *, with_task: bool = True) -> str:
+    return _cell_words(cell, result.cells[cell].source if cell in result.cells else None, with_task)
+
+
+def earlier_words(findings: Findings, cell: EarlierCell) -> str:
+    plan = findings.history.runs[cell.run - 1].plan
+    return _cell_words(cell.name, plan.models[plan.cells[cell.name].model].kind, True)
+
+
+def _cell_words(cell: str, source: str | None, with_task: bool) -> str:
+    model, task, *variant = cell.split("/")
+    who = PICKER if model == SURFACE else f"{model} ({source})" if source in _SOURCES else model
+    return " ".join([who, *(["on", task] if with_task else []), *(_VARIANTS[each] for each in variant)])
+
+
+def claims_in_order(findings: Findings) -> dict[str, ClaimResult]:
+    """As the trial has them, and then those that were withdrawn."""
+    claims, current = findings.result.claims, findings.trial.claims
+    return {name: claims[name] for name in [*current, *sorted(claims.keys() - current.keys())]}
+
+
+def versions(claim: ClaimResult) -> list[tuple[Decided, str]]:
+    """The claim and any first form of it, each with its status. One that was withdrawn is its own first form."""
+    first = [(claim.first, "first verdict")] if claim.first and claim.status != "withdrawn" else []
+    return [(claim, claim.status), *first]
+
+
+def elsewhere(claim: Decided) -> list[str]:
+    return [source for source in claim.sources if source in _SOURCES]
+
+
+def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
+    """The two sides, and the task if they share one."""
+    task = claim.of.split("/")[1]
+    if not isinstance(claim.over, str) or claim.over == CHANCE:
+        over = CHANCE if isinstance(claim.over, str) else f"{100 * claim.over:g}%"
+        return cell_words(result, claim.of, with_task=False), over, task
+    apart = claim.over.split("/")[1] != task
+    of, over = (cell_words(result, cell, with_task=apart) for cell in (claim.of, claim.over))
+    return of, over, "" if apart else task
+
+
+def statement(result: TrialResult, claim: Decided) -> str:
+    of, over, task = sides(result, claim)
+    size = f"{100 * abs(claim.margin):g} point{'' if abs(claim.margin) == 0.01 else 's'}"
+    toward, away = ("above", "below") if claim.test == "greater" else ("below", "above")
+    if claim.test == "equivalent":
+        relation = f"within {size} of {over}"
+    elif claim.margin == 0:
+        relation = f"{toward} {over}"
+    elif (claim.margin > 0) == (claim.test == "greater"):
+        relation = f"more than {size} {toward} {over}"
+    else:
+        relation = f"less than {size} {away} {over}, if {away} at all"
+    controlled = ", once surface cues are controlled for" if claim.measure == "surface_controlled" else ""
+    return f"{f'On {task}, ' if task else ''}{of} scores {relation}{controlled}."
+
+
+def bounds(claim: Decided) -> tuple[float | None, float | None]:
+    """Of the differences that the claim asserts."""
+    if claim.test == "equivalent":
+        return -claim.margin, claim.margin
+    return (claim.margin, None) if claim.test == "greater" else (None, claim.margin)
+
+
+def difference(claim: Decided) -> tuple[str, str]:
+    """The estimate and its interval, with more digits where rounding would put a limit on the margin."""
+    if claim.estimate is None or claim.low is None or claim.high is None:
+        return "–", ""
+    gap = min(abs(limit - edge) for limit in (claim.low, claim.high) for edge in bounds(claim) if edge is not None)
+    digits = next((digits for digits in (1, 2, 3) if 100 * gap >= 10**-digits or gap == 0), 4)
+    return points(claim.estimate, digits), f"{points(claim.low, digits)} to {points(claim.high, digits)}"
+
+
+def unit(claim: Decided) -> str:
+    rotated = any(str(cell).split("/")[2:] == ["rotated"] for cell in (claim.of, claim.over))
+    return "rotated question" if rotated else "question"
+
+
+def finding(claim: Decided) -> str:
+    if claim.verdict is None or claim.n is None or claim.p is None:
+        return "It was never run to the end."
+    estimate, interval = difference(claim)
+    return (
+        f"The difference is {estimate} points ({level(claim.alpha, claim.m)} interval {interval}; "
+        f"{counted(claim.n, unit(claim))}; {p_value(claim.p)}). {_VERDICTS[claim.verdict]}"
+    )
+
+
+def remarks(claim: ClaimResult) -> list[str]:
+    """What its tags do not say by themselves."""
+    found = [_SOURCES[source] for source in elsewhere(claim)]
+    if claim.status == "amended":
+        runs = f"run{'s' if claim.seen_in[1:] else ''} {listed(map(str, claim.seen_in))}"
+        found.append(f"It took this form only after {runs} had put some of its questions to the same weights.")
+    if claim.status == "withdrawn":
+        found.append("An amendment took it out of the trial.")
+    if claim.test == "equivalent":
+        found.append(
+            f"This test is stricter than the usual two one-sided tests (TOST), which would take a "
+            f"{level(2 * claim.alpha, claim.m)} interval."
+        )
+    return found
