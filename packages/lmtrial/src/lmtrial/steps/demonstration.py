@@ -94,5 +94,13 @@ def _benchmark() -> bytes:
         options = draws.sample([word for word in others if not cued or len(word) < len(right)], 3)
         key = draws.randrange(4)
         options.insert(key, right)
-        rows.append({"id": f"q{number + 1}", "question": f"Which is {kind}?", "choices": options, "answer": "ABCD"[key], "category": kind.split(maxsplit=1)[1]})
+        rows.append(
+            {
+                "id": f"q{number + 1}",
+                "question": f"Which is {kind}?",
+                "choices": options,
+                "answer": "ABCD"[key],
+                "category": kind.split(maxsplit=1)[1],
+            }
+        )
     return "".join(json.dumps(row) + "\n" for row in rows).encode()

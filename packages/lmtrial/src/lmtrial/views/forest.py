@@ -11,8 +11,8 @@ from lmtrial.views import wording
 
 WIDTH = 400
 _INSET = 16  # room for the outer ticks' labels
-_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)  # in points
-_MOST_STEPS = 7
+_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 25, 50)  # in points
+_MOST_STEPS = 8
 _LABEL_CHARACTERS = 56
 
 

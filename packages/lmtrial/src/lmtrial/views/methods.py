@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lmtrial.analysis.findings import Findings
 from lmtrial.formats.trial_v1 import SURFACE, AnswerTable, TaskTable
-from lmtrial.views.wording import METRICS, claims_in_order, counted, level, listed
+from lmtrial.views.wording import METRICS, claims_in_order, counted, level, listed, share_of_file
 
 _CONTROLS = {
     "surface": (
@@ -54,7 +54,7 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
         details.append(f"{counted(len(pin.dropped), 'row')} dropped on reading")
     if pin.shuffled:
         details.append("options shuffled")
-    yield f"The task {name} has {pin.n:,} of the {counted(pin.rows, 'question')} of {file} ({'; '.join(details)})."
+    yield f"The task “{name}” has {share_of_file(pin)} of {file} ({'; '.join(details)})."
     if task.is_choice:
         score = "total log-likelihood" if task.metric == "total" else f"log-likelihood {METRICS[task.metric]}"
         yield f"A model's answer was the option with the highest {score}, and a tie counted as wrong."
@@ -85,7 +85,7 @@ def _statistics(findings: Findings) -> Iterator[str]:
     if any(SURFACE in task.controls for task in tasks):
         yield "Surface-controlled figures combine the intervals of their strata by MOVER."
     if any(task.cluster or "rotated" in task.controls for task in tasks):
-        yield "For clustered questions, and for the rotations of one question, counts were divided by the design effect."
+        yield "For clustered questions, and for one question's rotations, counts were divided by the design effect."
     if claims:
         counts = sorted({claim.m for claim in claims})
         correction = f", Bonferroni-corrected for {' or '.join(map(str, counts))} claims" if counts != [1] else ""
@@ -106,13 +106,13 @@ def _registration(findings: Findings) -> Iterator[str]:
     when = f"after {counted(earlier, 'earlier run')}" if earlier else "before the first recorded run"
     amendments = sum(event.kind == "amendment" for event in result.events)
     amended = f", and amended {'once' if amendments == 1 else f'{amendments} times'}" if amendments else ""
-    yield f"The trial was locked {when} (SHA-256 {result.lock_sha256}){amended}."
+    yield f"The trial was locked (SHA-256 {result.lock_sha256}) {when}{amended}."
     if any(event.kind == "lock" and event.text for event in result.events):
         yield "The lock discloses earlier looks at the data or the models."
     claims = claims_in_order(findings)
     for status, words in _STATUSES.items():
-        if names := [name for name, claim in claims.items() if claim.status == status]:
+        if names := [f"“{name}”" for name, claim in claims.items() if claim.status == status]:
             yield f"The claims {listed(names)} were {words}." if names[1:] else f"The claim {names[0]} was {words}."
     for name, claim in claims.items():
         if claim.first and claim.status != "withdrawn":
-            yield f"An earlier form of {name} was {claim.first.verdict}."
+            yield f"An earlier form of “{name}” was {claim.first.verdict}."

@@ -46,7 +46,9 @@ def is_page_of(findings: Findings, page: bytes) -> bool | None:
 
 def claims_figure(findings: Findings) -> bytes:
     figure = _template("figure.svg.jinja")
-    return figure.render(result=findings.result, axis=forest.axis_of(findings), lines=forest.lines_of(findings)).encode()
+    return figure.render(
+        result=findings.result, axis=forest.axis_of(findings), lines=forest.lines_of(findings)
+    ).encode()
 
 
 @functools.cache

@@ -112,5 +112,7 @@ def _unpacked(findings: Findings, name: str) -> PackedTask:
         questions=findings.questions(name),
         correct=[cell.correct.astype(int).tolist() for cell in cells.values()],
         answers=[cell.picked if table.is_choice else cell.outcomes for cell in cells.values()],
-        responses=[[row.response or "" for row in cell.rows if isinstance(row, ResponseRow)] for cell in cells.values()],
+        responses=[
+            [row.response or "" for row in cell.rows if isinstance(row, ResponseRow)] for cell in cells.values()
+        ],
     )

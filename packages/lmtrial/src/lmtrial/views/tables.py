@@ -105,12 +105,17 @@ def pair_tables(findings: Findings) -> Iterator[Table]:
             of, over, task = wording.sides(findings.result, claim)
             counts = {"right": (pairs.both, pairs.only_of), "wrong": (pairs.only_over, pairs.neither)}
             rows = [[Value(f"{of}: {mark}"), *(Value(f"{n:,}") for n in row)] for mark, row in counts.items()]
-            notes = [f"Counts of {wording.unit(claim)}s{f' of {task}' if task else ''}."]
+            notes = [f"Counts of {wording.unit(claim)}s{f' in {task}' if task else ''}."]
             if claim.measure == "surface_controlled":
                 notes.append("They are as observed, before the surface control weights them.")
             if sources := wording.elsewhere(claim):
                 notes.append(f"It rests on {listed(sources)} answers.")
-            yield Table(f"Pairs of {name}", ["", f"{over}: right", f"{over}: wrong"], rows, [" ".join(notes)])
+            yield Table(
+                f"The claim {name}, question by question",
+                ["", f"{over}: right", f"{over}: wrong"],
+                rows,
+                [" ".join(notes)],
+            )
 
 
 def _accuracies(findings: Findings, task: str) -> Table:
@@ -193,11 +198,11 @@ def _rotations(findings: Findings, task: str) -> Table:
     cells = _cells(findings, f"{task}/rotated")
     first = next(iter(cells.values())).rotations
     titles = [
-        (f"Moved by {moved}" if moved else "As given") + ("" if figure.n == first[0].n else f" (n = {figure.n:,})")
+        (f"Shift {moved}" if moved else "As given") + ("" if figure.n == first[0].n else f" (n = {figure.n:,})")
         for moved, figure in enumerate(first)
     ]
     rows = [[Value(name), *map(_value, [*cell.rotations, cell.right_in_all])] for name, cell in cells.items()]
-    notes = []
+    notes = ["Each shift moves the first option to the end."]
     if ids := findings.plan.tasks[task].order_dependent:
         notes.append(f"A rotation changes the sense of {counted(len(ids), 'question')}, as with “both A and B”.")
     return Table(f"Accuracy on {task}, in each rotation", ["Model", *titles, "Right in all"], rows, notes)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from lmtrial.analysis.findings import Findings
+from lmtrial.formats.records_v1 import TaskPin
 from lmtrial.formats.result_v1 import ClaimResult, Decided, EarlierCell, TrialResult
 from lmtrial.formats.trial_v1 import CHANCE, SURFACE, Metric
 
@@ -46,6 +47,10 @@ def counted(count: int, noun: str) -> str:
 def listed(words: Iterable[str]) -> str:
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def share_of_file(pin: TaskPin) -> str:
+    return f"{'all' if pin.n == pin.rows else f'{pin.n:,} of the'} {counted(pin.rows, 'question')}"
 
 
 def moment(time: str | None) -> str:

@@ -87,6 +87,12 @@ function turnTo(number) {
 
 const letter = (index) => index < 26 ? String.fromCharCode(65 + index) : String(index + 1);
 
+function listsOptions(question) {
+  const lines = question.text.split("\n").map((line) => line.trim());
+  return question.options.every((text, at) =>
+    lines.some((line) => line.slice(0, 2).includes(letter(at)) && line.endsWith(text.trim())));
+}
+
 function card(question) {
   const made = element("article", "question"), asked = element("div", ""), heading = element("p", "aside");
   heading.append(element("bdi", "", question.id));
@@ -94,7 +100,9 @@ function card(question) {
   asked.append(heading);
   if (question.text !== undefined) {
     asked.append(element("p", "text", question.text.trim()));
+    const listed = listsOptions(question);
     question.options.forEach((text, at) => {
+      if (listed && at !== question.key) return;
       const line = element("p", at === question.key ? "option keyed" : "option");
       line.append(element("span", "", letter(at)), element("bdi", "text", text));
       if (at === question.key) line.append(element("small", "", "right answer"));

@@ -1,0 +1,286 @@
+"""What the report and the exports say, and that making them never harms the folder."""
+
+import csv
+import html
+import json
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import msgspec
+import pytest
+
+import lmtrial
+from custody import BadInput, CheckFailed
+from lmtrial.folder.archive import Archive
+from lmtrial.formats.result_v1 import Decided
+from lmtrial.steps import demonstration
+from lmtrial.steps.verification import sealed_findings
+from lmtrial.views import documents, page, questions, rows, wording
+from lmtrial.views.cautions import cautions
+
+from . import shown
+from .trials import findings_of, hash_again, rewrite, toy
+
+ESCAPED = shown.BIDI.replace("\u202e", "\\u202e")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return shown.finished_trial(tmp_path_factory.mktemp("shown") / "trial")
+
+
+@pytest.fixture(scope="module")
+def findings(finished):
+    return sealed_findings(Archive(finished))
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "trial")
+
+
+def text_of(markup):
+    bare = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]*>", " ", markup.decode())
+    return " ".join(html.unescape(bare).split())
+
+
+def with_cell(findings, name, **changes):
+    cells = findings.result.cells | {name: msgspec.structs.replace(findings.result.cells[name], **changes)}
+    return type(findings)(**vars(findings) | {"result": msgspec.structs.replace(findings.result, cells=cells)})
+
+
+def test_the_page_tells_the_whole_trial_in_order(finished):
+    text = text_of((finished / "report.html").read_bytes())
+    expected = [
+        "locked after 1 earlier run, and has 1 amendment",
+        "supported registered wins Claim: On quiz, big scores above small. The difference is +52.1 points (98.75%",
+        "inconclusive registered alike",
+        "stricter than the usual two one-sided tests (TOST), which would take a 97.5% interval",
+        "supported amended moved",
+        "contradicted first verdict moved At first: On quiz, big scores above 99%",
+        "contradicted withdrawn gone",
+        "small 15 of 48 31.2%",
+        "big 40 of 48 83.3%",
+        "Chance 25.0%",
+        "controls for the cues that the picker finds and no others",
+        "Total Per character (decides) Per token Ties",
+        "Right in all",
+        "Wrong Unparsed Cut off small 0 of 12 0.0% 0.0 to 24.2 0 0 12",
+        "by category",
+        "small: right small: wrong big: right 13 27 big: wrong 2 6",
+        "small on quiz nearly always gives one answer: A, 48 times of 48",
+        "small on sums was cut off on 12 of 12 questions",
+        "1 question dropped",
+        "whose sense a rotation changes q1",
+        "small on sums 1 0 of 12",
+        "Run 1 before the lock",
+        "We ran a pilot.",
+        f"Why {shown.HTML} {shown.TEX} {ESCAPED}",
+        "claims.moved.over 0.99 0.5",
+        "What this cannot see",
+        "The claim “gone” was withdrawn.",
+    ]
+    for words in expected:
+        assert words in text
+        text = text[text.index(words) :]
+
+
+def test_the_page_has_no_word_of_the_contracts_and_no_path(finished):
+    data = (finished / "report.html").read_bytes()
+    assert not re.findall(
+        r"(?i)no difference|\b(?:candidate|diagnos|normalized|arms?\b|cursor|null|gate)", text_of(data)
+    )
+    assert str(finished.parent).encode() not in data
+
+
+def test_the_page_follows_from_the_records_whatever_their_order(finished, findings):
+    derived = findings_of(finished)
+    assert list(derived.result.claims) != list(findings.result.claims)
+    assert page.render(derived) == page.render(findings) == (finished / "report.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("test", "margin", "words"),
+    [
+        ("greater", 0.01, "more than 1 point above chance"),
+        ("greater", -0.03, "less than 3 points below chance, if below at all"),
+        ("less", 0, "below chance"),
+        ("less", -0.07, "more than 7 points below chance"),
+        ("less", 0.025, "less than 2.5 points above chance, if above at all"),
+    ],
+)
+def test_a_claim_is_worded_by_its_test_and_the_sign_of_its_margin(findings, test, margin, words):
+    claim = Decided(
+        of="big/quiz", over="chance", test=test, margin=margin, measure="accuracy", alpha=0.05, m=1, sources=[]
+    )
+    assert wording.statement(findings.result, claim) == f"On quiz, big scores {words}."
+
+
+def test_a_limit_is_never_rounded_onto_the_margin(findings):
+    claim = msgspec.structs.replace(findings.result.claims["wins"], estimate=0.05, low=0.0003, high=0.1)
+    assert wording.difference(claim) == ("+5.00", "+0.03 to +10.00")
+
+
+def test_mixed_devices_are_warned_of(findings):
+    mixed = with_cell(findings, "big/quiz", about={"device": ["cpu", "cuda"], "device_name": ["H100", "x86"]})
+    (added,) = set(cautions(mixed)) - set(cautions(findings))
+    assert added.startswith("big on quiz ran on more than one device: H100 and x86.")
+
+
+def test_one_answer_is_no_habit_where_it_is_usually_right(findings):
+    most = msgspec.structs.replace(findings.result.cells["big/quiz"].commonest, count=44, keyed=42)
+    assert cautions(with_cell(findings, "big/quiz", commonest=most)) == cautions(findings)
+
+
+def test_a_private_task_gives_no_text_away(findings):
+    made = [page.render(findings), documents.markdown(findings), documents.tex(findings), rows.as_csv(findings)]
+    assert not any(shown.SECRET.encode() in data for data in made)
+    private = questions.packed_tasks(findings)[2]
+    assert (private.held("marks"), private.held("texts"), private.held("responses")) == (10, 0, 0)
+
+
+def test_a_page_that_would_be_too_large_says_what_it_leaves_out(findings, monkeypatch):
+    whole = sum(
+        len(block) for task in questions.packed_tasks(findings) for layer in task.blocks.values() for block in layer
+    )
+    monkeypatch.setattr(questions, "BUDGET", whole - 1)
+    assert "leaves out of sums the responses of the last 12 questions." in text_of(page.render(findings))
+
+
+def test_report_restores_the_page_and_keeps_a_changed_one(folder, cli):
+    sealed = (folder / "report.html").read_bytes()
+    rewrite(folder / "report.html", "my notes")
+    assert cli("lmtrial", "report", folder, "--json").json["sealed_page"] == "restored"
+    assert (folder / "report.changed-1.html").read_text() == "my notes"
+    (folder / "report.html").unlink()
+    assert "Restored" in cli("lmtrial", "report", folder, "--out", "fresh.html").out
+    assert (folder / "report.html").read_bytes() == (folder.parent / "fresh.html").read_bytes() == sealed
+    assert lmtrial.verify(folder)["ok"]
+
+
+def test_other_views_leave_an_old_folder_verifying_and_its_page_alone(folder, monkeypatch):
+    monkeypatch.setattr(page, "views_digest", lambda: "0" * 64)
+    assert any("laid out by another version" in note for note in lmtrial.verify(folder)["notes"])
+    assert lmtrial.report(folder)["sealed_page"] == "intact"
+    (folder / "report.html").unlink()
+    with pytest.raises(CheckFailed, match="--out"):
+        lmtrial.report(folder, out=folder / "report.html")
+    assert lmtrial.report(folder, out=folder / "fresh.html")["sealed_page"] == "lost"
+    assert not (folder / "report.html").exists()
+
+
+def test_nothing_is_shown_of_a_folder_that_does_not_verify(folder):
+    rewrite(folder / "report.html", (folder / "report.html").read_bytes().replace(b"40 of 48", b"48 of 48"))
+    hash_again(folder)
+    with pytest.raises(CheckFailed, match="is not the page"):
+        lmtrial.report(folder)
+    rewrite(folder / "quiz.jsonl", "{}")
+    with pytest.raises(CheckFailed, match=r"quiz\.jsonl"):
+        lmtrial.export(folder, out=folder / "rows.csv")
+
+
+def test_an_export_takes_no_place_that_is_taken(folder, cli):
+    assert cli("lmtrial", "export", folder, "--out", folder / "tables.md").code == 0
+    (folder / "sums.jsonl").unlink()
+    refused = {"tables.md": "exists", "results/rows.csv": "part of the trial", "rows.xlsx": "must end in"}
+    for name, words in refused.items():
+        with pytest.raises(BadInput, match=words):
+            lmtrial.export(folder, out=folder / name)
+    with pytest.raises(BadInput, match="part of the trial"):
+        lmtrial.report(folder, out=folder / "sums.jsonl")
+    assert lmtrial.verify(folder)["ok"]
+
+
+def test_the_rows_are_those_of_the_script_and_formulas_stay_text(findings):
+    found = list(csv.DictReader(rows.as_csv(findings).decode().splitlines(keepends=True)))
+    assert len(found) == 2 * (shown.COUNT + 12 + 10)
+    quiz = [row for row in found if (row["model"], row["task"]) == ("big", "quiz")]
+    for number, (row, given) in enumerate(zip(quiz, shown.rows(), strict=False)):
+        knows, scores = shown.knows(number), json.loads(row["log_likelihoods"])
+        assert (row["id"], int(row["key"]), int(row["correct"])) == (given["id"], given["answer"], knows)
+        assert int(row["picked"]) == scores.index(-1) == (given["answer"] + (not knows)) % 4
+        assert int(row["rotations_correct"]) == 4 * knows
+    assert sum(int(row["surface_hit"]) for row in quiz) == findings.result.cells["surface/quiz"].right
+    assert {row["category"] for row in quiz} == {shown.HTML, shown.TEX, shown.BIDI, "'=1+1"}
+    assert "'=1+1" in {row["response"] for row in found}
+    assert not any(value.startswith("=") for row in found for value in row.values())
+
+
+def test_the_parquet_opens_in_pandas_with_its_text_unchanged(finished, tmp_path):
+    import pandas
+
+    table = pandas.read_parquet(lmtrial.export(finished, out=tmp_path / "rows.parquet")["path"])
+    assert table.groupby(["model", "task"]).correct.sum()["big"].to_dict() == {"quiz": 40, "sums": 12, "secret": 10}
+    assert set(table.category.dropna()) == set(shown.CATEGORIES)
+
+
+def test_markdown_and_svg_keep_text_as_text(findings):
+    from markdown_it import MarkdownIt  # rich depends on it
+
+    markup = MarkdownIt("commonmark").enable("table").render(documents.markdown(findings).decode())
+    cells = {html.unescape(cell) for cell in re.findall(r"<td[^>]*>([^<]*)</td>", markup)}
+    assert cells >= {shown.HTML, shown.TEX, ESCAPED, "=1+1", "40 of 48"}
+    figure = ElementTree.fromstring(page.claims_figure(findings))
+    assert figure.findtext("{*}title") == shown.TITLE.replace(shown.BIDI, ESCAPED)
+    dots, regions = figure.findall(".//{*}circle"), figure.findall(".//{*}g/{*}rect")
+    inside = [
+        0 <= float(dot.get("cx")) - float(box.get("x")) <= float(box.get("width"))
+        for dot, box in zip(dots, regions, strict=True)
+    ]
+    assert inside == [True, False, True, False, False]
+
+
+@pytest.mark.slow
+def test_the_tex_compiles_and_keeps_text_as_text(finished, tmp_path, needs):
+    needs(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext")
+    lmtrial.export(finished, out=tmp_path / "tables.tex")
+    for command in (["pdflatex", "-halt-on-error", "tables.tex"], ["pdftotext", "-layout", "tables.pdf"]):
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    text = "".join((tmp_path / "tables.txt").read_text().split())
+    for words in (shown.HTML, "[50%]", "x_1^2", r"#&~{a}\input{b}|*c*--[U+4E2D]", ESCAPED, "40of48"):
+        assert words.replace(" ", "") in text
+
+
+@pytest.mark.slow
+def test_a_browser_filters_and_pages_the_questions(finished, open_page):
+    from playwright.sync_api import expect
+
+    opened = open_page(finished / "report.html")
+    count, first = opened.locator("#count"), opened.locator(".question").first
+    expect(count).to_have_text("1 to 20 of 48")
+    expect(first).to_contain_text(f"=1+1 number 0 {shown.HTML} {ESCAPED}")
+    opened.click("#next")
+    expect(first).to_contain_text("q20")
+    opened.select_option("#who", "none")
+    expect(count).to_have_text("1 to 6 of 6")
+    opened.select_option("#who", "some")
+    opened.locator("#each select").nth(1).select_option("wrong")
+    expect(count).to_have_text("1 to 2 of 2")
+    opened.select_option("#task", "sums")
+    opened.fill("#search", "<b>12")
+    expect(count).to_have_text("1 to 1 of 1")
+    expect(first).to_contain_text("small: cut off")
+    opened.fill("#search", "")
+    opened.select_option("#task", "secret")
+    expect(count).to_contain_text("of 10. This task is private")
+    assert shown.SECRET not in opened.inner_text("body")
+    opened.set_viewport_size({"width": 360, "height": 700})
+    assert opened.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.slow
+def test_the_demo_is_a_locked_trial_whose_cue_is_found(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(demonstration, "MODEL", toy(tmp_path / "demo", "smol", 1))
+    result = cli("lmtrial", "demo", "--out", "demo", "--json").json
+    assert {claim["status"] for claim in result["claims"].values()} == {"registered"}
+    picker = result["cells"]["surface/words"]
+    assert picker["accuracy"] > 2 * picker["chance"]
+    assert lmtrial.verify(tmp_path / "demo", sha256=result["sha256"])["notes"] == []
+    assert result["sha256"] in cli("lmtrial", "demo", "--out", "demo").out
+
+
+def test_the_demo_leaves_a_folder_with_other_files_alone(folder):
+    with pytest.raises(BadInput, match="holds other files"):
+        lmtrial.demo(out=folder)
