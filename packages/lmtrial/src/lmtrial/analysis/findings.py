@@ -48,6 +48,7 @@ def derive(archive: Archive, history: History) -> Findings:
         )
     _require_whole(archive, plan, digest)
     _require_parts_of_runs(archive, history, marker)
+    _require_one_model_a_cell(marker, plan)
     trial = parse_trial(plan.text)
     result = TrialResult(
         schema="trial_result_v1",
@@ -73,7 +74,7 @@ def _require_whole(archive: Archive, plan: TrialPlan, digest: str) -> None:
         raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the cells of its own trial")
     for name, cell in plan.cells.items():
         pins = (plan.models[cell.model], trial.tasks[cell.task], plan.tasks[cell.task])
-        if cell.digest != cell_digest(*pins, cell.prompts_sha256, cell.part_size):
+        if cell.digest != cell_digest(*pins, cell.prompts_sha256, cell.part_size, cell.answers):
             raise CheckFailed(f"{archive.folder / plan_name(digest)} gives {name} the digest of another cell")
         if missing := archive.missing_parts(cell):
             raise CheckFailed(
@@ -109,6 +110,17 @@ def _require_parts_of_runs(archive: Archive, history: History, marker: Marker) -
             f"{archive.folder / name} is of no run in runs/: the record of its run was removed, or it was put there "
             "from elsewhere"
         )
+
+
+def _require_one_model_a_cell(marker: Marker, plan: TrialPlan) -> None:
+    """A run refuses a change as it happens, but shards that start together cannot see each other's replies."""
+    for name, cell in plan.cells.items():
+        said = {part.header.about.get("model", "") for part in marker.marked(plan, name).parts}
+        if plan.models[cell.model].kind == "served" and len(said) > 1:
+            raise CheckFailed(
+                f"the parts of {name} are of several models, which the server called {sorted(said)}. To start the "
+                "cell afresh, change `name` or `url`."
+            )
 
 
 def _earlier_cells(marker: Marker, history: History, plan: TrialPlan) -> list[EarlierCell]:

@@ -165,10 +165,14 @@ class Archive:
     def add_part(self, cell: CellPin, part: Part) -> None:
         self.seal(part_name(cell, part.header.index), table_bytes(part.rows, part.header))
 
+    def keep_private_from_git(self) -> None:
+        if not self.has(f"{PRIVATE}/.gitignore"):
+            self.seal(f"{PRIVATE}/.gitignore", b"*\n")
+
     def add_private(self, responses: Sequence[str]) -> str:
         """Responses that are not to be shared, under their own hash."""
         data = file_json(list(responses))
-        self.seal(f"{PRIVATE}/.gitignore", b"*\n")
+        self.keep_private_from_git()
         self.seal(f"{PRIVATE}/{sha256_bytes(data)[:16]}.json", data)
         return sha256_bytes(data)
 

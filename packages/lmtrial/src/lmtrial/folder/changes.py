@@ -26,6 +26,11 @@ def _pins(plan: TrialPlan) -> dict[str, object]:
             f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.questions}
             for name, pin in plan.tasks.items()
         },
+        **{
+            f"pins.answers.{name}": cell.answers.files or f"the first {cell.answers.pattern} to be imported"
+            for name, cell in plan.cells.items()
+            if cell.answers
+        },
     }
 
 

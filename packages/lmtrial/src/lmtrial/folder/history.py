@@ -83,6 +83,7 @@ def read_history(archive: Archive) -> History:
             )
     for run in runs:
         _require_in_order(archive, history, run)
+    _require_arrivals_pinned(archive, runs)
     return history
 
 
@@ -94,6 +95,7 @@ def add_run(
     shard: str | None,
     stamps: Mapping[str, Token],
     libraries: dict[str, str],
+    arrived: dict[str, dict[str, str]],
 ) -> str:
     """Chain a record to the last. Shards that start together take turns, since a name can be sealed only once."""
     while True:
@@ -110,6 +112,7 @@ def add_run(
             shard=shard,
             cells=cells,
             libraries=libraries,
+            arrived=arrived,
         )
         if archive.seal(run_name(record.number), record_bytes(record)):
             return sha256_bytes(record_bytes(record))
@@ -167,6 +170,17 @@ def _stage_of(deviation: Deviation, archive: Archive) -> Stage | None:
         return msgspec.json.decode(block[1], type=Stage) if block else None
     except msgspec.DecodeError as error:
         raise CheckFailed(f"{archive.folder / LOCK / deviation.name} ends in a damaged record: {error}") from error
+
+
+def _require_arrivals_pinned(archive: Archive, runs: Sequence[Started]) -> None:
+    """Each run that read answers which its plan awaited pins them, and all such runs pin the same."""
+    first: dict[str, dict[str, str]] = {}
+    for run in runs:
+        for pin in (run.plan.cells[name].answers for name in run.record.cells):
+            if pin and not pin.files:
+                files = run.record.arrived.get(pin.pattern)
+                if not files or first.setdefault(pin.pattern, files) != files:
+                    raise CheckFailed(f"{archive.folder / run.file} does not pin the first {pin.pattern} to arrive")
 
 
 def _require_in_order(archive: Archive, history: History, run: Started) -> None:

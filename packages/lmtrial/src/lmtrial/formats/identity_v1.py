@@ -3,11 +3,13 @@
 import msgspec
 
 from custody.kit import sha256_json
-from lmtrial.formats.records_v1 import ModelPin, TaskPin, TrialPlan
+from lmtrial.formats.records_v1 import AnswersPin, ModelPin, TaskPin, TrialPlan
 from lmtrial.formats.trial_v1 import AnswerTable, ClaimTable, TaskTable, Trial
 
 
-def cell_digest(model: ModelPin, task: TaskTable, pin: TaskPin, prompts_sha256: str, part_size: int) -> str:
+def cell_digest(
+    model: ModelPin, task: TaskTable, pin: TaskPin, prompts_sha256: str, part_size: int, answers: AnswersPin | None
+) -> str:
     """All that decides a cell's stored rows. A rule that only marks them may change, and the rows are kept."""
     decoding = None
     if not task.is_choice:
@@ -17,7 +19,8 @@ def cell_digest(model: ModelPin, task: TaskTable, pin: TaskPin, prompts_sha256: 
             "schema": [sorted(pin.other_files.values()), task.is_compact] if task.is_constrained else None,
             "private": [_rule(task, pin), pin.targets_sha256] if task.private else None,
         }
-    return sha256_json([model.kind, model.weights, model.files, model.settings, prompts_sha256, part_size, decoding])
+    files = (sorted(answers.files.values()) or answers.pattern) if answers else model.files
+    return sha256_json([model.kind, model.weights, files, model.settings, prompts_sha256, part_size, decoding])
 
 
 def claim_digest(trial: Trial, plan: TrialPlan, claim: ClaimTable) -> str:

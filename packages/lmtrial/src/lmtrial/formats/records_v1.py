@@ -64,6 +64,13 @@ class TaskPin(Record, frozen=True, kw_only=True):
     surface: SurfacePin | None
 
 
+class AnswersPin(Record, frozen=True):
+    """Where imported answers lie. With no `files` they were yet to come, and the first run to read them pins them."""
+
+    pattern: str
+    files: dict[str, Digest]
+
+
 class CellPin(Record, frozen=True, kw_only=True):
     """`digest` covers the model, the prompts and the settings, and names the folder of the cell's parts."""
 
@@ -74,6 +81,7 @@ class CellPin(Record, frozen=True, kw_only=True):
     prompts_sha256: Digest
     rows: Annotated[int, Meta(ge=1)]
     part_size: Annotated[int, Meta(ge=1)]
+    answers: AnswersPin | None = None
 
     @property
     def parts(self) -> list[slice]:
@@ -111,7 +119,10 @@ class Token(Record, frozen=True):
 
 
 class RunRecord(Record, frozen=True, kw_only=True):
-    """`runs/N.json`, sealed before any weights load. `cells` are those that the run set out to work on."""
+    """`runs/N.json`, sealed before any weights load. `cells` are those that the run set out to work on.
+
+    `arrived` pins the imported answers that it reads and that its plan still awaited, by their pattern.
+    """
 
     schema: Literal["trial_run_v1"]
     number: int
@@ -124,3 +135,4 @@ class RunRecord(Record, frozen=True, kw_only=True):
     shard: str | None
     cells: list[str]
     libraries: dict[str, str]
+    arrived: dict[str, dict[str, Digest]] = msgspec.field(default_factory=dict)

@@ -43,12 +43,16 @@ class ChoiceRow(msgspec.Struct, frozen=True, gc=False):
 
 
 class ResponseRow(msgspec.Struct, frozen=True, gc=False):
-    """A private task stores the `outcome` in the place of the `response`, which lies under `private/`."""
+    """A private task stores the `outcome` in the place of the `response`, which lies under `private/`.
+
+    `reason` is the finish in the words of the server or the tool that made the response.
+    """
 
     id: str
     response: str | None
     finish: Finish
     outcome: Outcome | None = None
+    reason: str | None = None
 
 
 class PartHeader(Record, frozen=True, kw_only=True):

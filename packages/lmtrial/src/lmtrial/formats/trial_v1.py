@@ -43,6 +43,15 @@ class ModelTable(Table, frozen=True, kw_only=True):
     date: Text | None = None
     part_size: Positive | None = None
 
+    url: Text | None = None
+    name: Text | None = None
+    key_env: Text | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=512)] = 4
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 600
+    retries: Annotated[int, Meta(ge=0, le=100)] = 4
+
+    answers: dict[str, Text] | None = None
+
 
 class AnswerTable(Table, frozen=True, kw_only=True):
     """One of `regex` and `json`."""

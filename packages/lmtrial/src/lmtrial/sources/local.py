@@ -44,7 +44,7 @@ _HAZARDS = {
 
 @dataclass(frozen=True)
 class Machine:
-    """How local models are run here. `moved` gives the new place of a path that the trial names."""
+    """How local models are run here. `moved` gives the new place of a path or a URL that the trial names."""
 
     device: str | None = None
     moved: Mapping[str, str] = field(default_factory=dict)
@@ -125,8 +125,11 @@ class LocalModel:
         (first,), _ = self._tokenized(cell, cell.calls[:1], refused)
         return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths))
 
+    def require_ready(self) -> None:
+        pass
+
     def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
-        return self.answer_calls(cell, cell.calls[cell.pin.parts[index]], advance)
+        return self.answer_calls(cell, cell.calls_of(index), advance)
 
     def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
         refused: list[str] = []

@@ -1,19 +1,30 @@
 """From a trial's table of a model to its source."""
 
 import contextlib
-from pathlib import Path
 
+from custody import BadInput
+from lmtrial.folder.archive import Archive
+from lmtrial.folder.history import History
 from lmtrial.formats.records_v1 import ModelPin, TrialPlan
 from lmtrial.formats.trial_v1 import ModelTable
+from lmtrial.sources.imported.model import ImportedModel
 from lmtrial.sources.local import LocalModel, Machine
+from lmtrial.sources.served import ServedModel
 from lmtrial.sources.source import Source
-from lmtrial.tasks.trialfile import parse_trial
+from lmtrial.tasks.trialfile import parse_trial, url_fault
 
 
 def open_source(
-    folder: Path, name: str, table: ModelTable, earlier: TrialPlan | None, machine: Machine, stack: contextlib.ExitStack
+    archive: Archive, history: History, name: str, table: ModelTable, machine: Machine, stack: contextlib.ExitStack
 ) -> Source:
-    return LocalModel(folder, table, _earlier_pin(name, table, earlier), machine, stack)
+    if table.answers is not None:
+        return ImportedModel(archive.folder, name, table, history)
+    if table.url:
+        url = machine.moved.get(table.url, table.url)
+        if fault := url_fault(url):
+            raise BadInput(fault)
+        return ServedModel(archive, table, url, stack)
+    return LocalModel(archive.folder, table, _earlier_pin(name, table, history.latest_plan), machine, stack)
 
 
 def _earlier_pin(name: str, table: ModelTable, earlier: TrialPlan | None) -> ModelPin | None:

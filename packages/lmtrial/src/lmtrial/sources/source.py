@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
+
 from lmtrial.formats.records_v1 import CellPin, ModelPin
-from lmtrial.formats.rows_v1 import AnswerRow
+from lmtrial.formats.rows_v1 import AnswerRow, ResponseRow
+from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.preparation import PreparedTask
 from lmtrial.tasks.prompts import Call
 
@@ -19,6 +22,20 @@ class CellWork:
     @property
     def calls(self) -> Sequence[Call]:
         return self.task.scripts[self.pin.variant].calls
+
+    def calls_of(self, index: int) -> Sequence[Call]:
+        return self.calls[self.pin.parts[index]]
+
+    def as_stored(self, index: int, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
+        """The rows of a part. A private task has each outcome in the place of its response."""
+        if self.task.table.is_choice or not self.task.table.private:
+            return list(rows)
+        rule = AnswerRule(self.task.table, self.task.pin.json_schema)
+        return [
+            msgspec.structs.replace(row, response=None, outcome=rule.judge(row.response or "", row.finish, target))
+            for row, target in zip(rows, self.task.targets[self.pin.parts[index]], strict=True)
+            if isinstance(row, ResponseRow)
+        ]
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,9 @@ class Source(Protocol):
 
     def inspect(self, cell: CellWork) -> Inspection:
         """Raise all that a run of this cell would refuse, without any weights."""
+
+    def require_ready(self) -> None:
+        """Raise what only this machine lacks, such as a key, before the run is on record."""
 
     def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
         """The rows of one part. `advance` is told of rows done."""

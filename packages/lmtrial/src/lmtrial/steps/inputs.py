@@ -10,6 +10,7 @@ from lmtrial.analysis.findings import Findings
 from lmtrial.folder.archive import PRIVATE, part_name, plan_name, questions_name
 from lmtrial.formats.rows_v1 import ChoiceRow, ResponseRow
 from lmtrial.sources.local import model_paths
+from lmtrial.steps.imports import import_notes
 from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.files import data_root
 from lmtrial.tasks.preparation import PreparedTask, files_at, prepare_tasks, schema_name
@@ -32,7 +33,7 @@ def check_inputs(
                 "follow from it."
             )
     if not read_again:
-        return {}, notes
+        return {}, [*notes, *import_notes(findings, {}, same_code=same_code)]
     # Tasks on one file keep each other's shots out, so they are read again together or not at all.
     files = {
         name: files_at(folder, root, trial.tasks[name], plan.tasks[name].files, plan.tasks[name].shots_files)
@@ -50,7 +51,7 @@ def check_inputs(
             notes.append(
                 f"The files of {name} match their pins, but the code installed here reads them otherwise: {fault}"
             )
-    return tasks, [*notes, *_private_notes(findings, tasks)]
+    return tasks, [*notes, *_private_notes(findings, tasks), *import_notes(findings, tasks, same_code=same_code)]
 
 
 def _absent_files(findings: Findings, name: str, root: Path | None) -> list[str]:

@@ -1,7 +1,8 @@
-"""`plan`: how each file was read, what each model will see, and what each claim can show. Nothing is written."""
+"""`plan`: how each file was read, what each model will see, and what each claim can show. Nothing is sealed."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,16 +13,25 @@ from lmtrial.folder.changes import changes_between
 from lmtrial.folder.history import History, read_history
 from lmtrial.sources.local import Machine
 from lmtrial.steps.preparing import ClaimOutlook, PreparedTrial, prepared
+from lmtrial.steps.prompting import write_prompts
 
 WANTED_POWER = 0.8
 
 
-def plan(folder: StrPath) -> dict[str, Any]:
-    """All that comes before the weights load, downloads included. Raises `BadInput` with every refusal at once."""
+def plan(folder: StrPath, *, prompts: StrPath | None = None) -> dict[str, Any]:
+    """All that comes before the weights load, downloads included. Raises `BadInput` with every refusal at once.
+
+    `prompts` is a new .jsonl, .csv or .parquet file, to which every prompt is written.
+    """
     archive = Archive(folder)
     history = read_history(archive)
     with prepared(archive, history, Machine()) as ready:
-        return checked_plan(archive, history, ready)
+        summary = checked_plan(archive, history, ready)
+    if prompts is not None:
+        write_prompts(Path(prompts), ready.tasks)
+        private = (name for name, task in ready.trial.tasks.items() if task.private)
+        summary["warnings"] += (f"{prompts} holds the text of the private task {name}." for name in private)
+    return {**summary, "prompts": None if prompts is None else str(prompts)}
 
 
 def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> dict[str, Any]:

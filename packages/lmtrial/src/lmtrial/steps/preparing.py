@@ -13,6 +13,7 @@ from lmtrial.formats.identity_v1 import cell_digest
 from lmtrial.formats.records_v1 import CellPin, TrialPlan
 from lmtrial.formats.rows_v1 import Question
 from lmtrial.formats.trial_v1 import Trial
+from lmtrial.sources.imported.model import ImportedModel
 from lmtrial.sources.local import Machine
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Inspection, Source
@@ -22,6 +23,8 @@ from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, parse_trial, task_of
 
 PACKAGES = ("custody", "lmscore", "nullrunner", "crosswalk", "lmtrial")
+# Where a kill loses no part's work, large parts keep a server busy, and the files few.
+_PART_SIZE_ELSEWHERE = 1024
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class PreparedTrial:
     def work(self, cell: str) -> CellWork:
         pin = self.plan.cells[cell]
         return CellWork(cell, pin, self.tasks[pin.task])
+
+    def answer_files(self, cell: str) -> dict[str, str] | None:
+        """Those that are here, of an imported cell. None for any other."""
+        pin = self.plan.cells[cell]
+        source = self.sources[pin.model]
+        return source.files[pin.task] if isinstance(source, ImportedModel) else None
 
     @property
     def questions(self) -> dict[str, list[Question]]:
@@ -99,7 +108,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
     with contextlib.ExitStack() as stack:
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):
-                sources[name] = open_source(archive.folder, name, table, earlier, machine, stack)
+                sources[name] = open_source(archive, history, name, table, machine, stack)
         code = Code.take(*PACKAGES)
         plan = TrialPlan(
             schema="trial_plan_v1",
@@ -117,14 +126,18 @@ def _cell_pins(trial: Trial, tasks: Mapping[str, PreparedTask], sources: Mapping
     for name, (model, task_name, variant) in cells_of(trial).items():
         if model in sources and task_name in tasks:
             task, script = tasks[task_name], tasks[task_name].scripts[variant]
-            size = trial.models[model].part_size or script.part_size
+            source = sources[model]
+            usual = script.part_size if source.pin.kind == "local" else _PART_SIZE_ELSEWHERE
+            size = trial.models[model].part_size or usual
+            answers = source.answers[task_name] if isinstance(source, ImportedModel) else None
             pins[name] = CellPin(
                 model=model,
                 task=task_name,
                 variant=variant,
-                digest=cell_digest(sources[model].pin, task.table, task.pin, script.sha256, size),
+                digest=cell_digest(source.pin, task.table, task.pin, script.sha256, size, answers),
                 prompts_sha256=script.sha256,
                 rows=len(script.calls),
                 part_size=size,
+                answers=answers,
             )
     return pins

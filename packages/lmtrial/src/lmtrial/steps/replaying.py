@@ -39,15 +39,18 @@ def replay_cells(
             f"a replay needs the files of the task {lacking[0]}, read as they were: `verify` alone says what it lacks"
         )
     places = {place for table in trial.models.values() for place in model_paths(table).values()}
+    places |= {table.url for table in trial.models.values() if table.url}
     if unknown := sorted(machine.moved.keys() - places):
         raise BadInput(
-            f"--moved {unknown[0]}: the trial's models have the paths {', '.join(sorted(places)) or '(none)'}"
+            f"--moved {unknown[0]}: the trial's models have the paths and URLs {', '.join(sorted(places)) or '(none)'}"
         )
     found = {}
     for model, table in trial.models.items():
+        if table.answers is not None:  # there is no model to ask, and `verify` has read their files again
+            continue
         with contextlib.ExitStack() as stack:
             try:
-                source = open_source(archive.folder, model, table, plan, machine, stack)
+                source = open_source(archive, findings.history, model, table, machine, stack)
             except BadInput as error:
                 raise BadInput(
                     f"[models.{model}]: {error}\n  If its files have moved, say where with --moved OLD=NEW."
@@ -123,7 +126,9 @@ def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
                 f"{work.name} is private, and a replay needs its responses: get the folder private/ from the author"
             )
         own = [row for row in part.rows if isinstance(row, ResponseRow)]
-        rows += (ResponseRow(row.id, text, row.finish) for row, text in zip(own, responses, strict=True))
+        rows += (
+            ResponseRow(row.id, text, row.finish, reason=row.reason) for row, text in zip(own, responses, strict=True)
+        )
     return rows
 
 

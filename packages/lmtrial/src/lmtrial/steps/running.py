@@ -16,6 +16,7 @@ from lmtrial.analysis.findings import derive
 from lmtrial.folder.archive import REPORT, Archive, Part, part_name
 from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import History, add_run, read_history
+from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
 from lmtrial.formats.result_v1 import TrialResult
 from lmtrial.formats.rows_v1 import PartHeader, ResponseRow
@@ -25,13 +26,12 @@ from lmtrial.steps.locking import amend_command
 from lmtrial.steps.preparing import PACKAGES, PreparedTrial, prepared
 from lmtrial.steps.stamping import stamp_sealed, standing_tokens
 from lmtrial.steps.verification import checked_result
-from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.trialfile import TRIAL
 from lmtrial.views.page import render
 
 Notify = Callable[[str], None]
 Job = tuple[str, int]  # a cell, and one of its parts
-_LIBRARIES = ("torch", "tokenizers", "numpy", "scipy", "pyarrow", "jinja2")
+_LIBRARIES = ("torch", "tokenizers", "numpy", "scipy", "pyarrow", "jinja2", "openai")
 
 
 def run(
@@ -73,14 +73,16 @@ def run_on(
             if history.lock:
                 _require_as_locked(archive, history, ready)
             missing = [job for job in _jobs(ready)[index::count] if _is_missing(archive, ready, job)]
-            if not history.lock:  # under a lock, this was done when the plan was fixed
-                ready.outlooks(archive, history)
-                ready.inspect(dict.fromkeys(cell for cell, _ in missing))
-                ready.refusals.require_none()
+            awaited = list(dict.fromkeys(cell for cell, _ in missing if ready.answer_files(cell) == {}))
+            missing = [job for job in missing if job[0] not in awaited]
+            _require_runnable(archive, history, ready, list(dict.fromkeys(cell for cell, _ in missing)))
             for warning in ready.warnings:
                 notify(warning)
-            if run_sha256 := _record(archive, history, ready, missing, shard):
+            if (missing or not awaited) and (run_sha256 := _record(archive, history, ready, missing, shard)):
                 _answer(archive, ready, missing, run_sha256, progress)
+            _drop_journals(archive, ready, alone=shard is None)
+            if awaited and shard is None:
+                raise _still_awaited(archive, ready, awaited)
             if shard is not None:
                 left = sum(_is_missing(archive, ready, job) for job in _jobs(ready))
                 return {"shard": shard, "parts_run": len(missing), "parts_missing": left}
@@ -109,6 +111,34 @@ def _require_as_locked(archive: Archive, history: History, ready: PreparedTrial)
         )
 
 
+def _require_runnable(archive: Archive, history: History, ready: PreparedTrial, cells: Sequence[str]) -> None:
+    """Under a lock all was inspected when the plan was fixed, but for the answers that have arrived since."""
+    if not history.lock:
+        ready.outlooks(archive, history)
+    ready.inspect(cell for cell in cells if not history.lock or ready.answer_files(cell))
+    for model in dict.fromkeys(ready.plan.cells[cell].model for cell in cells):
+        with ready.refusals.of(f"[models.{model}]"):
+            ready.sources[model].require_ready()
+    ready.refusals.require_none()
+
+
+def _still_awaited(archive: Archive, ready: PreparedTrial, cells: Sequence[str]) -> BadInput:
+    pins = {name: ready.plan.cells[name].answers for name in cells}
+    lines = [f"{name} awaits {archive.folder / pin.pattern}" for name, pin in pins.items() if pin]
+    advice = "All other cells have run, and are kept. Put the answers there, and run the same command again."
+    return BadInput("\n  ".join(["there is no result yet, since some imported answers are missing:", *lines, advice]))
+
+
+def _drop_journals(archive: Archive, ready: PreparedTrial, *, alone: bool) -> None:
+    """Also those that a kill left just after their part was sealed."""
+    for cell in ready.plan.cells.values():
+        if ready.plan.models[cell.model].kind == "served":
+            journal = Journal(archive, cell, private=ready.trial.tasks[cell.task].private)
+            journal.drop_sealed()
+            if alone:
+                journal.drop_folder_if_empty()
+
+
 def _jobs(ready: PreparedTrial) -> list[Job]:
     """Every part, model by model. Cells that are the same in all but name are run once."""
     firsts = {cell.digest: name for name, cell in reversed(ready.plan.cells.items())}
@@ -129,13 +159,15 @@ def _record(
     last = history.runs[-1].record if history.runs else None
     if last and not missing and (last.plan, bool(last.lock_sha256)) == (plan, bool(history.lock)):
         return None
+    pins = {cell: ready.plan.cells[cell].answers for cell, _ in missing}
     return add_run(
         archive,
         plan,
-        cells=list(dict.fromkeys(cell for cell, _ in missing)),
+        cells=list(pins),
         shard=shard,
         stamps=standing_tokens(archive, history),
         libraries=library_versions(*PACKAGES, *_LIBRARIES),
+        arrived={pin.pattern: ready.answer_files(cell) or {} for cell, pin in pins.items() if pin and not pin.files},
     )
 
 
@@ -145,27 +177,20 @@ def _answer(archive: Archive, ready: PreparedTrial, jobs: Sequence[Job], run_sha
         for name, of_cell in itertools.groupby(of_model, lambda job: job[0]):
             work, indexes = ready.work(name), [index for _, index in of_cell]
             advance: Any  # it takes fractions of a row too
-            with progress_bar(
-                name, sum(len(work.calls[work.pin.parts[at]]) for at in indexes), shown=progress
-            ) as advance:
+            with progress_bar(name, sum(len(work.calls_of(at)) for at in indexes), shown=progress) as advance:
                 for index in indexes:
                     if _is_missing(archive, ready, (name, index)):
                         archive.add_part(
                             work.pin, _part(archive, work, index, source.answer(work, index, advance), run_sha256)
                         )
+                        _drop_journals(archive, ready, alone=False)
         source.release()
 
 
 def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_sha256: str) -> Part:
-    rows, private = answered.rows, None
+    private = None
     if work.task.table.private and not work.task.table.is_choice:
-        responses = [row for row in rows if isinstance(row, ResponseRow)]
-        private = archive.add_private([row.response or "" for row in responses])
-        rule = AnswerRule(work.task.table, work.task.pin.json_schema)
-        rows = [
-            ResponseRow(row.id, None, row.finish, rule.judge(row.response or "", row.finish, target))
-            for row, target in zip(responses, work.task.targets[work.pin.parts[index]], strict=True)
-        ]
+        private = archive.add_private([row.response or "" for row in answered.rows if isinstance(row, ResponseRow)])
     header = PartHeader(
         schema="trial_part_v1",
         cell=work.pin.digest,
@@ -174,7 +199,7 @@ def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_
         about=answered.about,
         private_sha256=private,
     )
-    return Part(header, rows)
+    return Part(header, work.as_stored(index, answered.rows))
 
 
 def _outcome(archive: Archive, result: TrialResult) -> dict[str, Any]:

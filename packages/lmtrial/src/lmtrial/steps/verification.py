@@ -16,6 +16,7 @@ from lmtrial.folder.history import History, read_history
 from lmtrial.folder.results import TOP_FILES, last_sealed, read_sums, result_name, sums_name, unlisted
 from lmtrial.formats.result_v1 import TOLERANCE, TrialResult
 from lmtrial.sources.local import Machine, model_paths
+from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs
 from lmtrial.steps.preparing import PACKAGES
 from lmtrial.steps.replaying import replay_cells
@@ -43,7 +44,7 @@ def verify(
     """Check a finished folder, and return its result with `notes`. Raises `CheckFailed`, naming what differs.
 
     `sha256` is a published digest: the lock's, an amendment's or a result's. `replay` asks the models again, all
-    questions or that many a cell; `device`, `moved` (new places of the models' paths) and `tolerance` serve it.
+    questions or that many a cell; `device`, `moved` (new paths or URLs of the models) and `tolerance` serve it.
     """
     given = {"device": device, "moved": moved or None, "tolerance": tolerance}
     if not replay and (idle := [name for name, value in given.items() if value is not None]):
@@ -178,6 +179,7 @@ def _other_files(findings: Findings) -> list[str]:
     """At the top of the folder."""
     named = [name for pin in findings.plan.tasks.values() for name in (*pin.files, *pin.shots_files, *pin.other_files)]
     named += [place for table in findings.trial.models.values() for place in model_paths(table).values()]
+    named += [name for files in imported_files(findings).values() for name in files]
     ours = {*OWN_FOLDERS, *TOP_FILES, PRIVATE, ".git", *(name.removeprefix("./").split("/")[0] for name in named)}
     return sorted(
         path.name

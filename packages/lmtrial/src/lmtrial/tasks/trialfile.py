@@ -4,6 +4,7 @@ import datetime
 import difflib
 import functools
 import re
+import urllib.parse
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -21,7 +22,13 @@ _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable}
 _LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
 # By the key that says where a model is, the keys that go with it.
-_MODEL_KEYS = {"id": ("revision", *_LOCAL_KEYS), "path": _LOCAL_KEYS, "ckpt": ("tokenizer", *_LOCAL_KEYS)}
+_MODEL_KEYS = {
+    "id": ("revision", *_LOCAL_KEYS),
+    "path": _LOCAL_KEYS,
+    "ckpt": ("tokenizer", *_LOCAL_KEYS),
+    "url": ("name", "key_env", "concurrency", "timeout", "retries", "chat", "template_variables", "part_size"),
+    "answers": (),
+}
 _CHOICE_KEYS = (
     *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
     *("choice", "metric", "controls", "choices_only"),
@@ -50,6 +57,9 @@ def parse_trial(text: str, source: str = TRIAL) -> Trial:
     refusals.require_none()
     with refusals.of(source):
         trial: Trial = _converted(fields, Trial)
+        for name, model in trial.models.items():
+            for message in _answers_faults(trial, model):
+                refusals.add(f"{source}, [models.{name}]", message)
         for name, claim in trial.claims.items():
             for message in _claim_faults(trial, claim):
                 refusals.add(f"{source}, [claims.{name}]", message)
@@ -75,14 +85,34 @@ def is_surface(cell: str) -> bool:
 
 
 def cells_of(trial: Trial) -> dict[str, tuple[str, str, Variant]]:
-    """Each model on each task, and on each of its controls that needs a model."""
+    """Each model on each task, and on each of its controls that needs a model, if there is one to ask."""
     cells = [
         (model, name, variant)
-        for model in trial.models
+        for model, table in trial.models.items()
         for name, task in trial.tasks.items()
         for variant in variants(task)
+        if variant == "plain" or table.answers is None
     ]
     return {cell_name(*cell): cell for cell in cells}
+
+
+def url_fault(url: str) -> str | None:
+    """The address is never quoted, since it may hold a key."""
+    try:
+        parts = urllib.parse.urlsplit(url)
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        whole = False
+    if any(sign in url for sign in "@?#"):
+        return (
+            "`url` may hold no user, password or query, since the trial is shared. Put the key in an environment "
+            "variable, and name that in `key_env`."
+        )
+    if not whole or not url.isprintable() or " " in url:
+        return '`url` should be a whole address, such as "http://127.0.0.1:8000/v1"'
+    if url.rstrip("/").endswith("/completions"):
+        return "`url` should end before /completions or /chat/completions: `chat` chooses between those"
+    return None
 
 
 def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
@@ -119,9 +149,24 @@ def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
         yield f"`{key}` has no effect on a model with `{places[0]}`: remove it"
     if places == ["ckpt"] and "tokenizer" not in given:
         yield "`ckpt` needs its `tokenizer`"
+    if places == ["url"]:
+        yield from filter(None, [url_fault(given["url"])])
+        if "name" not in given:
+            yield "`url` needs `name`, which is what the server calls the model"
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", given.get("key_env", "_")):
+            yield '`key_env` takes the name of an environment variable, such as "MY_KEY", and never the key itself'
     for key in ("template_variables", "date"):
-        if key in given and not given.get("chat"):
+        if key in given and key in _MODEL_KEYS[places[0]] and not given.get("chat"):
             yield f"`{key}` is for the chat template: set `chat = true`, or remove it"
+
+
+def _answers_faults(trial: Trial, model: ModelTable) -> Iterator[str]:
+    if model.answers is None:
+        return
+    for task in sorted(model.answers.keys() - trial.tasks.keys()):
+        yield f"`answers` names the task {task!r}, and the trial's tasks are {', '.join(trial.tasks)}"
+    for task in sorted(trial.tasks.keys() - model.answers.keys()):
+        yield f"`answers` lacks a file for the task {task}: each model answers each task. The file may come later."
 
 
 def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
@@ -178,6 +223,8 @@ def _no_cell(trial: Trial, cell: str, known: list[str]) -> str:
     model, task, control = (*cell.split("/"), "", "")[:3]
     control = SURFACE if model == SURFACE else control
     of_model = model in trial.models and control in ("choices_only", "rotated")
+    if of_model and trial.models[model].answers is not None:
+        return f"there is no cell {cell}: that control needs a model to ask, and the answers of {model} are imported"
     if task in trial.tasks and trial.tasks[task].is_choice and (model == SURFACE or of_model):
         return f'{cell} needs "{control}" among the `controls` of [tasks.{task}]'
     nearest = difflib.get_close_matches(cell, [*known, CHANCE], n=1, cutoff=0)[0]

@@ -1,0 +1,37 @@
+"""One row of another tool's results, whichever tool that was."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A response, or a log-likelihood for each of `choices`. A table gives no choices: it has the trial's order."""
+
+    response: str | None = None
+    reason: str | None = None
+    refused: bool = False
+    log_likelihoods: tuple[float, ...] = ()
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Logged:
+    """`fields` are the texts of its question, and `prompt` is all that the model was given. A failed row has no answer.
+
+    `sample` tells it from a repeat of the same question in the benchmark, and is the same for each filter and epoch.
+    """
+
+    place: str
+    sample: tuple[str, str]  # the file, and the row's id there
+    fields: tuple[str, ...]
+    prompt: str | None
+    answer: Answer | None
+    task: str | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """`about` is what the file says of its origin."""
+
+    rows: list[Logged]
+    about: dict[str, str] = field(default_factory=dict)

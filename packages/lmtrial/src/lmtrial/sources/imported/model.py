@@ -1,0 +1,108 @@
+"""A model that is known only by the answers that another tool saved."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from custody import BadInput, read_pinned
+from lmtrial.folder.history import History
+from lmtrial.formats.records_v1 import AnswersPin, ModelPin
+from lmtrial.formats.trial_v1 import ModelTable
+from lmtrial.sources.imported.inspect_logs import read_inspect_log
+from lmtrial.sources.imported.pins import answers_pin, files_now, weights_mark
+from lmtrial.sources.imported.rows import COUNTED, imported_rows
+from lmtrial.sources.imported.tables import read_table_log
+from lmtrial.sources.source import Answered, CellWork, Inspection
+from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.preparation import PreparedTask, open_files
+from lmtrial.tasks.prompts import Call
+from lmtrial.tasks.trialfile import variants
+from nullrunner.kit import MAX_BYTES, parse_table
+
+
+class ImportedModel:
+    """Its files are hashed when it is made. `files` and `answers` are by task, and `files` has those that are here."""
+
+    def __init__(self, folder: Path, name: str, table: ModelTable, history: History) -> None:
+        self._folder, patterns = folder, table.answers or {}
+        self.files = {task: files_now(folder, pattern) for task, pattern in patterns.items()}
+        self.answers: dict[str, AnswersPin] = {
+            task: answers_pin(folder, history, pattern, self.files[task]) for task, pattern in patterns.items()
+        }
+        self._weights = weights_mark(history, name, table)
+        self._read: dict[str, Answered] = {}
+
+    @property
+    def pin(self) -> ModelPin:
+        """Each cell pins its own files, so that new answers to one task leave the others as they are."""
+        return ModelPin(
+            kind="imported", label="imported answers", revision=None, weights=self._weights, files={}, settings={}
+        )
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return ()
+
+    def inspect(self, cell: CellWork) -> Inspection:
+        task, first = cell.task.table, cell.calls[0]
+        if task.is_choice and task.metric == "per_token":
+            raise BadInput('imported answers have no counts of tokens: set `metric` to "total" or "per_character"')
+        if self.files[cell.pin.task]:
+            notes = list(_notes(cell, self._answered(cell).about))
+        else:
+            notes = [f"{self.answers[cell.pin.task].pattern} is not here. It may arrive after the lock."]
+        notes += (f"The control {each} needs a model to ask, so it is not run here." for each in variants(task)[1:])
+        return Inspection(first.plain(), first.choices, notes=notes)
+
+    def require_ready(self) -> None:
+        pass
+
+    def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
+        return self.answer_calls(cell, cell.calls_of(index), advance)
+
+    def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
+        whole = self._answered(cell)
+        rows = {row.id: row for row in whole.rows}
+        advance(len(calls))
+        return Answered([rows[call.id] for call in calls], whole.about)
+
+    def release(self) -> None:
+        self._read.clear()
+
+    def _answered(self, cell: CellWork) -> Answered:
+        if cell.name not in self._read:
+            self._read[cell.name] = read_answers(self._folder, cell, self.files[cell.pin.task])
+        return self._read[cell.name]
+
+
+def read_answers(folder: Path, cell: CellWork, files: Mapping[str, str]) -> Answered:
+    """All of a cell's rows, from the bytes that have these hashes. `about` holds the counts of `COUNTED` too."""
+    logs = []
+    for name, digest in files.items():
+        data = read_pinned(folder / name, digest, limit=MAX_BYTES)
+        logs.append(read_inspect_log(data, name) or read_table_log(data, name))
+    said = {key: sorted({log.about[key] for log in logs if key in log.about}) for key in ("format", "model")}
+    if len(said["model"]) > 1:
+        raise BadInput(f"these logs are of the models {', '.join(said['model'])}: name only those of one")
+    found = imported_rows(cell, [row for log in logs for row in log.rows], _dropped(folder, cell.task))
+    about = {key: ", ".join(values) for key, values in said.items() if values}
+    return Answered(found.rows, about | {key: str(found.counts[key]) for key in COUNTED if found.counts[key]})
+
+
+def _dropped(folder: Path, task: PreparedTask) -> list[Entry]:
+    """What the reader dropped, and another tool may have kept: each once by its id, and once by its row."""
+    if not task.pin.dropped:
+        return []
+    kept = {entry.row_mark for entry in task.all_entries}
+    entries = [Entry(each.id, None, {}) for each in task.pin.dropped]
+    for file in open_files(folder, task.table, task.pin.revision).questions:
+        # Only the rows' texts matter, and a header that is read as a row matches nothing.
+        table = parse_table(file.data, source=file.name, header=False, encoding=task.table.encoding)
+        rows = (Entry(table.place(index), None, row) for index, row in enumerate(table.rows))
+        entries += (entry for entry in rows if entry.row_mark not in kept)
+    return entries
+
+
+def _notes(cell: CellWork, about: Mapping[str, str]) -> Iterator[str]:
+    origin = about["format"] + (f", of the model {about['model']}" if "model" in about else "")
+    yield f"All {len(cell.calls):,} questions have an imported answer ({origin})."
+    yield from (f"Rows {words}: {int(about[key]):,}." for key, words in COUNTED.items() if key in about)

@@ -1,0 +1,150 @@
+"""From logged rows to a cell's: one answer for each question, with a count of all that was passed over."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from custody import BadInput
+from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow
+from lmtrial.sources.imported.logged import Answer, Logged
+from lmtrial.sources.imported.matching import Matcher
+from lmtrial.sources.responses import response_row
+from lmtrial.sources.source import CellWork
+from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.prompts import Call
+from lmtrial.tasks.refusals import summarised
+
+COUNTED = {
+    "other_tasks": "of another task, passed over",
+    "unsampled": "for questions outside the sample, passed over",
+    "dropped": "for questions that the reader dropped, passed over",
+    "repeated": "repeating an answer, as lm-eval does for each filter, read once",
+    "other_prompts": "with a prompt that differs from the trial's",
+    "no_prompts": "with no prompt to compare",
+    "past_stop": "running past a stop string, and cut there",
+}
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`counts` are of logged rows, by the keys of `COUNTED`."""
+
+    rows: list[AnswerRow]
+    counts: Counter[str]
+
+
+def imported_rows(cell: CellWork, logged: Sequence[Logged], dropped: Sequence[Entry]) -> Imported:
+    counts, own = Counter[str](), logged
+    if any(row.task == cell.pin.task for row in logged):
+        own = [row for row in logged if row.task in (None, cell.pin.task)]
+    counts["other_tasks"] = len(logged) - len(own)
+    by_id = _by_question(cell, own, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
+    rows, faults = [], []
+    for call, entry in zip(cell.calls, cell.task.entries, strict=True):
+        try:
+            row, answer = _one_answer(call, by_id.get(call.id, []), counts)
+            rows.append(_stored(cell, call, entry, row, answer, counts))
+        except BadInput as error:
+            faults.append(str(error))
+    if faults:
+        raise summarised([f"no usable answer to {len(faults):,} of {len(cell.calls):,} questions:", *faults])
+    return Imported(rows, +counts)
+
+
+def _by_question(
+    cell: CellWork, logged: Sequence[Logged], matcher: Matcher, counts: Counter[str]
+) -> dict[str, list[Logged]]:
+    groups: dict[tuple[str, ...], list[Logged]] = defaultdict(list)
+    entries: dict[str, Entry] = {}
+    for row in logged:
+        candidates = matcher.candidates(row)
+        entries |= {entry.id: entry for entry in candidates}
+        groups[tuple(entry.id for entry in candidates)].append(row)
+    if foreign := groups.get(()):
+        heading = (
+            f"{len(foreign):,} of {len(logged):,} rows answer no question of {cell.task.table.file}. Are they of "
+            "another split, or another version of the benchmark?"
+        )
+        raise summarised([heading, *(f"{row.place}, with the id {row.sample[1]!r}" for row in foreign)])
+    scored, kept = {call.id for call in cell.calls}, {entry.id for entry in cell.task.all_entries}
+    found: dict[str, list[Logged]] = defaultdict(list)
+    for names, rows in groups.items():
+        if len(names) > 1 and not scored.isdisjoint(names) and not matcher.are_alike(map(entries.__getitem__, names)):
+            raise BadInput(
+                f"{rows[0].place} could answer question {names[0]} or {names[1]}, which differ. Give the answers as a "
+                "table, with the ids that `lmtrial plan --prompts` writes."
+            )
+        for name, row in _dealt(names, rows):
+            if name in scored:
+                found[name].append(row)
+            else:
+                counts["unsampled" if name in kept else "dropped"] += 1
+    return found
+
+
+def _dealt(names: Sequence[str], rows: Sequence[Logged]) -> Iterator[tuple[str, Logged]]:
+    """Repeats of one question take their samples in the order of the samples' ids, however the rows are ordered."""
+    samples = sorted({row.sample for row in rows}, key=lambda sample: (sample[0], len(sample[1]), sample[1]))
+    owners = {sample: names[place % len(names)] for place, sample in enumerate(samples)}
+    return ((owners[row.sample], row) for row in rows)
+
+
+def _one_answer(call: Call, rows: Sequence[Logged], counts: Counter[str]) -> tuple[Logged, Answer]:
+    answers = {row.answer: row for row in rows if row.answer}
+    if not rows:
+        raise BadInput(f"question {call.id} is missing: no row answers it")
+    if not answers:
+        raise BadInput(f"question {call.id} failed, in {rows[0].place}, and a failure is no answer: ask it again")
+    if len(answers) > 1:
+        first, second, *_ = answers.values()
+        raise BadInput(f"question {call.id} has conflicting answers, in {first.place} and {second.place}: keep one run")
+    counts["repeated"] += len(rows) - 1
+    ((answer, row),) = answers.items()
+    return row, answer
+
+
+def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str]) -> AnswerRow:
+    task = cell.task.table
+    counts["no_prompts"] += row.prompt is None
+    counts["other_prompts"] += row.prompt not in (None, call.plain(), "\n\n".join(t["content"] for t in call.turns()))
+    if task.is_choice and answer.response is not None:
+        raise BadInput(
+            f"{row.place} has a response, and a choice task is scored by likelihood. Give the task `answer` and "
+            "`target`, which make it a generation task."
+        )
+    if task.is_choice:
+        return ChoiceRow(call.id, 0, _in_trial_order(call, entry, row, answer), call.characters, None)
+    if answer.response is None:
+        raise BadInput(f"{row.place} has log-likelihoods, and `answer` makes this a generation task")
+    stored = response_row(call.id, answer.response, answer.reason, task.stops, refused=answer.refused)
+    counts["past_stop"] += stored.response != answer.response
+    return stored
+
+
+def _in_trial_order(call: Call, entry: Entry, row: Logged, answer: Answer) -> list[float]:
+    if len(answer.log_likelihoods) != len(call.choices):
+        raise BadInput(
+            f"{row.place} scores {len(answer.log_likelihoods)} choices, and question {call.id} has {len(call.choices)}"
+        )
+    if not answer.choices:
+        return list(answer.log_likelihoods)
+    ours, theirs = ([" ".join(choice.split()) for choice in each] for each in (call.choices, answer.choices))
+    if sorted(ours) != sorted(theirs) or len(set(theirs)) < len(theirs):
+        raise BadInput(
+            f"{row.place} scores the choices {list(answer.choices)!r:.150}, and the trial's are "
+            f"{list(call.choices)!r:.150}. Set `choice` so that it gives the logged texts."
+        )
+    lettered = not all(option.strip() in choice for option, choice in zip(entry.options, call.choices, strict=True))
+    if lettered and call.text.strip() not in (row.prompt or "") and not _in_same_order(entry.options, row.prompt or ""):
+        raise BadInput(
+            f"{row.place} does not show the options of question {call.id} in the trial's order, so its letters may "
+            "mean other options. Use a file with the options in the logged order."
+        )
+    return [answer.log_likelihoods[theirs.index(choice)] for choice in ours]
+
+
+def _in_same_order(options: Sequence[str], prompt: str) -> bool:
+    end = len(prompt)
+    for option in reversed(options):
+        end = prompt.rfind(option.strip(), 0, max(end, 0))
+    return end >= 0

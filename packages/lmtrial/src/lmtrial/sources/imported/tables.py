@@ -1,0 +1,92 @@
+"""Results that are tables: the samples of `lm_eval --log_samples`, and a plain table of ids and responses."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from custody import BadInput
+from lmtrial.formats.rows_v1 import LogLikelihood
+from lmtrial.sources.imported.logged import Answer, Log, Logged
+from lmtrial.sources.responses import is_failure
+from lmtrial.tasks.entries import texts_of
+from nullrunner.kit import Table, as_text, parse_table
+
+
+def read_table_log(data: bytes, source: str) -> Log:
+    try:
+        table = parse_table(data, source=source)
+    except BadInput as error:  # no key of a trial names the encoding of answers
+        raise BadInput(str(error).replace(", or name its encoding with --encoding", "")) from error
+    if {"doc", "arguments", "resps"} <= set(table.columns):
+        return Log([_lm_eval_row(table, index) for index in range(len(table.rows))], {"format": "lm-eval"})
+    return Log(_plain_rows(table), {"format": "table"})
+
+
+def _lm_eval_row(table: Table, index: int) -> Logged:
+    """`resps` are the model's own, and the same in the row of each filter."""
+    row, place = table.rows[index], table.place(index)
+    try:
+        requests = [_in_order(request) for request in _in_order(row["arguments"])]
+        prompt = as_text(requests[0][0])
+        pairs = list(zip(requests, row["resps"], strict=True))
+        if isinstance(requests[0][1], str):
+            # `acc_mutual_info` adds each choice again, after an empty prompt.
+            scored = [(request[1], repeats[0][0]) for request, repeats in pairs if request[0] or not prompt]
+            answer = Answer(
+                log_likelihoods=_log_likelihoods([total for _, total in scored], place),
+                choices=tuple(as_text(choice) for choice, _ in scored),
+            )
+        else:
+            responses = {msgspec.convert(each, str | None) for _, repeats in pairs for each in repeats}
+            if len(responses) > 1:
+                raise BadInput(f"{place} has several responses that differ, and a trial takes one: set `repeats` to 1")
+            response = responses.pop()
+            answer = Answer(response)
+    except (KeyError, IndexError, TypeError, ValueError, msgspec.ValidationError) as error:
+        raise BadInput(
+            f"{place} is not a sample of an lm-eval task of the type multiple_choice or generate_until"
+        ) from error
+    sample = (table.source, as_text(row.get("doc_id")))
+    return Logged(place, sample, tuple(texts_of(row.get("doc"))), prompt, None if answer == Answer() else answer)
+
+
+def _in_order(arguments: Any) -> list[Any]:
+    """Early versions wrote lists, and later ones objects with numbered keys, such as `gen_args_10`."""
+    if isinstance(arguments, dict):
+        return [arguments[key] for key in sorted(arguments, key=lambda key: (len(key), key))]
+    return list(arguments)
+
+
+def _plain_rows(table: Table) -> list[Logged]:
+    names = ("id", "response", "log_likelihoods", "prompt", "question", "task")
+    columns = {name: table.find(name) for name in names} | {"reason": table.find("finish_reason", "finish")}
+    if not (columns["response"] or columns["log_likelihoods"]) or not columns["id"]:
+        raise BadInput(
+            f"{table.source} is neither lm-eval's samples (of --log_samples) nor an inspect log, so it needs the "
+            f"columns `id` and `response` (for a choice task, `log_likelihoods`). {table.describe_columns()}"
+        )
+    rows = []
+    for index, row in enumerate(table.rows):
+        cells = {name: row.get(column) if column else None for name, column in columns.items()}
+        texts, place = {name: as_text(value) for name, value in cells.items()}, table.place(index)
+        reason, answer = texts["reason"].strip() or None, None
+        if texts["log_likelihoods"].strip():
+            answer = Answer(log_likelihoods=_log_likelihoods(cells["log_likelihoods"], place))
+        elif cells["response"] is not None and not is_failure(reason):
+            answer = Answer(texts["response"], reason)
+        fields = (texts["question"],) if texts["question"].strip() else ()
+        sample = (table.source, texts["id"].strip())
+        rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, texts["task"].strip() or None))
+    return rows
+
+
+def _log_likelihoods(value: Any, place: str) -> tuple[float, ...]:
+    """lm-eval writes each number as a text, and a CSV cell holds the whole list as one."""
+    try:
+        numbers = [float(each) for each in (json.loads(value) if isinstance(value, str) else value)]
+        return msgspec.convert(numbers, tuple[LogLikelihood, ...])
+    except (TypeError, ValueError, OverflowError, msgspec.ValidationError) as error:
+        raise BadInput(
+            f"{place}: expected a log-likelihood for each choice, each finite and at most 0, as in [-1.5, -0.25]"
+        ) from error

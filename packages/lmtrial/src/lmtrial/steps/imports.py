@@ -1,0 +1,60 @@
+"""`verify` for imported answers: their files against their pins, and the stored rows against those files."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from custody import BadInput, CheckFailed, sha256_file
+from lmtrial.analysis.findings import Findings
+from lmtrial.folder.archive import part_name
+from lmtrial.sources.imported.model import read_answers
+from lmtrial.sources.imported.pins import must_travel, pinned_files
+from lmtrial.sources.source import CellWork
+from lmtrial.tasks.preparation import PreparedTask
+
+
+def imported_files(findings: Findings) -> dict[str, dict[str, str]]:
+    """By cell, each with its hash."""
+    cells = findings.plan.cells.items()
+    return {name: pinned_files(findings.history, cell.answers) for name, cell in cells if cell.answers}
+
+
+def import_notes(findings: Findings, tasks: Mapping[str, PreparedTask], *, same_code: bool) -> Iterator[str]:
+    """The answers are read again for the `tasks` that are at hand."""
+    for name, files in imported_files(findings).items():
+        cell = findings.plan.cells[name]
+        if absent := _absent(findings, name, files):
+            yield f"{absent[0]} is not here, so it was not checked that the answers of {name} follow from it."
+        elif cell.task in tasks and (fault := _difference(findings, CellWork(name, cell, tasks[cell.task]), files)):
+            if same_code:
+                raise CheckFailed(f"the answers of {name} do not follow from their files: {fault}")
+            yield f"The files of {name} match their pins, but the code installed here reads them otherwise: {fault}"
+
+
+def _absent(findings: Findings, cell: str, files: Mapping[str, str]) -> list[str]:
+    folder, absent = findings.marker.archive.folder, []
+    for name, digest in files.items():
+        if not os.path.lexists(folder / name):
+            if must_travel(folder, name):
+                raise CheckFailed(f"{folder / name} is missing: the answers of {cell} were imported from it")
+            absent.append(name)
+        elif (found := sha256_file(folder / name)) != digest:
+            remedy = "`lmtrial amend`, and run again" if findings.history.lock else "`lmtrial run`"
+            raise CheckFailed(
+                f"{folder / name} is not the file that the answers of {cell} were imported from\n"
+                f"  expected SHA-256 {digest}\n  found    SHA-256 {found}\n"
+                f"  Restore it; or, if it is meant to replace that one, use {remedy}."
+            )
+    return absent
+
+
+def _difference(findings: Findings, work: CellWork, files: Mapping[str, str]) -> str | None:
+    try:
+        again = read_answers(findings.marker.archive.folder, work, files)
+    except BadInput as error:
+        return str(error)
+    for index, part in enumerate(findings.marked(work.name).parts):
+        if list(part.rows) != work.as_stored(index, again.rows[work.pin.parts[index]]):
+            return f"{part_name(work.pin, index)} holds other answers"
+        if part.header.about != again.about:
+            return f"{part_name(work.pin, index)} has other counts of what was passed over"
+    return None
