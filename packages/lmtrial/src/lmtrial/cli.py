@@ -64,16 +64,23 @@ def init(
 
 
 @app.command()
-def plan(folder: Folder, json: JsonFlag = False) -> None:
+def plan(
+    folder: Folder,
+    prompts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every prompt to a new .jsonl, .csv or .parquet file.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
     """Show how each file is read, the first prompts and each claim's power, without loading a model.
 
     Example: lmtrial plan arc
     """
-    found = lmtrial.plan(folder)
+    found = lmtrial.plan(folder, prompts=prompts)
     if json:
         print_json(found)
     else:
         terminal.show_plan(found)
+        say(*(["", f"Prompts {prompts}"] if prompts else []))
     _warn(found)
 
 

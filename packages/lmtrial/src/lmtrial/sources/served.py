@@ -161,8 +161,8 @@ def _require_same_name(cell: CellWork, before: str, now: str) -> None:
     if now != before:
         raise CheckFailed(
             f"{cell.name}: the server called its model {before!r}, and now calls it {now!r}. A cell is of one model, "
-            "so this reply was not kept; the earlier ones are. Serve the first model again, and run again. To start the "
-            "cell afresh with the new one, change `name` or `url`."
+            "so this reply was not kept; the earlier ones are. Serve the first model again, and run again. To start "
+            "the cell afresh with the new one, change `name` or `url`."
         )
 
 

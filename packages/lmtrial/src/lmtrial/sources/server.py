@@ -44,12 +44,15 @@ class Server:
         except ImportError:
             raise BadInput("a served model needs the `openai` client: install lmtrial's `served` extra") from None
         self._table, self._url, self._key = table, url, _key(table.key_env)
+        self._software: str | None = None
         self._client = openai.OpenAI(
             base_url=url,
             api_key="unused",
             timeout=openai.Timeout(table.timeout, connect=min(table.timeout, 10)),
             max_retries=table.retries,
-            http_client=openai.DefaultHttpxClient(follow_redirects=False, event_hooks={"request": [self._set_headers]}),
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, event_hooks={"request": [self._set_headers], "response": [self._note_software]}
+            ),
         )
 
     def ask(self, call: Call, task: TaskTable) -> Reply:
@@ -78,19 +81,23 @@ class Server:
         if self._key:
             request.headers["Authorization"] = f"Bearer {self._key}"
 
-    def _request(self, call: Call, task: TaskTable) -> Any:
+    def _note_software(self, response: Any) -> None:
+        if response.is_success:
+            self._software = response.headers.get("server")
+
+    def _request(self, call: Call, task: TaskTable) -> bytes:
         body: dict[str, Any] = {"model": self._table.name, "temperature": 0, "max_tokens": task.max_tokens}
         if task.stops:
             body["stop"] = list(task.stops)
         if not self._table.chat:
-            return self._client.completions.with_raw_response.create(prompt=call.plain(), **body)
+            return self._client.post("completions", body={**body, "prompt": call.plain()}, cast_to=bytes)
         if self._table.template_variables:
-            body["extra_body"] = {"chat_template_kwargs": self._table.template_variables}
-        body["messages"] = call.turns()
-        return self._client.chat.completions.with_raw_response.create(**body)
+            body["chat_template_kwargs"] = self._table.template_variables
+        return self._client.post("chat/completions", body={**body, "messages": call.turns()}, cast_to=bytes)
 
-    def _reply(self, call: Call, task: TaskTable, response: Any) -> Reply:
-        completion = msgspec.json.decode(response.content, type=_Completion)
+    def _reply(self, call: Call, task: TaskTable, body: bytes) -> Reply:
+        """The client's own types accept any body, so it is read here."""
+        completion = msgspec.json.decode(body, type=_Completion)
         (choice,) = completion.choices
         message, reason = choice.message, choice.finish_reason
         if not self._table.chat:
@@ -106,7 +113,7 @@ class Server:
         about = {
             "model": completion.model,
             "system_fingerprint": completion.system_fingerprint,
-            "server": response.headers.get("server"),
+            "server": self._software,
         }
         return Reply(
             response_row(call.id, text, reason and self._kept(reason), task.stops, refused=bool(message.refusal)),

@@ -42,14 +42,16 @@ class Matcher:
     def candidates(self, row: Logged) -> list[Entry]:
         """None for a foreign row, and several where the benchmark repeats a question."""
         name = row.sample[1]
+        named = [self._by_id[name]] if name in self._by_id else self._by_number.get(_as_number(name), [])
         if not row.fields and row.prompt is None:
-            return [self._by_id[name]] if name in self._by_id else self._by_number.get(_as_number(name), [])
+            return named
         found = self._by_row.get(mark(row.fields), [])
         if len(found) > 1:  # a mark is blind to the order of fields, which tells 3 - 2 from 2 - 3
             found = [entry for entry in found if tuple(texts_of(entry.row)) == row.fields] or found
         if len(found) != 1:
             found = self._closest(row, found)
-        return [entry for entry in found if entry.id == name] or found
+        # A log's own count of its rows is not the trial's, though it may look so.
+        return [entry for entry in found if entry in named and (entry.id == name or not row.fields)] or found
 
     def are_alike(self, entries: Iterable[Entry]) -> bool:
         """Whether a model is asked the same of each."""
@@ -119,7 +121,8 @@ def _kept(task: TaskTable, entry: Entry) -> _Known:
         field for field in [*fields, entry.stem or ""] if len(field) >= _TELLING_LENGTH and field.strip() in prompt
     ]
     question = [field for field in shown if field.strip() not in entry.options] or [prompt]
-    telling = tuple(_words(text) for text in (*question, *entry.options) if text.strip())
+    options = [option for option in entry.options if _words(option) in _words(prompt)]
+    telling = tuple(_words(text) for text in (*question, *options) if text.strip())
     return _Known(entry, frozenset(map(_words, fields)), _words(prompt), telling)
 
 
