@@ -146,7 +146,9 @@ def test_a_page_that_would_be_too_large_says_what_it_leaves_out(findings, monkey
         len(block) for task in questions.packed_tasks(findings) for layer in task.blocks.values() for block in layer
     )
     monkeypatch.setattr(questions, "BUDGET", whole - 1)
-    assert "leaves out of sums the responses of the last 12 questions." in text_of(page.render(findings))
+    assert "sums: to stay small, this page leaves out the responses of the last 12 questions." in text_of(
+        page.render(findings)
+    )
 
 
 def test_report_restores_the_page_and_keeps_a_changed_one(folder, cli):

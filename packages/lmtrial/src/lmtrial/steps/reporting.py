@@ -1,6 +1,7 @@
 """`report` and `export`: showing a folder that verifies, without ever making it fail."""
 
 import fnmatch
+import glob
 import itertools
 import os
 import shlex
@@ -95,10 +96,8 @@ def _require_harmless(findings: Findings, out: Path) -> None:
         taken = (folder / place).resolve()
         if taken == folder and (target.parent != folder or out.suffix.lower() not in (".csv", ".parquet")):
             continue  # a task that reads the trial's own folder takes only the tables directly in it
-        pattern = os.path.relpath(taken, folder).replace("**/", "")
-        if Path(str(target).casefold()).is_relative_to(str(taken).casefold()) or (
-            target.is_relative_to(folder) and fnmatch.fnmatch(os.path.relpath(target, folder), pattern)
-        ):
+        pattern = os.path.normpath(Path(glob.escape(str(folder)), place)).replace("**/", "")
+        if Path(str(target).casefold()).is_relative_to(str(taken).casefold()) or fnmatch.fnmatch(str(target), pattern):
             raise BadInput(f"{out} would be taken for part of the trial, which has {place}: choose another place")
 
 

@@ -1,5 +1,7 @@
 """The report's tables for a paper, in Markdown and in TeX."""
 
+import dataclasses
+import math
 import re
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +11,7 @@ from lmtrial.views.cautions import cautions
 from lmtrial.views.methods import methods
 from lmtrial.views.tables import Table, all_tables
 
-_TEX_ROWS = 40  # what a page holds
+_TEX_ROWS, _TEX_COLUMNS = 40, 6  # what a page holds
 _TEX_FLOATS = 12  # how many may wait for a place
 _TEX = str.maketrans(
     {
@@ -47,7 +49,7 @@ def tex(findings: Findings) -> bytes:
     body = [rf"\section*{{{_tex(findings.result.title)}}}"]
     for title, paragraphs in _prose(findings):
         body += [rf"\subsection*{{{title}}}", *map(_tex, paragraphs)]
-    floats = (each for table in all_tables(findings) for each in _tex_floats(table))
+    floats = (_tex_float(piece) for table in all_tables(findings) for piece in _pieces(table))
     for number, each in enumerate(floats, 1):
         body += [each, *([r"\clearpage"] if number % _TEX_FLOATS == 0 else [])]
     text = "\n\n".join(body)
@@ -81,27 +83,42 @@ def _tex(text: str) -> str:
     return re.sub(r"([-,'])(?=\1)", "\\1\0", printable(text)).translate(_TEX).replace("\0", "{}")
 
 
-def _tex_floats(table: Table) -> Iterator[str]:
-    for start in range(0, len(table.rows), _TEX_ROWS):
-        last = start + _TEX_ROWS >= len(table.rows)
-        yield "\n".join(
-            [
-                r"\begin{table}[htbp]",
-                rf"\caption{{{_tex(table.title)}{', continued' if start else ''}}}",
-                r"\medskip\centering\small",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{'l' * table.left}{'r' * (len(table.header) - table.left)}}}",
-                r"\toprule",
-                _tex_row(table.header),
-                r"\midrule",
-                *map(_tex_row, table.rows[start : start + _TEX_ROWS]),
-                r"\bottomrule",
-                r"\end{tabular}}",
-                r"\par\smallskip\footnotesize\raggedright",
-                *(rf"{_tex(note)}\par" for note in table.notes if last),
-                r"\end{table}",
-            ]
+def _pieces(table: Table) -> list[Table]:
+    """Small enough to be read on a page. Each keeps the first column, and the last has the notes."""
+    count = len(table.header) - 1
+    width = math.ceil(count / math.ceil(count / _TEX_COLUMNS))
+    pieces = [
+        Table(
+            f"{table.title}{', continued' if top or left > 1 else ''}",
+            [table.header[0], *table.header[left : left + width]],
+            [[row[0], *row[left : left + width]] for row in table.rows[top : top + _TEX_ROWS]],
+            left=table.left if left == 1 else 1,
         )
+        for left in range(1, count + 1, width)
+        for top in range(0, len(table.rows), _TEX_ROWS)
+    ]
+    return [*pieces[:-1], dataclasses.replace(pieces[-1], notes=table.notes)]
+
+
+def _tex_float(table: Table) -> str:
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            rf"\caption{{{_tex(table.title)}}}",
+            r"\medskip\centering\small",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * table.left}{'r' * (len(table.header) - table.left)}}}",
+            r"\toprule",
+            _tex_row(table.header),
+            r"\midrule",
+            *map(_tex_row, table.rows),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\par\smallskip\footnotesize\raggedright",
+            *(rf"{_tex(note)}\par" for note in table.notes),
+            r"\end{table}",
+        ]
+    )
 
 
 def _tex_row(values: Iterable[object]) -> str:

@@ -58,6 +58,11 @@ class Line:
     top: int
     height: int
 
+    @property
+    def width(self) -> int:
+        """Of its words, by a generous guess at the font."""
+        return max(8 * len(self.name), *(7 * len(text) for text in self.label))
+
 
 def axis_of(findings: Findings) -> Axis:
     claims = findings.result.claims.values()

@@ -36,8 +36,10 @@ def runs_before_lock(findings: Findings) -> int:
 
 def _model(findings: Findings, name: str) -> str:
     pin, table = findings.plan.models[name], findings.trial.models[name]
-    if pin.kind != "local":
-        return f"{pin.label} (“{name}”; {pin.kind}, so its weights were not pinned)"
+    if pin.kind == "imported":
+        return f"“{name}” (imported: another tool made its answers, which we scored again)"
+    if pin.kind == "served":
+        return f"{pin.label} (“{name}”; served, so its weights were not pinned)"
     details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
     return f"{pin.label} (“{name}”; {', '.join(details)}, {'with its' if table.chat else 'no'} chat template)"
 

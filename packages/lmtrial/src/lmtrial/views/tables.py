@@ -1,5 +1,6 @@
 """The report's tables as plain text, which the page, Markdown and TeX each escape and set."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -91,7 +92,7 @@ def category_tables(findings: Findings) -> Iterator[Table]:
                 *([Value(percent(figure.chance))] if chance else []),
                 *(_value(cell.by_category[name]) for cell in cells.values()),
             ]
-            for name, figure in sorted(first.by_category.items())
+            for name, figure in sorted(first.by_category.items(), key=lambda item: _natural(item[0]))
         ]
         if rows:
             header = ["Category", "n", *(["Chance"] if chance else []), *cells]
@@ -111,7 +112,7 @@ def pair_tables(findings: Findings) -> Iterator[Table]:
             if sources := wording.elsewhere(claim):
                 notes.append(f"It rests on {listed(sources)} answers.")
             yield Table(
-                f"The claim {name}, question by question",
+                f"The claim “{name}”, question by question",
                 ["", f"{over}: right", f"{over}: wrong"],
                 rows,
                 [" ".join(notes)],
@@ -206,6 +207,11 @@ def _rotations(findings: Findings, task: str) -> Table:
     if ids := findings.plan.tasks[task].order_dependent:
         notes.append(f"A rotation changes the sense of {counted(len(ids), 'question')}, as with “both A and B”.")
     return Table(f"Accuracy on {task}, in each rotation", ["Model", *titles, "Right in all"], rows, notes)
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """So that level 2 comes before level 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _cells(findings: Findings, task: str) -> dict[str, CellResult]:

@@ -117,6 +117,8 @@ def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
 
 def statement(result: TrialResult, claim: Decided) -> str:
     of, over, task = sides(result, claim)
+    if claim.over in (f"{claim.of}/{variant}" for variant in _VARIANTS):
+        over = f"its own score {_VARIANTS[str(claim.over).split('/')[2]]}"
     size = f"{100 * abs(claim.margin):g} point{'' if abs(claim.margin) == 0.01 else 's'}"
     toward, away = ("above", "below") if claim.test == "greater" else ("below", "above")
     if claim.test == "equivalent":

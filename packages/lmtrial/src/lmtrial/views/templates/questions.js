@@ -94,7 +94,8 @@ function listsOptions(question) {
 }
 
 function card(question) {
-  const made = element("article", "question"), asked = element("div", ""), heading = element("p", "aside");
+  const made = element("article", question.responses ? "question responses" : "question");
+  const asked = element("div", ""), heading = element("p", "aside");
   heading.append(element("bdi", "", question.id));
   if (question.category) heading.append(" · ", element("bdi", "", question.category));
   asked.append(heading);
@@ -113,6 +114,9 @@ function card(question) {
     asked.append(element("p", "aside", "Its text is left to lmtrial export."));
   }
   const answers = element("div", "answers");
+  if (!question.responses && question.text !== undefined && !task.choice) {
+    asked.append(element("p", "aside", "Its responses are left to lmtrial export."));
+  }
   answers.append(...task.names.map((name, at) => answer(question, name, at)));
   made.append(asked, answers);
   return made;
@@ -123,7 +127,7 @@ function answer(question, name, at) {
   let said = right ? "right" : "wrong";
   if (given === null) said = "a tie";
   else if (given !== undefined) said = task.choice ? letter(given) : given.replace("_", " ");
-  const made = element("div", question.responses ? "answer long" : "answer");
+  const made = element("div", "answer");
   made.append(element("span", right ? "good" : "bad", `${right ? "✓" : "✗"} ${name}: ${said}`));
   if (question.responses) made.append(element("pre", "text", question.responses[at].trim() || "(empty)"));
   return made;
