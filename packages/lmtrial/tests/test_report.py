@@ -21,7 +21,9 @@ from lmtrial.views import documents, page, questions, rows, wording
 from lmtrial.views.cautions import cautions
 
 from . import shown
-from .trials import findings_of, hash_again, rewrite, toy
+from .standin import standing_in
+from .test_imported import samples
+from .trials import QUIZ, SUMS, findings_of, hash_again, rewrite, toy, write_rows, write_trial
 
 ESCAPED = shown.BIDI.replace("\u202e", "\\u202e")
 
@@ -132,6 +134,41 @@ def test_mixed_devices_are_warned_of(findings):
 def test_one_answer_is_no_habit_where_it_is_usually_right(findings):
     most = msgspec.structs.replace(findings.result.cells["big/quiz"].commonest, count=44, keyed=42)
     assert cautions(with_cell(findings, "big/quiz", commonest=most)) == cautions(findings)
+
+
+def assert_marked_everywhere(folder, source):
+    found = findings_of(folder)
+    for data in (page.render(found), documents.markdown(found), documents.tex(found), page.claims_figure(found)):
+        text = " ".join(data.decode().split()) if data.startswith((b"#", b"\\")) else text_of(data)
+        assert f"far ({source})" in text
+        assert not re.search(r"(?<![“`])\bfar\b(?! \(|/|\])", text)
+    assert f"far,{source}," in rows.as_csv(found).decode()
+
+
+def test_a_served_model_is_marked_wherever_it_appears(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with standing_in() as server:
+        models, claims = {"far": {"url": server.url, "name": "adder"}}, {"good": {"of": "far/sums", "over": 0.5}}
+        lmtrial.run(write_trial(tmp_path, models=models, tasks={"sums": SUMS}, claims=claims))
+    assert_marked_everywhere(tmp_path, "served")
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_imported_answers_are_marked_and_lack_the_controls_that_need_a_model(tmp_path, local):
+    folder = tmp_path / "trial"
+    write_rows(folder / "logs/1.jsonl", samples())
+    models = {"far": {"answers": {"quiz": "logs/*"}}} | ({"near": toy(folder, "near", 1)} if local else {})
+    task = QUIZ | {"prompt": shown.LETTERED, "controls": ["choices_only", "rotated"]}
+    write_trial(folder, models=models, tasks={"quiz": task}, claims={"good": {"of": "far/quiz", "over": "chance"}})
+    lmtrial.lock(folder)
+    lmtrial.run(folder)
+    assert_marked_everywhere(folder, "imported")
+    text = text_of((folder / "report.html").read_bytes())
+    for words in ("declared imported good", "so imported answers have none", "another prompt than the trial's in 24"):
+        assert words in text
+    assert ("Options rotated" in text) == ("every rotation" in text) == local
+    with pytest.raises(BadInput, match="part of the trial"):
+        lmtrial.export(folder, out=folder / "logs/rows.csv")
 
 
 def test_a_private_task_gives_no_text_away(findings):

@@ -88,6 +88,7 @@ def _require_harmless(findings: Findings, out: Path) -> None:
     folder, trial = findings.marker.archive.folder.resolve(), findings.trial
     places = [*OWN_FOLDERS, *TOP_FILES, PRIVATE]
     places += [place for table in trial.models.values() for place in model_paths(table).values()]
+    places += [cell.answers.pattern for cell in findings.plan.cells.values() if cell.answers]
     for name, task in trial.tasks.items():
         if not task.hub:
             places += [task.file, *filter(None, [task.shots_file]), *findings.plan.tasks[name].other_files]

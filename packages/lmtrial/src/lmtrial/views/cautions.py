@@ -30,7 +30,7 @@ def cautions(findings: Findings) -> list[str]:
         if habit and (cell.model, cell.task) not in habits:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
-        found += (f"{who} {words}" for words in (*_losses(cell), *_mixtures(cell)))
+        found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell)))
     return found
 
 
@@ -54,10 +54,12 @@ def _losses(cell: CellResult) -> Iterator[str]:
             yield words.format(share=f"{count:,} of {counted(cell.n, 'question')}")
 
 
-def _mixtures(cell: CellResult) -> Iterator[str]:
+def _conditions(cell: CellResult) -> Iterator[str]:
     mixed = {key: values for key, values in sorted(cell.about.items()) if len(values) > 1}
     if cell.source == "local" and (devices := mixed.get("device_name") or mixed.get("device")):
         yield f"ran on more than one device: {listed(devices)}. Close calls can fall otherwise on each."
+    if counts := cell.about.get("other_prompts"):
+        yield f"was given another prompt than the trial's in {listed(counts)} of its logged rows."
     if cell.source == "served":
         for key, values in mixed.items():
             yield f"did not report one {key.replace('_', ' ')} throughout, but {listed(values)}."

@@ -67,7 +67,8 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
             f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}. Each "
             f"was scored by {_rule(task)}, and one that was unparsed or cut off counted as wrong."
         )
-    if controls := [words for control, words in _CONTROLS.items() if control in task.controls]:
+    ran = {cell.variant for cell in findings.plan.cells.values() if cell.task == name} | {SURFACE}
+    if controls := [words for control, words in _CONTROLS.items() if control in task.controls and control in ran]:
         yield f"As {'controls' if controls[1:] else 'a control'} we used {'; and '.join(controls)}."
 
 

@@ -90,9 +90,9 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
         }
     if SURFACE in table.controls:
         columns["surface_hit"] = findings.marked(f"{SURFACE}/{task}").correct.tolist()
-    if "choices_only" in table.controls:
+    if f"{model}/{task}/choices_only" in findings.plan.cells:
         columns["choices_only_correct"] = findings.marked(f"{model}/{task}/choices_only").correct.tolist()
-    if "rotated" in table.controls:
+    if f"{model}/{task}/rotated" in findings.plan.cells:
         rotated = findings.marked(f"{model}/{task}/rotated")
         columns["rotations_correct"] = np.bincount(rotated.shape.owners, rotated.correct).astype(int).tolist()
     return columns | {

@@ -74,7 +74,7 @@ def task_tables(findings: Findings, task: str) -> list[Table]:
     return [
         _accuracies(findings, task),
         *([_metrics(findings, task)] if table.is_choice else []),
-        *([_rotations(findings, task)] if "rotated" in table.controls else []),
+        *([_rotations(findings, task)] if _cells(findings, f"{task}/rotated") else []),
     ]
 
 
@@ -128,8 +128,8 @@ def _accuracies(findings: Findings, task: str) -> Table:
     if SURFACE in table.controls:
         columns["Surface-controlled"] = [_value(cell.surface_controlled) for cell in cells.values()]
     for control, title in _CONTROLS.items():
-        if control in table.controls:
-            columns[title] = [_value(cell) for cell in _cells(findings, f"{task}/{control}").values()]
+        if controlled := _cells(findings, f"{task}/{control}"):
+            columns[title] = [_value(controlled.get(name)) for name in cells]
     for kind, title in () if table.is_choice else (_OUTCOMES | _FINISHES).items():
         if kind in _OUTCOMES or any(cell.counts.get(kind) for cell in cells.values()):
             columns[title] = [Value(f"{cell.counts.get(kind, 0):,}") for cell in cells.values()]
@@ -175,10 +175,15 @@ def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishe
                 f"It leaves out the questions with {listed(map(str, controlled.left_out))} options, which are too few, "
                 f"and so rests on {controlled.n:,}, at a chance of {percent(controlled.chance)}."
             )
-    if "choices_only" in table.controls:
+    if _cells(findings, f"{task}/choices_only"):
         yield "Without the question, a model sees only the options: accuracy above chance there comes from them alone."
-    if "rotated" in table.controls:
+    if _cells(findings, f"{task}/rotated"):
         yield "With the options rotated, each takes every place in turn: a model that follows the letter is at chance."
+    if any(
+        control in table.controls and len(_cells(findings, f"{task}/{control}")) < len(findings.trial.models)
+        for control in _CONTROLS
+    ):
+        yield "A control that changes the prompt needs a model to ask, so imported answers have none."
 
 
 def _metrics(findings: Findings, task: str) -> Table:
@@ -215,7 +220,9 @@ def _natural(name: str) -> tuple[str, str]:
 
 
 def _cells(findings: Findings, task: str) -> dict[str, CellResult]:
-    return {model_name(findings, model): findings.result.cells[f"{model}/{task}"] for model in findings.trial.models}
+    """`task` may name a control too, which imported answers do not have."""
+    found = {model: findings.result.cells.get(f"{model}/{task}") for model in findings.trial.models}
+    return {model_name(findings, model): cell for model, cell in found.items() if cell}
 
 
 def _value(figure: Figure | ControlledFigure | None) -> Value:

@@ -20,6 +20,15 @@ _SOURCES = {
     "served": "A served model ran elsewhere: its weights are not pinned.",
     "imported": "Imported answers were made by another tool: they may be older than the lock, or the best of many.",
 }
+_IMPORTED_ROWS = {
+    "other_tasks": "of another task",
+    "unsampled": "outside the sample",
+    "dropped": "for dropped questions",
+    "repeated": "repeating an answer",
+    "other_prompts": "with another prompt than the trial's",
+    "no_prompts": "with no prompt to compare",
+    "past_stop": "cut at a stop string",
+}
 
 
 def percent(share: float | None) -> str:
@@ -66,11 +75,18 @@ def model_name(findings: Findings, model: str) -> str:
     return model if kind == "local" else f"{model} ({kind})"
 
 
-def said_of_itself(result: TrialResult, model: str) -> dict[str, list[str]]:
-    """Such as a model's devices, over all of its cells."""
-    abouts = [cell.about for cell in result.cells.values() if cell.model == model]
-    keys = sorted({key for about in abouts for key in about})
-    return {key: sorted({value for about in abouts for value in about.get(key, ())}) for key in keys}
+def said_of_itself(findings: Findings, model: str) -> list[str]:
+    """Such as a model's devices, over all of its cells; and for each task, what became of imported rows."""
+    abouts = [cell.about for cell in findings.result.cells.values() if cell.model == model]
+    said = []
+    for key in sorted({key for about in abouts for key in about} - _IMPORTED_ROWS.keys()):
+        values = sorted({value for about in abouts for value in about.get(key, ())})
+        said.append(f"{key.replace('_', ' ').capitalize()}: {', '.join(values)[:300]}.")
+    for task in findings.trial.tasks:
+        about = findings.result.cells[f"{model}/{task}"].about
+        if counts := [f"{', '.join(about[key])} {words}" for key, words in _IMPORTED_ROWS.items() if key in about]:
+            said.append(f"Of its rows for {task}: {'; '.join(counts)}.")
+    return said
 
 
 def cell_words(result: TrialResult, cell: str, *, with_task: bool = True) -> str:
@@ -117,7 +133,7 @@ def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
 
 def statement(result: TrialResult, claim: Decided) -> str:
     of, over, task = sides(result, claim)
-    if claim.over in (f"{claim.of}/{variant}" for variant in _VARIANTS):
+    if claim.over in [f"{claim.of}/{variant}" for variant in _VARIANTS]:
         over = f"its own score {_VARIANTS[str(claim.over).split('/')[2]]}"
     size = f"{100 * abs(claim.margin):g} point{'' if abs(claim.margin) == 0.01 else 's'}"
     toward, away = ("above", "below") if claim.test == "greater" else ("below", "above")
