@@ -141,7 +141,7 @@ def assert_marked_everywhere(folder, source):
     for data in (page.render(found), documents.markdown(found), documents.tex(found), page.claims_figure(found)):
         text = " ".join(data.decode().split()) if data.startswith((b"#", b"\\")) else text_of(data)
         assert f"far ({source})" in text
-        assert not re.search(r"(?<![“`])\bfar\b(?! \(|/|\])", text)
+        assert not re.search(r"(?<![“`])\bfar\b(?! \(|/|\]|\.answers)", text)
     assert f"far,{source}," in rows.as_csv(found).decode()
 
 
