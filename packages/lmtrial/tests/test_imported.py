@@ -233,6 +233,18 @@ def test_a_repeated_question_keeps_each_of_its_answers_however_the_rows_are_orde
         assert (min(stored[2].log_likelihoods), stored[24].log_likelihoods) == (-99.5, [0, -1, -2, -3])
 
 
+def test_samples_of_the_hubs_layout_match_a_csv_with_lettered_keys_twin_questions_and_a_dropped_one(tmp_path):
+    rows = quiz_rows()
+    rows[3] = rows[4] | {"choices": rows[4]["choices"][::-1]}
+    rows[5] = rows[4] | {"choices": ["same", "same", "other", "more"]}
+    rows[6]["question"] = rows[4]["question"]
+    quiz_trial(tmp_path, samples(rows)[::-1], QUIZ | {"file": "quiz.csv"})
+    lines = [",".join([row["question"], *row["choices"], "ABCD"[row["answer"]]]) for row in rows]
+    (tmp_path / "quiz.csv").write_text("\n".join(["question,A,B,C,D,answer", *lines]))
+    cell = lmtrial.run(tmp_path)["cells"]["far/quiz"]
+    assert (cell["right"], cell["n"], cell["about"]["dropped"]) == (23, 23, ["1"])
+
+
 LETTERS = QUIZ | {"prompt": LETTERED, "choice": " {{ letter }}"}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from custody import BadInput, CheckFailed
 from custody.kit.terminal import progress as progress_bar
+from lmscore.kit import TOLERANCES
 from lmtrial.analysis.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow, ResponseRow
@@ -15,9 +16,6 @@ from lmtrial.sources.local import Machine, model_paths
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Source
 from lmtrial.tasks.preparation import PreparedTask
-
-# A token's log-likelihood. Each of two runs in float32 is within 1e-4 of the one in which nothing is shared.
-TOLERANCE = 2e-4
 
 
 def replay_cells(
@@ -31,8 +29,7 @@ def replay_cells(
 ) -> dict[str, dict[str, Any]]:
     """By cell: how many rows were asked again, how many differ at all, and the largest difference a token."""
     archive, plan, trial = findings.marker.archive, findings.plan, findings.trial
-    tolerance = TOLERANCE if tolerance is None else tolerance
-    if not 0 <= tolerance < math.inf or (limit is not None and limit < 1):
+    if not 0 <= (tolerance or 0) < math.inf or (limit is not None and limit < 1):
         raise BadInput("--replay takes a number of questions from 1, and --tolerance a number from 0")
     if lacking := sorted(trial.tasks.keys() - tasks.keys()):
         raise BadInput(
@@ -59,11 +56,13 @@ def replay_cells(
                 raise CheckFailed(
                     f"the model {model} is not the one that ran: its files or settings differ from their pins"
                 )
+            # Each of two runs is within the engine's tolerance of the one in which nothing is shared.
+            allowed = 2 * TOLERANCES[table.dtype] if tolerance is None else tolerance
             for name, cell in plan.cells.items():
                 if cell.model == model:
                     work = CellWork(name, cell, tasks[cell.task])
                     batches = _batches(work, limit, whole_parts=table.dtype != "float32")
-                    found[name] = _replay(findings, source, work, batches, tolerance, progress)
+                    found[name] = _replay(findings, source, work, batches, allowed, progress)
             source.release()
     return found
 

@@ -37,7 +37,7 @@ class Matcher:
         for entry in (*entries, *dropped):
             self._by_number[_as_number(entry.id)].append(entry)
             if entry.row:
-                self._by_row[entry.row_mark].append(entry)
+                self._by_row[mark(texts_of(entry.row))].append(entry)
 
     def candidates(self, row: Logged) -> list[Entry]:
         """None for a foreign row, and several where the benchmark repeats a question."""
@@ -69,7 +69,15 @@ class Matcher:
             longest = max(known.telling, key=len, default="")
             end = 0 if whole_fields or longest not in text else text.rfind(longest) + len(longest)  # shots come first
             same_prompt = len(known.prompt) if prompt.endswith(known.prompt) else 0
-            return whole_fields, end, same_prompt, sum(map(len, known.telling)), len(known.fields & fields)
+            same_options = bool(known.entry.options) and "".join(map(_words, known.entry.options)) in text
+            return (
+                whole_fields,
+                end,
+                same_options,
+                len(known.fields & fields),
+                same_prompt,
+                sum(map(len, known.telling)),
+            )
 
         best = max(map(closeness, found), default=None)
         return [known.entry for known in found if closeness(known) == best]
@@ -127,8 +135,9 @@ def _kept(task: TaskTable, entry: Entry) -> _Known:
 
 
 def _dropped(entry: Entry) -> _Known:
+    """Which field is its question is not known, so the longest stands for it."""
     fields = [_words(text) for text in texts_of(entry.row) if text.strip()]
-    return _Known(entry, frozenset(fields), "".join(fields) or "\0", tuple(fields))
+    return _Known(entry, frozenset(fields), "".join(fields) or "\0", tuple(sorted(fields, key=len)[-1:]))
 
 
 def _words(text: str) -> str:
