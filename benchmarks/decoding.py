@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from generation import generated
 from sides import MODEL, REVISION, apart, floor_seconds
 
 
@@ -32,15 +33,8 @@ def theirs(prompts, batch_size):
     start = time.perf_counter()
     tokenizer = AutoTokenizer.from_pretrained(MODEL, revision=REVISION, padding_side="left")
     model = LlamaForCausalLM.from_pretrained(MODEL, revision=REVISION, dtype=torch.float32)
-    encoded = tokenizer(prompts, add_special_tokens=False).input_ids
-    order, tokens = sorted(range(len(prompts)), key=lambda index: len(encoded[index])), {}
-    for at in range(0, len(order), batch_size):
-        chosen = order[at : at + batch_size]
-        batch = tokenizer.pad({"input_ids": [encoded[index] for index in chosen]}, return_tensors="pt")
-        output = model.generate(**batch, do_sample=False, max_new_tokens=32)[:, batch.input_ids.shape[1] :]
-        for index, row in zip(chosen, output.tolist(), strict=True):
-            tokens[index] = row[: row.index(tokenizer.eos_token_id) + 1] if tokenizer.eos_token_id in row else row
-    return time.perf_counter() - start, [tokens[index] for index in range(len(prompts))]
+    tokens = generated(model, tokenizer, prompts, 32, tokenizer.eos_token_id, batch_size)
+    return time.perf_counter() - start, tokens
 
 
 def margin(prompt, at):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from toys import write_llama, write_raw
+from toys import CHAT, write_llama, write_raw
 
 import lmscore
 from custody import BadInput
@@ -53,3 +53,14 @@ def test_a_random_model_keeps_to_a_schema_in_compact_form(tmp_path, execution):
 def test_a_callers_mistake_is_named(tmp_path, mistake, message):
     with pytest.raises(BadInput, match=message):
         mistake(lmscore.load(**write_raw(tmp_path)))
+
+
+def test_turns_template_variables_and_the_date_reach_the_prompt(tmp_path):
+    folder = write_llama(tmp_path, settings={"chat_template": "{{ mood }}{{ strftime_now('%Y') }}" + CHAT})
+    chat = lmscore.load(folder, chat=True, template_var={"mood": "calm"}, date="2031-02-03")
+    turns = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "hi"}]
+    plain, text = lmscore.load(folder), "calm2031<s>[system]Be brief[user]hi[assistant]"
+    assert chat.score([(turns, "ho")]) == plain.score([(text, "ho")])
+    assert chat.decode([turns], max_new=3) == plain.decode([text], max_new=3)
+    with pytest.warns(UserWarning, match="pair 1: "):
+        chat.score([("hi", "ho"), ("hey", " ho")])

@@ -1,6 +1,7 @@
 """The interface that needs no files: load a model, score pairs, decode prompts."""
 
 import contextlib
+import datetime
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from lmscore.engine.calls import Device, Dtype, Ending, Engine, Execution, Meter
 from lmscore.models.chat import Turn
 from lmscore.models.opened import open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
+from lmscore.models.templates.hazards import chat_warnings
 from lmscore.models.tokenizer import Tokenizer
 
 T = TypeVar("T")
@@ -59,6 +61,7 @@ class Model:
             for prompt, indexes, candidates in zip(prompts, own, found, strict=True)
             for index, candidate in zip(indexes, _accepted(candidates), strict=True)
         }
+        self._warn_of_hazards(where, [listed[each[0]][0] for each in own], texts)
         with _noting() as meter:
             return self._engine.score([tokenized[index] for index in range(len(listed))], meter)
 
@@ -84,12 +87,20 @@ class Model:
             raise BadInput("spaced is a form of JSON under a schema: pass schema too")
         where = [f"prompt {index}" for index in range(len(texts))]
         tokens = [prompt.token_ids for prompt in _accepted(self._tokenizer.prompts(texts, where=where))]
+        self._warn_of_hazards(where, texts, [()] * len(texts))
         with _noting() as meter:
             sampled = self._engine.decode(tokens, max_new, schema, meter, stop=stop, spaced=spaced)
         return [
             Response(self._tokenizer.response(each, stop), each.token_ids, each.margins, each.stop_reason)
             for each in sampled
         ]
+
+    def _warn_of_hazards(
+        self, where: Sequence[str], prompts: Sequence[str | Sequence[Turn]], candidates: Sequence[Sequence[str]]
+    ) -> None:
+        said = [each if isinstance(each, str) else "\n".join(turn["content"] for turn in each) for each in prompts]
+        for warning in chat_warnings(zip(where, said, candidates, strict=True), self._tokenizer):
+            warnings.warn(warning, stacklevel=3)
 
 
 @contextlib.contextmanager
@@ -132,6 +143,8 @@ def load(
     add_bos: bool = False,
     chat: bool = False,
     eos: str | int | Sequence[str | int] = (),
+    template_var: Mapping[str, object] | None = None,
+    date: str | datetime.date | None = None,
 ) -> Model:
     """Load a model by its id on the hub or its folder, or a raw checkpoint with its tokenizer."""
     from lmscore.models.loaded import load_engine
@@ -147,7 +160,7 @@ def load(
     eos = [eos] if isinstance(eos, str | int) else eos
     run = changed(RunSpec(), execution=execution, dtype=dtype, add_bos=add_bos, chat=chat, eos=eos)
     with contextlib.ExitStack() as stack:
-        opened = open_model(spec, run, paths, stack)
+        opened = open_model(spec, run, paths, stack, template_variables=template_var, date=str(date) if date else None)
         for warning in opened.warnings:
             warnings.warn(warning, stacklevel=2)
         return Model(load_engine(opened, wanted_devices(str(device), DEVICES)), opened.tokenizer)
