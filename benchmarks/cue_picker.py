@@ -31,9 +31,10 @@ def grouped_test(questions):
 
 
 def seconds(work, questions):
-    start = time.perf_counter()
+    """On the clock, and of all cores together."""
+    start, used = time.perf_counter(), time.process_time()
     work(questions)
-    return time.perf_counter() - start
+    return time.perf_counter() - start, time.process_time() - used
 
 
 def main():
@@ -59,8 +60,8 @@ def main():
 
     draws, texts = random.Random(0), [text for options, _ in arc for text in options]
     large = [([" ".join(draws.sample(texts, 2)) for _ in range(4)], draws.randrange(4)) for _ in range(given.questions)]
-    picker, test = seconds(pick, large), seconds(grouped_test, large)
-    print(f"{len(large):,} questions: {picker:.1f} s, which is {picker / test:.1f} times one grouped test")
+    (clock, cpu), (_, test) = seconds(pick, large), seconds(grouped_test, large)
+    print(f"{len(large):,} questions: {clock:.1f} s, and {cpu:.1f} s of CPU, which is {cpu / test:.1f} grouped tests")
 
 
 if __name__ == "__main__":

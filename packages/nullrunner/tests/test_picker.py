@@ -12,6 +12,7 @@ import pytest
 from custody.errors import BadInput
 from nullrunner.kit import pick_options
 from nullrunner.stats import blocks
+from nullrunner.stats.picks import permutations_for
 from nullrunner.stats.probes import FITTED, tokens
 
 from . import questions
@@ -122,6 +123,11 @@ def test_changing_one_folds_keys_changes_no_pick_in_that_fold(fold):
 def test_a_word_that_marks_the_key_is_found():
     found = picked(*invented(100, cue="zork"))
     assert (found.accuracy, found.p) == (1, 1 / 601)
+
+
+@pytest.mark.parametrize(("characters", "count"), [(1_000_000, 600), (1_000_001, 200)])
+def test_a_large_file_gets_fewer_permutations(characters, count):
+    assert permutations_for(["a", "b" * (characters - 1)]) == count
 
 
 def test_position_counts_only_where_it_is_shown_and_ties_do_not_give_it_away():

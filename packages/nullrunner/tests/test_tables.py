@@ -80,7 +80,8 @@ def test_a_workbook_says_which_sheet_was_read_and_which_cells_it_shows_otherwise
     data = workbook([[0.1 + 0.2, True], [datetime.date(2026, 3, 4), None]], sheets=["Notes"])
     table = parse_table(data, source="a.xlsx")
     assert table.rows == [{"text": "0.3", "label": "TRUE"}, {"text": "2026-03-04", "label": ""}]
-    assert table.notes[0] == "The sheet 'Sheet' was read, the first of 2."
+    assert table.notes[0] == "The sheet 'Sheet' was read, the first of 2. To read another, move it first."
+    assert table.notes[0] in table.describe_columns()
     assert table.notes[1].endswith("The first is A3.")
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
-from nullrunner.stats.picks import PERMUTATIONS, Picks
+from nullrunner.stats.picks import Picks, permutations_for
 from nullrunner.tables.items import Items, members
 
 PICKS = "picks.json"
@@ -53,7 +53,7 @@ def record(items: Items, found: Picks) -> PicksRecord:
         accuracy=round(sum(each["right"] for each in questions) / len(groups), _DECIMALS),
         chance=round(math.fsum(1 / len(inside) for inside in groups.values()) / len(groups), _DECIMALS),
         p=round(found.p, _DECIMALS),
-        n_perm=PERMUTATIONS,
+        n_perm=permutations_for(items.texts),
         rules=found.rules,
         questions=questions,
     )

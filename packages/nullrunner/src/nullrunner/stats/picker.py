@@ -20,7 +20,7 @@ from nullrunner.stats.choice_rules import FITTED_RULES, position_rules, text_rul
 from nullrunner.stats.excess import ExcessScores
 from nullrunner.stats.features import arrange, incidence
 from nullrunner.stats.kernel import FOLDS, Array, compiled
-from nullrunner.stats.picks import PERMUTATIONS, Picks
+from nullrunner.stats.picks import Picks, permutations_for
 from nullrunner.stats.probes import FITTED
 from nullrunner.tables.items import members
 
@@ -46,7 +46,8 @@ def cross_fit(
     # Every rule takes the first of the options that tie, so each question's options are laid out in a drawn order.
     drawn = [draws.sample(range(len(texts)), len(texts)) for texts in options]
     rules = _Rules(options, places, drawn, folds)
-    sizes, jobs = plan_blocks(sum(map(len, options)), 1 + PERMUTATIONS, jobs)
+    lanes = 1 + permutations_for(itertools.chain.from_iterable(options))
+    sizes, jobs = plan_blocks(sum(map(len, options)), lanes, jobs)
     permuted = _PermutedKeys(options, keys, clusters, draws.getrandbits(64))
 
     def hits(among: _RulesAmong) -> Array:

@@ -1,13 +1,11 @@
 """The surface picker, as its callers see it. numba loads only when it runs."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
 from nullrunner.tables.items import Items, members
-
-PERMUTATIONS = 600
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,11 @@ class Picks:
     accuracy: float
     chance: float
     p: float
+
+
+def permutations_for(texts: Iterable[str]) -> int:
+    """Each fits every rule 25 times, so a large file gets fewer. They move only p, whose floor is then 0.005."""
+    return 600 if sum(map(len, texts)) <= 1_000_000 else 200
 
 
 def pick_options(

@@ -51,7 +51,7 @@ def sheet_records(data: bytes, source: str, notes: list[str]) -> list[Record]:
     except Exception as error:  # openpyxl lets the errors of zipfile, zlib and the XML parser through
         raise BadInput(f"{source} is not a readable .xlsx workbook: it is damaged, or of another format") from error
     if len(titles) > 1:
-        notes.append(f"The sheet {titles[0]!r} was read, the first of {len(titles)}.")
+        notes.append(f"The sheet {titles[0]!r} was read, the first of {len(titles)}. To read another, move it first.")
     rows: dict[int, dict[int, str]] = {}
     formatted = []
     for (row, column), cell in typed.items():

@@ -54,7 +54,7 @@ class Table:
         shown = ", ".join(repr(name[:40]) for name in self.columns[:20]) + (", …" if len(self.columns) > 20 else "")
         has_header = self.unit == "line" and "json" not in table_format(self.source)
         advice = " The first row must name them." if has_header and len(self.columns) > 1 else ""
-        return f"Its columns are {shown}.{advice}"
+        return " ".join([f"Its columns are {shown}.{advice}", *self.notes[:1]])
 
     def _spelling(self, name: str, present: Sequence[str]) -> str | None:
         found = [name] if name in present else [each for each in present if loose(each) == loose(name)]
@@ -145,7 +145,7 @@ def parse_table(data: bytes, *, source: str, header: bool = True, encoding: str 
         require_at_most(len(rows), MAX_ROWS, "rows", source=source)
         require_at_most(len(columns), MAX_COLUMNS, "columns", source=source)
     if not rows:
-        raise BadInput(f"{source} is empty: it holds no row of data")
+        raise BadInput(". ".join([f"{source} is empty: it holds no row of data", *notes[:1]]))
     return Table(source, sha256_bytes(data), tuple(columns), rows, unit, numbers, tuple(notes))
 
 
