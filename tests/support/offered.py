@@ -29,10 +29,14 @@ def released(package):
     return set(path.read_text().splitlines()) if path.exists() else set()
 
 
-def commands(package):
+def subcommands(package):
     with mock.patch.object(typer.Typer, "__call__", autospec=True) as called:
         importlib.import_module(f"{package}.cli").main(["--help"])
-    for name, command in typer.main.get_command(called.call_args.args[0]).commands.items():
+    return typer.main.get_command(called.call_args.args[0]).commands
+
+
+def commands(package):
+    for name, command in subcommands(package).items():
         words = f"{package.replace('_', '-')} {name}"
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         flags = [each for each in command.params if each.param_type_name == "option"]

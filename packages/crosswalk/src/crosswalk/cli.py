@@ -15,7 +15,7 @@ from crosswalk.errors import NoAccess, ParserFailure
 from custody.kit.options import flag, with_flags
 from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say, warn
 
-app = new_app("Items for the cue test from HLE, GraphWalks or any multiple-choice benchmark, and the four-box grid.")
+app = new_app("Turn benchmarks into items that nullrunner can test for cues, singly or as a pre-registered batch.")
 
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run, or its public/.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under artifacts/]")]
@@ -48,14 +48,24 @@ LAYOUT_FLAGS = {
 @app.command("build-b1")
 @with_flags(DATA_FLAGS)
 def build_b1(*, out: Out = None, json: JsonFlag = False, **flags: Any) -> None:
-    """Build HLE's multiple-choice, text-only items and pairs."""
+    """Turn Humanity's Last Exam into items for nullrunner.
+
+    It takes the multiple-choice, text-only questions, and makes one item of each option.
+
+    Example: crosswalk build-b1 --data-dir data --out b1
+    """
     _show_build(crosswalk.build_b1(**_given(flags), out=out, notify=warn, progress=True), json)
 
 
 @app.command("build-b3")
 @with_flags(DATA_FLAGS)
 def build_b3(*, out: Out = None, json: JsonFlag = False, **flags: Any) -> None:
-    """Build GraphWalks' answer and non-answer nodes."""
+    """Turn GraphWalks into items for nullrunner.
+
+    Each item is a node that is, or is not, part of a task's answer.
+
+    Example: crosswalk build-b3 --out b3
+    """
     _show_build(crosswalk.build_b3(**_given(flags), out=out, progress=True), json)
 
 
@@ -68,7 +78,12 @@ def build_mc(
     json: JsonFlag = False,
     **flags: Any,
 ) -> None:
-    """Build items from any multiple-choice benchmark. What no flag names is read off the file, or asked for."""
+    """Turn any multiple-choice file into items for nullrunner.
+
+    What no flag names is read off the file, or asked for. It prints the command that tests the items.
+
+    Example: crosswalk build-mc quiz.csv --out quiz
+    """
     flags["options"] = flags["options"].split(",") if flags["options"] else None
     built = crosswalk.build_mc(file, **_given(flags), out=out)
     command = terminal.audit_command(built)
@@ -82,7 +97,10 @@ def freeze(
     prereg: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of PREREG.md, before it is locked.")],
     json: JsonFlag = False,
 ) -> None:
-    """Seal the digest of the installed code, for the lock to pin."""
+    """Record the installed code's digest, for a lock to pin.
+
+    Example: crosswalk freeze prereg
+    """
     pin = crosswalk.freeze(prereg)
     command = shlex.join(["custody", "lock", str(prereg / "PREREG.md"), "--pin", str(pin.path)])
     lines = [f"Sealed {pin.path}", f"SHA-256 of the code: {pin.code_sha256}", "Pin it when you lock:", f"  {command}"]
@@ -92,10 +110,12 @@ def freeze(
 @app.command()
 @with_flags(DATA_FLAGS | RUN_FLAGS)
 def run(*, out: Out = None, json: JsonFlag = False, **flags: Any) -> None:
-    """Run the whole batch: the gates, the self-test, and each benchmark with its controls.
+    """Test a pre-registered batch of benchmarks for cues.
 
-    The same command with the same --out does what is left. It exits with 0 for every outcome that the contract
-    foresees, "no data access" and "parser failure" among them.
+    The same command with the same --out does what is left. It exits with 0 for every outcome that the plan foresees,
+    "no data access" and "parser failure" among them.
+
+    Example: crosswalk run --prereg prereg --data-dir data --out run
     """
     done = crosswalk.run(**_given(flags), out=out, notify=warn, progress=True)
     if json:
@@ -113,7 +133,12 @@ def grid(
     out: Out = None,
     json: JsonFlag = False,
 ) -> None:
-    """Draw a run's four-box grid as JSON, SVG and HTML."""
+    """Draw each benchmark's cue verdict against its review.
+
+    It writes the two-by-two grid as JSON, SVG and HTML.
+
+    Example: crosswalk grid run --out grid
+    """
     drawn = crosswalk.grid(folder, out=out, batch=batch)
     if json:
         print_json(_grid_value(drawn))
@@ -130,7 +155,10 @@ def verify(
     replay: Annotated[bool, typer.Option("--replay", help="Run every test again, with nullrunner's engine.")] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Check every hash, and derive every count and outcome again."""
+    """Check every hash, and derive every count and outcome again.
+
+    Example: crosswalk verify run/public --sha256 DIGEST
+    """
     found = crosswalk.verify(folder, sha256=sha256, prereg=prereg, data_dir=data_dir, replay=replay)
     verdict = f"OK: {folder} verifies. Standing: {found.record['standing']}. SHA-256 {found.sha256}"
     print_result(json, {"ok": True, **dataclasses.asdict(found)}, *found.notes, verdict)
@@ -138,7 +166,10 @@ def verify(
 
 @app.command()
 def demo(out: Out = None, json: JsonFlag = False) -> None:
-    """Generate small data in both real layouts, and run it through to the grid, offline."""
+    """Run a small invented batch through to its grid, offline.
+
+    Example: crosswalk demo --out demo
+    """
     shown = crosswalk.demo(out=out, progress=True)
     if json:
         print_json({"run": _run_value(shown.run), "grid": _grid_value(shown.grid)})

@@ -26,7 +26,10 @@ Locked = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that hol
 
 @app.command("hash")
 def hash_files(files: list[str], json: JsonFlag = False) -> None:
-    """Print the SHA-256 of each file, as sha256sum does."""
+    """Print the SHA-256 of each file, as sha256sum does.
+
+    Example: custody hash PREREG.md items.csv
+    """
     hashes = list(zip(files, in_parallel(custody.sha256_file, files), strict=True))
     if json:
         print_json(dict(hashes))
@@ -38,7 +41,10 @@ def hash_files(files: list[str], json: JsonFlag = False) -> None:
 
 @app.command()
 def sums(folder: Annotated[Path, typer.Argument(metavar="DIR")], json: JsonFlag = False) -> None:
-    """Seal a SHA256SUMS of every file under a folder."""
+    """Write the hash of every file in a folder to SHA256SUMS.
+
+    Example: custody sums results
+    """
     digest = custody.write_sums(folder)
     if litter := list(filter(is_litter, read_sums(folder / SUMS_NAME))):
         warn(
@@ -56,7 +62,12 @@ def lock(
     pin: Annotated[list[Path] | None, typer.Option(help="A file that the lock also holds. Repeatable.")] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Write DOCUMENT.sha256, and make both read-only."""
+    """Fix a plan, and the files that it names, before the work.
+
+    It writes DOCUMENT.sha256, and makes both read-only. Publish the digest that it prints, or stamp it.
+
+    Example: custody lock PREREG.md --pin items.csv
+    """
     held = custody.lock(document, pins=pin or ())
     advice = f"A hash proves something only once it is published somewhere else: publish the text of {held.path.name}."
     if os.path.lexists(reply := reply_of(held.path)) and not is_reply(reply):
@@ -75,7 +86,12 @@ def deviate(
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Seal the next DEVIATION_n.md, chained to the lock and to the one before."""
+    """Record a change to a locked plan, and why.
+
+    It writes the next DEVIATION_n.md, chained to the lock and to the one before.
+
+    Example: custody deviate plan "Ties count as errors." --step scoring
+    """
     deviation = custody.deviate(folder, _note(note), step=step, pins=pin or ())
     value = {**dataclasses.asdict(deviation), "pins": deviation.pins}
     print_result(json, value, f"Sealed {deviation.name}", *_pin_lines(deviation.pins), f"SHA-256 {deviation.sha256}")
@@ -89,7 +105,10 @@ def attest(
     file: Annotated[Path | None, typer.Option(help="Evidence, whose hash is recorded.")] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Seal a record that a gate is open, bound to the lock."""
+    """Record that a condition of the plan, a gate, is now met.
+
+    Example: custody attest plan published --by "Your Name" --file PREREG.md
+    """
     record = custody.attest(folder, gate, by=by, file=file)
     print_result(json, dataclasses.asdict(record), f"The gate {record.gate} is open, attested by {record.by}.")
 
@@ -100,7 +119,12 @@ def stamp(
     tsa: Annotated[str, typer.Option(metavar="URL", help="An RFC 3161 authority. It is sent a digest, not the file.")],
     json: JsonFlag = False,
 ) -> None:
-    """Have an authority sign a file's digest and the time, and seal its reply as NAME.tsr."""
+    """Have an authority vouch that a file existed by now.
+
+    It is sent the file's digest and nothing else. Its signed reply is kept as NAME.tsr.
+
+    Example: custody stamp PREREG.md --tsa URL
+    """
     made = custody.stamp(path, tsa=tsa)
     advice = "Check it with the authority's root certificate: custody verify PATH --tsa-root FILE"
     print_result(json, _stamp_record(made), f"Sealed {made.path}", _stamp_line(made), advice)
@@ -117,7 +141,12 @@ def verify(
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Hash a folder, a sums file or a lock again, check its stamps, and report all that differs."""
+    """Check a folder, a sums file or a lock, and its stamps.
+
+    It hashes every file again, and reports all that differs.
+
+    Example: custody verify results --sha256 DIGEST
+    """
     found = custody.verify(path, sha256=sha256, tsa_root=tsa_root)
     value = {
         **dataclasses.asdict(found.files),
