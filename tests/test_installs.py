@@ -39,6 +39,17 @@ PACKAGES = [
     ),
     Package("nullrunner", ("custody",), False, {"nullrunner test items.jsonl": "200"}),
     Package("crosswalk", ("custody", "nullrunner"), False, {"crosswalk demo": "artifacts"}),
+    Package(
+        "lmtrial",
+        ("custody", "lmscore", "nullrunner", "crosswalk"),
+        True,
+        {
+            "lmtrial init quiz.csv --out trial": "choice task",
+            "lmtrial lock trial": "Publish this digest",
+            "lmtrial run trial": "(registered)",
+            "lmtrial verify trial": "OK: trial verifies",
+        },
+    ),
 ]
 each_package = pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 
@@ -102,6 +113,7 @@ def install_and_run(package, requirements, origin, folder):
     assert all(str(url).startswith(origin.as_uri()) for url in ours.values()), f"not all are our own: {ours}"
     assert ("torch" in installed) == package.torch
     write_items(folder / "items.jsonl")
+    (folder / "quiz.csv").write_text("question,A,B,answer\nWhat barks?,a cat,a dog,B\nWhat is red?,blood,grass,A\n")
     for command, prints in package.commands.items():
         program, *arguments = command.split()
         assert prints in run(programs / program, *arguments, cwd=folder)

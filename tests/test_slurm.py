@@ -13,6 +13,7 @@ from toys import raw_checkpoint, write_llama, write_raw
 
 import cursor_eval
 import lmscore
+import lmtrial
 from custody import CheckFailed
 
 pytestmark = pytest.mark.slow
@@ -123,3 +124,26 @@ def test_the_contracts_wrappers_reach_the_checkpoints_pin_and_refuse_a_stand_in(
         assert "tiny_raw.pt is not the pinned file" in cluster.logs(cluster.submit(*arguments))[0]
     assert "must be named" in cluster.logs(cluster.submit(cursor, *model, history / "other.json"))[0]
     assert list(history.iterdir()) == [source]
+
+
+def test_three_shards_of_a_trial_one_of_them_killed_end_with_the_rows_of_a_single_run(cluster, tmp_path):
+    rows = [{"question": f"What is {n} + 1?", "choices": [n + 1, n + 2, -n - 1], "answer": "A"} for n in range(30)]
+    (tmp_path / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    whole, sharded = tmp_path / "whole", tmp_path / "my trial"
+    lmtrial.init(tmp_path / "sums.jsonl", out=whole, models=[write_llama(tmp_path / "llama")])
+    text = (whole / "trial.toml").read_text()
+    (whole / "trial.toml").write_text(
+        text.replace("[models.llama]", '[models.llama]\npart_size = 4\ndtype = "bfloat16"')
+    )
+    lmtrial.lock(whole)
+    shutil.copytree(whole, sharded)
+    array = [ROOT / "slurm/trial.sbatch", "3", sharded]
+    job = cluster.submit("--array=0-2", *array)
+    cluster.wait_for(f"{job}_1", "RUNNING")
+    cluster.call("scancel", f"{job}_1")
+    cluster.logs(job)
+    assert "ran 3 parts, and 0 of" in cluster.logs(cluster.submit("--array=1", *array))[0]
+    for folder in (whole, sharded):
+        lmtrial.run(folder)
+        lmtrial.export(folder, out=folder.with_suffix(".csv"))
+    assert sharded.with_suffix(".csv").read_text() == whole.with_suffix(".csv").read_text()
