@@ -173,6 +173,50 @@ def test_a_second_try_on_fresh_questions_is_registered_and_shows_the_first(folde
     assert claim["first"].items() <= first.items()
 
 
+def test_versions_that_were_replaced_before_the_run_cannot_be_picked_after_it(folder, engine):
+    versions = {"a": OVER_CHANCE, "b": BIG_WINS | {"test": "less"}, "c": BIG_WINS}
+    lmtrial.lock(write_trial(folder, claims={"x": versions["a"]}))
+    lmtrial.amend(write_trial(folder, claims={"x": versions["b"]}), why="Because.")
+    lmtrial.amend(write_trial(folder, claims={"x": versions["c"]}), why="Because.")
+    assert amended(folder, engine, claims={"c": BIG_WINS})["claims"]["c"]["m"] == 1
+    claims = amended(folder, engine, claims=versions)["claims"]
+    assert {name: (claim["status"], claim["m"]) for name, claim in claims.items()} == {
+        "a": ("amended", 3),
+        "b": ("amended", 3),
+        "c": ("registered", 1),
+    }
+
+
+def test_a_first_verdict_never_moves(folder, engine):
+    engine.run(write_trial(folder, claims={"wins": BIG_WINS | {"test": "less"}}))
+    lmtrial.lock(write_trial(folder, claims={"wins": BIG_WINS}))
+    first = engine.run(folder)["claims"]["wins"]["first"]
+    assert first["verdict"] == "contradicted"
+    assert amended(folder, engine, alpha=0.1)["claims"]["wins"]["first"] == first
+
+
+def test_a_claim_turned_round_and_back_is_the_one_that_was_registered(ran, folder, engine, cli):
+    amended(folder, engine, claims={"wins": BIG_WINS | {"test": "less"}})
+    assert amended(folder, engine)["claims"] == ran["claims"]
+    assert "Amendments came after it (2)" in cli("lmtrial", "verify", folder, "--sha256", ran["lock_sha256"]).out
+
+
+def test_a_pilot_is_known_after_both_a_new_column_and_a_new_prompt(folder, engine):
+    engine.run(write_trial(folder, tasks={"quiz": QUIZ | {"sample": 1}}))
+    write_rows(
+        folder / "quiz.jsonl", [{"id": f"q{n}", "topic": "general knowledge", **row} for n, row in enumerate(ROWS)]
+    )
+    write_trial(folder, tasks={"quiz": QUIZ | {"prompt": "On {{ topic }}: {{ question }}"}}, claims={"wins": BIG_WINS})
+    assert lmtrial.plan(folder)["claims"]["wins"]["seen_in"] == [1]
+
+
+def test_a_device_that_is_not_there_leaves_no_run_on_record(folder, monkeypatch):
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    with pytest.raises(custody.RunFailed, match="mps"):
+        lmtrial.run(write_trial(folder), device="mps")
+    assert not (folder / "runs").exists()
+
+
 def test_a_pilot_counts_unless_its_questions_are_skipped(folder, engine):
     engine.run(write_trial(folder, tasks={"quiz": QUIZ | {"sample": 10}}))
     write_trial(folder, tasks={"quiz": QUIZ | {"skip": 9}}, claims={"wins": BIG_WINS})

@@ -137,3 +137,22 @@ def test_each_metric_is_reported_the_chosen_one_decides_and_a_tie_is_wrong(tmp_p
         "per_token": 3,
     }
     assert (cell["right"], cell["counts"], cell["chance"]) == (2, {"ties": 1}, round((6 / 3 + 1 / 2) / 7, 6))
+
+
+@pytest.mark.parametrize(
+    "target", ["1/5", "1 / 5 cup", "1,5", "1E+05", "1.5e3", "3:30", "2^8", "\\frac{1}{5}", "12,3456"]
+)
+def test_a_target_whose_last_number_is_only_the_end_of_a_figure_cannot_be_read(target):
+    assert rule("last_number").parse_target(target) is None
+    assert rule("last_number").parse_target(f"{target}\n#### 1,200") == "1200"
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [({"not": {"type": "null"}}, "cannot use this JSON Schema"), ({"$schema": 5}, "must be a text")],
+)
+def test_a_schema_that_could_not_run_is_refused_by_plan(tmp_path, schema, words):
+    folder = write_trial(tmp_path / "trial", tasks={"sums": SUMS | {"answer": {"json": "a.json"}, "constrained": True}})
+    (folder / "a.json").write_text(json.dumps(schema))
+    with pytest.raises(BadInput, match=words):
+        lmtrial.plan(folder)

@@ -154,6 +154,8 @@ def test_it_verifies_after_git_with_autocrlf(finished, folder, tmp_path, needs):
         "-c",
         "user.email=a@b.invalid",
     ]
+    (tmp_path / "ignored").write_text("parts/\nresults/\n*.json\n")
+    git += ["-c", f"core.excludesFile={tmp_path / 'ignored'}"]
     for words in (
         ["init"],
         ["add", "."],
@@ -219,3 +221,23 @@ def test_a_replay_catches_a_forgery_that_is_consistent_throughout(tmp_path, cell
     assert lmtrial.verify(folder)["ok"]
     with pytest.raises(CheckFailed, match=f"{cell} does not replay: 1 of .* question {part.rows[3].id}"):
         lmtrial.verify(folder, replay=True)
+
+
+@pytest.mark.parametrize("name", ["results/notes.txt", "questions/mine.jsonl", f"parts/{'0' * 16}/0000.parquet"])
+def test_a_foreign_file_in_the_trials_own_folders_is_refused_before_any_work(tmp_path, cli, name):
+    folder = write_trial(tmp_path / "trial")
+    (folder / name).parent.mkdir(parents=True)
+    (folder / name).write_text("Mine.")
+    assert all(name in cli("lmtrial", command, folder).err for command in ("lock", "run"))
+    assert not (folder / "runs").exists()
+
+
+def test_a_changed_report_is_not_kept_as_an_earlier_results(folder, tmp_path):
+    rewrite(folder / "results/0002.html", "Another page.")
+    hash_again(folder)
+    with pytest.raises(CheckFailed, match=r"results/0002\.html was removed or changed"):
+        lmtrial.verify(folder)
+    lmtrial.run(fresh := write_trial(tmp_path / "fresh", models=["small"]))
+    rewrite(fresh / "report.html", "My notes.")
+    lmtrial.run(fresh)
+    assert ((fresh / "report.changed-1.html").read_text(), list(fresh.glob("results/*.html"))) == ("My notes.", [])

@@ -246,3 +246,46 @@ def test_a_file_of_shots_too_short_to_settle_its_layout_is_read_as_the_questions
         (folder / f"{name}.csv").write_text("".join(f"{row['1']},x,y,z,{'ABC'[row['answer']]}\n" for row in rows))
     task = {"file": f"test{suffix}", "shots_file": f"dev{suffix}", "shots": 2, "prompt": "{{ row['1'] }}"}
     assert first_cell(folder, task)[0] == "dev 0? y\n\ndev 1? y\n\ntest 0?"
+
+
+def test_questions_that_differ_only_in_short_fields_or_in_their_order_are_told_apart(folder):
+    rows = [
+        {"task": "Take one number from another:", "a": a, "b": b, "answer": a + b} for a in range(5) for b in range(5)
+    ]
+    write_rows(folder / "sums.jsonl", rows)
+    task = SUMS | {"prompt": "{{ task }} {{ a }} - {{ b }} =", "target": "{{ answer }}", "shots": 5}
+    found = lmtrial.plan(write_trial(folder, models=["m"], tasks={"t": task}))["tasks"]["t"]
+    assert (found["n"], found["held_back"]) == (20, 5)
+    Scripted(reply=lambda *texts: "1").run(write_trial(folder, models=["m"], tasks={"t": task | {"sample": 10}}))
+    write_trial(folder, models=["m"], tasks={"t": task | {"skip": 10}}, claims={"c": {"of": "m/t", "over": 0.1}})
+    assert lmtrial.plan(folder)["claims"]["c"]["seen_in"] == []
+
+
+@pytest.mark.parametrize("file", ["test/zoo*", "test/zoo_test.jsonl"])
+def test_one_subjects_file_gets_that_subjects_shots(folder, file):
+    for name in ("test/zoo_test", "dev/art_dev", "dev/zoo_dev"):
+        write_rows(folder / f"{name}.jsonl", [{"question": name, "answer": "1"}])
+    task = SUMS | {"file": file, "shots_file": "dev", "shots": 1}
+    assert first_cell(folder, task)[0] == "Q: dev/zoo_dev\nA: 1\n\nQ: test/zoo_test\nA:"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "rows", "words"),
+    [
+        ("Q: {question}", [("a", "1"), ("b", "2")], "write {{ question }}"),
+        ("Q:", [("a", "1"), ("b", "2")], "gives every question the same text"),
+        ("Q: {{ question }}", [("s", "0"), ("a", "1"), (" ", "2")], "question 000002 is blank"),
+        ("Q: {{ question }}", [("(units)", "cm"), ("a", "1")], "question 000000: its `answer` rule cannot read"),
+    ],
+)
+def test_a_prompt_with_no_question_and_a_shot_with_no_answer_are_refused(folder, prompt, rows, words):
+    task = SUMS | {"file": "rows.jsonl", "prompt": prompt, "shots": 1}
+    with pytest.raises(BadInput) as refusal:
+        first_cell(folder, task, [{"question": question, "answer": answer} for question, answer in rows])
+    assert words in str(refusal.value)
+
+
+def test_a_task_made_private_too_late_is_warned_of(folder):
+    ids(folder, t=QUIZ)
+    (warning,) = lmtrial.plan(write_trial(folder, models=["m"], tasks={"t": QUIZ | {"private": True}}))["warnings"]
+    assert "already holds some of its questions" in warning

@@ -41,6 +41,7 @@ def quiz(**keys):
         ({"models": {"m": {"path": "c", "revision": "d"}}}, "`revision` has no effect"),
         ({"models": {"a/b": {"id": "a/b"}}}, "a name has up to 60"),
         (claim(over="smal/quiz"), "the nearest is 'small/quiz'"),
+        ({"tasks": {"sums": SUMS | {"answer": {"regex": "(a)", "match": "lst"}}}}, "It takes 'first', 'last'."),
         (claim(over="0.5"), "a number takes no quotes"),
         (claim(over=50), "<= 1.0"),
         (claim(over="surface/quiz"), 'needs "surface" among the `controls` of [tasks.quiz]'),
@@ -59,13 +60,16 @@ def test_a_mistake_is_named(tmp_path, trial, words):
 
 def test_plan_gives_every_refusal_at_once_and_writes_nothing(tmp_path, cli):
     tasks = {"quiz": QUIZ | {"prompt": "{{ query }}"}, "sums": SUMS | {"max_tokens": 2000}}
-    folder = write_trial(tmp_path / "trial", tasks=tasks)
+    folder = write_trial(tmp_path / "trial", tasks=tasks, alfa=1, **claim(of="bag/quiz"))
     (folder.parent / "models/big.pt").unlink()
     before = sorted(folder.iterdir())
     for command in ("plan", "lock", "run"):
         refusal = cli("lmtrial", command, folder)
         assert refusal.code == 2
-        assert all(place in refusal.err for place in ("[tasks.quiz]: ", "[models.big]: ", "small/sums: "))
+        assert all(
+            place in refusal.err
+            for place in ("`alfa`", "[claims.c]: ", "[tasks.quiz]: ", "[models.big]: ", "small/sums: ")
+        )
     assert sorted(folder.iterdir()) == before
 
 

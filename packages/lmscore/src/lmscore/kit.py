@@ -10,6 +10,7 @@ from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder,
 from lmscore.models.templates.hazards import chat_hazards, chat_warnings
 from lmscore.models.templates.turns import answer_indent
 from lmscore.models.tokenizer import Prompt, Tokenizer
+from lmscore.runner.readiness import require_constrainable, require_device
 from lmscore.runner.running import load_with_torch
 
 # To write a protocol:

@@ -3,13 +3,15 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import llguidance
 import numpy as np
-import torch
-from torch import Tensor
 
 from custody import BadInput, RunFailed
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Matcher = llguidance.LLMatcher
 Vocabulary = llguidance.LLTokenizer
@@ -47,12 +49,14 @@ def compile_schema(schema: Mapping[str, object], vocabulary: Vocabulary, *, spac
         grammar = Matcher.grammar_from_json_schema(dict(schema), overrides=_COMPACT)
     matcher = Matcher(vocabulary, grammar, log_level=0)
     if matcher.is_error():
-        raise BadInput(f"constrained decoding cannot use this JSON Schema: {matcher.get_error()}")
+        raise BadInput(f"constrained decoding cannot use this JSON Schema: {matcher.get_error().splitlines()[0]}")
     return matcher
 
 
-def mask_logits(logits: Tensor, matchers: Sequence[Matcher]) -> None:
+def mask_logits(logits: "Tensor", matchers: Sequence[Matcher]) -> None:
     """Set to -inf, row by row, the tokens that would leave the schema."""
+    import torch  # a schema is compiled without it
+
     packed = np.frombuffer(b"".join(matcher.compute_bitmask() for matcher in matchers), np.uint8)
     for matcher in matchers:
         if matcher.is_error():

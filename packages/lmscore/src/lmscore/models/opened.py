@@ -208,9 +208,7 @@ def _run_warnings(run: RunSpec, files: ModelFiles) -> list[str]:
     if not files.weights:
         warnings.append("the checkpoint was not checked: pass --ckpt to hash it")
     if run.dtype != "float32" and run.execution == "shared":
-        warnings.append(
-            f"in {run.dtype}, `shared` can differ from `independent` by far more than the 1e-4 that is marked"
-        )
+        warnings.append(f"in {run.dtype}, `shared` can differ from `independent` by far more than in float32")
     return warnings
 
 

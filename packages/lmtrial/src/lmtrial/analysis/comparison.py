@@ -51,7 +51,7 @@ def pairing(plan: TrialPlan, claim: ClaimTable, questions_of: Callable[[str], Se
         Shape.of(questions_of(task_of(cell)), plan.cells[cell].variant if cell in plan.cells else "plain")
         for cell in claim.cells
     ]
-    if len({tuple(question.row_mark for question in shape.questions) for shape in shapes}) > 1:
+    if len({tuple(question.marks[0] for question in shape.questions) for shape in shapes}) > 1:
         raise BadInput(
             f"{claim.of} and {claim.over} are not on the same questions. Their tasks need the same `file`, `id`, "
             "`sample` and `skip`, and the same rows dropped."

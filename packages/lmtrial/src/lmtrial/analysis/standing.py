@@ -1,5 +1,6 @@
 """Each claim's standing in the trial's history: whether it was registered, and among how many claims it counts."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -25,24 +26,40 @@ class Version:
     terms: tuple[object, ...]
     runs_before: int
     m: int
+    stood: bool = True  # unless the next amendment came before any run
 
 
 def locked_versions(stages: Sequence[tuple[TrialPlan, int]]) -> list[Version]:
     """The claims of the lock and of each amendment, given as a plan and the count of runs before it.
 
-    Those from before the lock's first run share one m, which counts their names. Each that is new after that raises m
-    for itself and for later ones. One that only meets other code, or another alpha, is not new.
+    Those that stood at the lock's first run share one m, which also counts those withdrawn before it. Each that is new
+    after that raises m for itself and for later ones. One that only meets other code, or another alpha, is not new.
     """
-    early = [plan for plan, runs_before in stages if runs_before == stages[0][1]]
-    made = len({name for plan in early for name in parse_trial(plan.text).claims})
-    counts = {digest: made for plan in early for digest in _digests(plan).values()}
+    early = [_digests(plan) for plan, runs_before in stages if runs_before == stages[0][1]]
+    made = len(early[-1]) + len(_gone(early))
+    counts = dict.fromkeys(early[-1].values(), made)
     versions: list[Version] = []
-    for plan, runs_before in stages:
-        new = set(_digests(plan).values()) - counts.keys()
+    for place, (plan, runs_before) in enumerate(stages):
+        digests = _digests(plan)
+        new = set(digests.values()) - counts.keys() if place >= len(early) else set()
         made += len(new)
         counts |= dict.fromkeys(new, made)
-        versions += (_version(plan, name, runs_before, counts[digest]) for name, digest in _digests(plan).items())
+        stood = all(later != runs_before for _, later in stages[place + 1 :])
+        versions += (
+            _version(plan, name, runs_before, counts.get(digest, made), stood) for name, digest in digests.items()
+        )
     return versions
+
+
+def _gone(stages: Sequence[Mapping[str, str]]) -> list[str]:
+    """Of the claims' digests by name, in order: the names that were withdrawn, and not merely changed for another."""
+    gone = (
+        name
+        for before, after in itertools.pairwise(stages)
+        for name, digest in before.items()
+        if name not in after and digest not in after.values()
+    )
+    return [name for name in dict.fromkeys(gone) if name not in stages[-1]]
 
 
 def stages_of(history: History) -> list[tuple[TrialPlan, int]]:
@@ -59,20 +76,13 @@ def claim_results(marker: Marker, history: History, plan: TrialPlan) -> dict[str
     for name, version in current.items():
         decided = decide_claim(marker, plan, name, version.m)
         seen_in = seen_before(marker.archive, history.runs, versions, version)
-        if seen_in:
-            earlier = [each for each in _earlier(history, versions, name) if each.terms != version.terms]
-            results[name] = _result(decided, "amended", seen_in, _first_verdict(marker, earlier))
-        else:
-            status: Status = "declared" if "imported" in decided.sources else "registered"
-            results[name] = _result(decided, status, [], _replaced_verdict(marker, history, versions, version))
-    for version in versions:
-        renamed = any(each.terms == version.terms for each in current.values())
-        if version.name not in results and not renamed:
-            earlier = _earlier(history, versions, version.name)
-            first = _first_verdict(marker, earlier)
-            results[version.name] = _result(
-                first or decide_claim(marker, version.plan, version.name, version.m), "withdrawn", [], first
-            )
+        status: Status = "amended" if seen_in else "declared" if "imported" in decided.sources else "registered"
+        first, verdict = _first_verdict(marker, history, versions, name) or (version, None)
+        results[name] = _result(decided, status, seen_in, None if first.terms == version.terms else verdict)
+    for name in _gone([_digests(fixed.plan) for fixed in history.fixed]):
+        last = [version for version in versions if version.name == name][-1]
+        _, verdict = _first_verdict(marker, history, versions, name) or (last, None)
+        results[name] = _result(verdict or decide_claim(marker, last.plan, name, last.m), "withdrawn", [], verdict)
     return results
 
 
@@ -87,7 +97,7 @@ def seen_before(
 
     `questions` are those of each task, for a plan that is not yet in the archive.
     """
-    before = min(each.runs_before for each in versions if each.terms == version.terms)
+    before = min(each.runs_before for each in versions if each.terms == version.terms and each.stood)
     plan, asked = version.plan, set[tuple[str, str]]()
     for cell in parse_trial(plan.text).claims[version.name].cells if before else ():
         if cell in plan.cells:
@@ -103,33 +113,19 @@ def _gave_any(archive: Archive, run: Started, asked: set[tuple[str, str]]) -> bo
 
 
 def _marks(weights: str, questions: Sequence[Question]) -> set[tuple[str, str]]:
-    return {(weights, mark) for question in questions for mark in (question.row_mark, question.shown_mark)}
+    return {(weights, mark) for question in questions for mark in question.marks}
 
 
-def _earlier(history: History, versions: Sequence[Version], name: str) -> list[Version]:
-    """A name's versions, by their right to be called its first: the one that stood at the lock's first run, those after
-    it, those before it, and last those of runs with no lock."""
-    own = [version for version in versions if version.name == name]
-    early = [version for version in own if version.runs_before == history.fixed[0].stage.runs_before]
-    unlocked = [run.plan for run in history.runs if run.record.lock_sha256 is None]
-    drafts = [
-        _version(plan, name, 0, len(claims)) for plan in unlocked if name in (claims := parse_trial(plan.text).claims)
-    ]
-    return [*early[-1:], *own[len(early) :], *early[-2::-1], *drafts]
-
-
-def _replaced_verdict(
-    marker: Marker, history: History, versions: Sequence[Version], version: Version
-) -> Decided | None:
-    """A claim that was moved to fresh questions or weights is registered again, but its first try still shows."""
-    ran = {id(run.plan) for run in history.runs if run.record.lock_sha256}
-    tried = [each for each in versions if each.name == version.name and id(each.plan) in ran]
-    return _first_verdict(marker, [each for each in tried if each.terms != version.terms])
-
-
-def _first_verdict(marker: Marker, versions: Sequence[Version]) -> Decided | None:
-    decided = (decide_claim(marker, version.plan, version.name, version.m) for version in versions)
-    return next((each for each in decided if each.verdict), None)
+def _first_verdict(
+    marker: Marker, history: History, versions: Sequence[Version], name: str
+) -> tuple[Version, Decided] | None:
+    """The earliest version of a claim whose cells were finished. A pilot's counts if it had seen the locked questions."""
+    tried = [version for version in versions if version.name == name and version.stood]
+    if tried and seen_before(marker.archive, history.runs, versions, tried[0]):
+        pilots = ((run.plan, parse_trial(run.plan.text).claims) for run in history.runs if not run.record.lock_sha256)
+        tried = [*(_version(plan, name, 0, len(claims)) for plan, claims in pilots if name in claims), *tried]
+    decided = ((version, decide_claim(marker, version.plan, name, version.m)) for version in tried)
+    return next((pair for pair in decided if pair[1].verdict), None)
 
 
 def _digests(plan: TrialPlan) -> dict[str, str]:
@@ -137,10 +133,10 @@ def _digests(plan: TrialPlan) -> dict[str, str]:
     return {name: claim_digest(trial, plan, claim) for name, claim in trial.claims.items()}
 
 
-def _version(plan: TrialPlan, name: str, runs_before: int, m: int) -> Version:
+def _version(plan: TrialPlan, name: str, runs_before: int, m: int, stood: bool = True) -> Version:
     trial = parse_trial(plan.text)
     terms = (claim_digest(trial, plan, trial.claims[name]), trial.alpha, trial.seed, plan.code_sha256)
-    return Version(name, plan, terms, runs_before, m)
+    return Version(name, plan, terms, runs_before, m, stood)
 
 
 def _result(decided: Decided, status: Status, seen_in: list[int], first: Decided | None) -> ClaimResult:

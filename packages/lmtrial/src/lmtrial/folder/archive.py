@@ -28,10 +28,17 @@ from lmtrial.tasks.trialfile import TRIAL
 LOCK, PLANS, QUESTIONS, RUNS, PARTS, RESULTS = OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "results")
 PRIVATE = "private"
 REPORT = "report.html"
-ATTRIBUTES = ".gitattributes"
+ATTRIBUTES, IGNORE = ".gitattributes", ".gitignore"
 MAX_FILE_BYTES = 1024 * MIB
 
-_KEEP_BYTES = "* -text"
+_FOR_GIT = {
+    ATTRIBUTES: ["# These files are hashed, so git must not convert their line endings.", "* -text"],
+    IGNORE: [
+        "# A trial needs all of these, though a project often ignores such names.",
+        *(f"!/{name}/{rest}" for name in OWN_FOLDERS for rest in ("", "**")),
+        f"!/{REPORT}",
+    ],
+}
 T = TypeVar("T")
 
 
@@ -118,12 +125,11 @@ class Archive:
         return max((int(name[1]) for name in names if name), default=0)
 
     def keep_bytes_under_git(self) -> None:
-        path = self.folder / ATTRIBUTES
-        if _KEEP_BYTES.encode() not in (path.read_bytes().splitlines() if path.exists() else []):
-            with path.open("a") as stream:
-                stream.write(
-                    f"\n# These files are hashed, so git must not convert their line endings.\n{_KEEP_BYTES}\n"
-                )
+        for name, lines in _FOR_GIT.items():
+            path = self.folder / name
+            if lines[-1].encode() not in (path.read_bytes().splitlines() if path.exists() else []):
+                with path.open("a") as stream:
+                    stream.write("\n".join(["", *lines, ""]))
 
     def plan(self, digest: str) -> TrialPlan:
         if digest not in self._plans:

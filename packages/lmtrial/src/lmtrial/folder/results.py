@@ -1,15 +1,24 @@
 """A result's sums: the list of every file that it rests on. Their SHA-256 is the digest to publish."""
 
-import os
+import itertools
+import re
 from collections.abc import Mapping
 
 from custody import BadInput, CheckFailed, seal_bytes, sha256_file
 from custody.kit import STAMP_SUFFIX, compare, format_sums, parse_sums
-from lmtrial.folder.archive import ATTRIBUTES, REPORT, RESULTS, Archive, record_bytes
+from custody.kit.folders import holds
+from lmtrial.folder.archive import ATTRIBUTES, IGNORE, REPORT, RESULTS, RUNS, Archive, record_bytes
+from lmtrial.folder.history import History, read_history
 from lmtrial.formats.result_v1 import TrialResult
 from lmtrial.tasks.trialfile import TRIAL
 
-TOP_FILES = (TRIAL, ATTRIBUTES, REPORT)  # these move on with the trial; all else that a result lists stays for good
+# These move on with the trial. All else that a result lists stays for good.
+TOP_FILES = (TRIAL, ATTRIBUTES, IGNORE, REPORT)
+_OWN_NAME = re.compile(
+    r"lock/(?:trial\.toml|pins\.json|DEVIATION_[0-9]+\.md)(?:\.sha256)?(?:\.tsr)?"
+    r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}\.parquet|runs/[0-9]{4,}\.json"
+    r"|parts/(?P<cell>[0-9a-f]{16})/[0-9]{4,}\.parquet|results/[0-9]{4,}\.(?:json|html|sums|sums\.tsr)"
+)
 
 
 def result_name(number: int) -> str:
@@ -45,6 +54,29 @@ def unlisted(archive: Archive, hashes: Mapping[str, str], number: int) -> list[s
     return [name for name in later if not name.endswith(STAMP_SUFFIX)]
 
 
+def page_name(number: int) -> str:
+    """Of a result's report, once a later one has taken its place."""
+    return f"{RESULTS}/{number:04d}.html"
+
+
+def require_no_foreign_file(archive: Archive, history: History) -> None:
+    """Before any work, since a result would list such a file for good."""
+    names = archive.own_files()
+    runs = history.runs if len(history.runs) == archive.last_number(RUNS) else read_history(archive).runs
+    cells = {None, *(run.plan.cells[name].digest[:16] for run in runs for name in run.record.cells)}
+    for name in names:
+        if not (found := _OWN_NAME.fullmatch(name)):
+            raise BadInput(
+                f"{archive.folder / name} is not lmtrial's, which keeps {name.split('/')[0]}/ for its own files: move "
+                "it"
+            )
+        if found["cell"] not in cells:
+            raise CheckFailed(
+                f"{archive.folder / name} is of no run in {RUNS}/: restore that run's record, or start a new folder "
+                f"with {TRIAL} and the data"
+            )
+
+
 def require_evidence_kept(archive: Archive) -> None:
     """A file that a result rests on is never made again: a second try could give another answer."""
     if number := last_sealed(archive):
@@ -67,9 +99,12 @@ def is_current(archive: Archive) -> bool:
 def seal_result(archive: Archive, result: TrialResult, page: bytes) -> int:
     """The sums come last. What a kill left before them is derived, and is made again."""
     folder, before = archive.folder, last_sealed(archive)
-    kept = folder / RESULTS / f"{before:04d}.html"
-    if before and archive.has(REPORT) and not os.path.lexists(kept):
-        (folder / REPORT).rename(kept)
+    if before and archive.has(REPORT) and not archive.has(page_name(before)):
+        changed = (f"report.changed-{number}.html" for number in itertools.count(1))
+        intact = holds(folder / REPORT, read_sums(archive, before)[REPORT])
+        (folder / REPORT).rename(
+            folder / (page_name(before) if intact else next(itertools.filterfalse(archive.has, changed)))
+        )
     for name, data in ((result_name(before + 1), record_bytes(result)), (REPORT, page)):
         (folder / name).unlink(missing_ok=True)
         seal_bytes(folder / name, data)

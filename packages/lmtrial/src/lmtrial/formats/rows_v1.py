@@ -18,13 +18,12 @@ Length = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Question(msgspec.Struct, frozen=True, gc=False):
-    """The two marks know a question by its content. A private task stores no `text`, `options` or `target`."""
+    """`marks` know a question by its content, first by its whole row. A private task stores no `text`, `options` or `target`."""
 
     id: str
     category: str | None
     cluster: int | None
-    row_mark: str
-    shown_mark: str
+    marks: list[str]
     option_count: int | None
     key: int | None
     text: str | None

@@ -25,6 +25,8 @@ from lmscore.kit import (
     checkpoint_sha256,
     load_with_torch,
     open_model,
+    require_constrainable,
+    require_device,
     wanted_devices,
 )
 from lmtrial.formats.records_v1 import ModelPin
@@ -115,6 +117,8 @@ class LocalModel:
         return [as_keys(warning) for warning in self._model.warnings]
 
     def inspect(self, cell: CellWork) -> Inspection:
+        if cell.task.table.is_constrained and cell.task.pin.json_schema is not None:
+            require_constrainable(self._model.tokenizer, cell.task.pin.json_schema)
         refused: list[str] = self._hazards(cell) if self._table.chat else []
         lengths: list[int] = []
         for part in cell.pin.parts:
@@ -126,7 +130,8 @@ class LocalModel:
         return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths))
 
     def require_ready(self) -> None:
-        pass
+        if "cpu" not in self._devices:
+            require_device(self._devices)
 
     def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
         return self.answer_calls(cell, cell.calls_of(index), advance)

@@ -77,8 +77,7 @@ def init(
         keys=keys,
         notes=notes,
         models=_models(models, folder),
-        sample=min(task["rows"] - task["shots"], DEFAULT_SAMPLE),
-        **task,
+        **task | {"sample": min(task["sample"], DEFAULT_SAMPLE)},
     )
     parse_trial(text)
     _copy(copies, folder)
@@ -100,8 +99,8 @@ def _guess(name: str, layout: Layout, keys_file: StrPath | None) -> tuple[dict[s
         guessed = generation_keys(table)
         if guessed is None:
             raise BadInput(f"{error}\n  If it has no options, name its columns `question` and `answer`.") from error
-        return {"is_choice": False, "rows": len(table.rows), **guessed}, list(table.notes)
-    return {"is_choice": True, "rows": len(found.questions), "shots": 0, **choice_prompts(found)}, list(found.notes)
+        return {"is_choice": False, **guessed}, list(table.notes)
+    return {"is_choice": True, "sample": len(found.questions), "shots": 0, **choice_prompts(found)}, list(found.notes)
 
 
 def _copies(data: str, names: Sequence[str]) -> tuple[dict[str, str], str]:

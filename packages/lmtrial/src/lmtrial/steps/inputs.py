@@ -12,7 +12,7 @@ from lmtrial.formats.rows_v1 import ChoiceRow, ResponseRow
 from lmtrial.sources.local import model_paths
 from lmtrial.steps.imports import import_notes
 from lmtrial.tasks.answers import AnswerRule
-from lmtrial.tasks.files import data_root
+from lmtrial.tasks.files import data_root, matching
 from lmtrial.tasks.preparation import PreparedTask, files_at, prepare_tasks, schema_name
 from lmtrial.tasks.refusals import Refusals
 
@@ -31,6 +31,12 @@ def check_inputs(
             notes.append(
                 f"{lacking[0]} is not here, so it was not checked that the questions, keys and prompts of {name} "
                 "follow from it."
+            )
+        elif root:
+            pin = plan.tasks[name]
+            new = [file for file in matching(root, task.file) if file not in pin.files]
+            notes += (
+                f"{file} is among the files that the task {name} names, but was not there when it ran." for file in new
             )
     if not read_again:
         return {}, [*notes, *import_notes(findings, {}, same_code=same_code)]

@@ -43,6 +43,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
     return {
         "title": trial.title,
         "locked": history.lock is not None,
+        "differs_from_lock": bool(history.fixed) and plan != history.fixed[-1].plan,
         "changes": msgspec.to_builtins(changes),
         "code_sha256": plan.code_sha256,
         "models": msgspec.to_builtins(plan.models),
@@ -66,8 +67,24 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             }
             for name, outlook in outlooks.items()
         },
-        "warnings": [*ready.warnings, *_claim_warnings(outlooks)],
+        "warnings": [*ready.warnings, *_exposed_warnings(archive, history, ready), *_claim_warnings(outlooks)],
     }
+
+
+def _exposed_warnings(archive: Archive, history: History, ready: PreparedTrial) -> Iterator[str]:
+    """What a folder has sealed stays in it."""
+    private = {name: task for name, task in ready.tasks.items() if task.table.private}
+    plans = [each.plan for each in history.fixed] + [each.plan for each in history.runs] if private else []
+    tables = {pin.questions for plan in plans for pin in plan.tasks.values()}
+    shown = {
+        mark for digest in tables for each in archive.questions(digest) if each.text is not None for mark in each.marks
+    }
+    for name, task in private.items():
+        if any(not shown.isdisjoint(question.marks) for question in task.questions):
+            yield (
+                f"[tasks.{name}]: it is private, but this folder already holds some of its questions, from when it was "
+                "not. Do not share this folder: start a new one, and disclose these runs with --seen."
+            )
 
 
 def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
@@ -84,6 +101,5 @@ def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
             runs = ", ".join(map(str, outlook.seen_in))
             yield (
                 f"[claims.{name}]: run {runs} already gave these weights some of its questions, so it is `amended`, "
-                "and "
-                "not `registered`. Questions that no run has used, as with `skip`, keep a claim registered."
+                "and not `registered`. Questions that no run has used, as with `skip`, keep a claim registered."
             )

@@ -68,7 +68,7 @@ def run_on(
         history = read_history(archive)
         require_evidence_kept(archive)
         if history.lock and shard is None and is_current(archive):  # finished: no model is needed, nor the same code
-            return _outcome(archive, checked_result(archive).result)
+            return _outcome(archive, _finished(archive))
         with prepared(archive, history, machine) as ready:
             if history.lock:
                 _require_as_locked(archive, history, ready)
@@ -93,6 +93,15 @@ def run_on(
         if not is_current(archive):
             seal_result(archive, findings.result, render(findings))
         return _outcome(archive, findings.result)
+
+
+def _finished(archive: Archive) -> TrialResult:
+    try:
+        return checked_result(archive).result
+    except CheckFailed as error:
+        raise CheckFailed(
+            f"{error}\n  If an input was meant to change, record that with: {amend_command(archive)}"
+        ) from error
 
 
 def _require_as_locked(archive: Archive, history: History, ready: PreparedTrial) -> None:

@@ -13,7 +13,7 @@ from custody.kit.result import require_same
 from lmtrial.analysis.findings import Findings, derive
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
 from lmtrial.folder.history import History, read_history
-from lmtrial.folder.results import TOP_FILES, last_sealed, read_sums, result_name, sums_name, unlisted
+from lmtrial.folder.results import TOP_FILES, last_sealed, page_name, read_sums, result_name, sums_name, unlisted
 from lmtrial.formats.result_v1 import TOLERANCE, TrialResult
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.imports import imported_files
@@ -132,7 +132,10 @@ def _unfinished(archive: Archive) -> CheckFailed:
 
 def _require_earlier_results_kept(archive: Archive, hashes: Mapping[str, str], number: int) -> None:
     for earlier in range(1, number):
-        for name, digest in read_sums(archive, earlier).items():
+        listed = read_sums(archive, earlier)
+        if archive.has(page_name(earlier)):
+            listed[page_name(earlier)] = listed[REPORT]
+        for name, digest in listed.items():
             if name not in TOP_FILES and hashes.get(name) != digest:
                 raise CheckFailed(
                     f"{archive.folder / name} was removed or changed after {sums_name(earlier)} listed it"
@@ -160,7 +163,9 @@ def _digest_of(archive: Archive, history: History, given: str) -> dict[str, Any]
         raise CheckFailed(
             "\n  ".join([f"{given} is the digest of no lock, amendment or result here. This folder has:", *lines])
         )
-    return {"kind": known[given][0], "file": known[given][1]}
+    fixed = [each.sha256 for each in history.fixed]
+    later = len(fixed) - 1 - fixed.index(given) if given in fixed else 0
+    return {"kind": known[given][0], "file": known[given][1], "later_amendments": later}
 
 
 def _page_notes(findings: Findings) -> Iterator[str]:

@@ -16,6 +16,8 @@ _NUMBER = re.compile(
     r"(?:(?<![\w)\]])(?P<minus>[-−])[$€£]?)?"
     r"(?P<digits>(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
 )
+# A last number that is only the end of a figure: 1/5, 1,5, 3:30, 1E+05 or 2^8.
+_COMPOUND = re.compile(r"[0-9](?:(?:\s*[/^]\s*|:|\}\{|[eE][-+]?)-?[0-9]+|,(?:[0-9]{1,2}|[0-9]{4,}))[^0-9]*\Z")
 _GROUP_OPENS = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|(?P<opens>\((?!\?)|\(\?P<\w+>)", re.DOTALL)
 
 
@@ -39,6 +41,8 @@ class AnswerRule:
 
     def parse_target(self, target: str) -> str | None:
         """Under a regex, a target is a text that it matches, or the bare answer that its group would take."""
+        if self._rule == "last_number" and _COMPOUND.search(target):
+            return None
         if self._pattern and _group_of(self._pattern).fullmatch(target.strip()) and not self._pattern.search(target):
             return target.strip() or None
         return self.parse(target)
@@ -111,6 +115,8 @@ def _validator(schema: Mapping[str, Any]) -> Any:
     import jsonschema
     import referencing
 
+    if not isinstance(schema.get("$schema", ""), str):
+        raise BadInput("the file that `json` names is not a JSON Schema: its `$schema` must be a text")
     kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
         kind.check_schema(schema)

@@ -55,9 +55,15 @@ class Entries:
 
 
 def read_entries(
-    files: Sequence[DataFile], task: TaskTable, *, keys: DataFile | None, seed: int, like: QuestionFile | None = None
+    files: Sequence[DataFile],
+    task: TaskTable,
+    *,
+    keys: DataFile | None,
+    seed: int,
+    named: bool,
+    like: QuestionFile | None = None,
 ) -> Entries:
-    """Several files are one task, whose file names are the categories unless `category` names a column.
+    """Files that are `named` go by their names, which are the categories unless `category` names a column.
 
     A file of five shots is too short to settle its own layout. It is then read `like` the questions' largest file.
     """
@@ -75,7 +81,7 @@ def read_entries(
             raise BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
     for file in files:
         part = parts[file.name]
-        if len(files) > 1:
+        if named:
             part = _under_name(part, names[file.name], as_category=task.category is None)
         whole.kept += part.kept
         whole.dropped += part.dropped

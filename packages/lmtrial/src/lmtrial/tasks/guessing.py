@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from crosswalk.kit import QuestionFile
+from lmtrial.tasks.entries import Entry, mark
+from lmtrial.tasks.templates import render, values_of
 from nullrunner.kit import Row, Table, as_text, value_at
 
 _CONTEXTS = ("passage", "context", "article", "story", "paragraph", "premise", "ctx")
@@ -38,14 +40,18 @@ def generation_keys(table: Table) -> dict[str, Any] | None:
     long = worked or any("\n" in each or len(each) > 100 for each in answers)
     # Shots are taken by category, and a small category would have none to spare.
     shots = _SHOTS if len(answers) >= 5 * _SHOTS and not table.find("category", "subject") else 0
+    prompt = f"{_question(table, [answer])}\nAnswer:"
+    entries = (Entry(str(index), None, row) for index, row in enumerate(table.rows))
+    asked = [mark([render("prompt", prompt, values_of(entry, ()), entry=entry)]) for entry in entries]
     return {
-        "prompt": f"{_question(table, [answer])}\nAnswer:",
+        "prompt": prompt,
         "target": f"{{{{ {field}.split('####')[-1] }}}}" if worked else f"{{{{ {field} }}}}",
         "shot_answer": f" {{{{ {field} }}}}",
         "answer": "last_number" if numeric else "exact",
         "stop": ["\n\n", "\nQuestion:"] if long else ["\n"],
         "max_tokens": 256 if long else 64,
         "shots": shots,
+        "sample": sum(each not in asked[:shots] for each in asked),
     }
 
 

@@ -14,13 +14,13 @@ from lmtrial.formats.records_v1 import TaskPin, TrialPlan, Variant
 from lmtrial.formats.rows_v1 import Question, questions_digest
 from lmtrial.formats.trial_v1 import SURFACE, AnswerTable, TaskTable, Trial
 from lmtrial.stats.intervals import require_enough_clusters
-from lmtrial.tasks import controls
+from lmtrial.tasks import checks, controls, marks
 from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.entries import Entries, Entry, mark, read_entries
 from lmtrial.tasks.files import DataFile, data_root, matching, read_file
 from lmtrial.tasks.prompts import Script, target_of, write_script
 from lmtrial.tasks.refusals import Refusals, summarised
-from lmtrial.tasks.selection import Scored, Shots, choose_scored, choose_shots, require_enough_shots
+from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
 from lmtrial.tasks.templates import render, values_of
 from lmtrial.tasks.trialfile import parse_trial, variants
 
@@ -53,7 +53,6 @@ class _Read:
     files: TaskFiles
     entries: Entries
     shots: Shots
-    shot_marks: dict[str, str]
 
 
 def open_files(folder: Path, task: TaskTable, revision: str | None) -> TaskFiles:
@@ -93,44 +92,51 @@ def prepare_tasks(
 ) -> dict[str, PreparedTask]:
     """Those of the tasks with `files` that can be prepared. The others leave a refusal."""
     read: dict[str, _Read] = {}
-    held_back: dict[str, set[str]] = defaultdict(set)  # by file: the marks of the shots that are taken from it
+    held_back: dict[str, set[str]] = defaultdict(set)  # by file: the rows of the shots that are taken from it
     for name, found in files.items():
         with refusals.of(f"[tasks.{name}]"):
             read[name] = _read(trial.tasks[name], found, trial.seed)
             for file in [] if found.shots else found.questions:
-                held_back[file.sha256] |= read[name].shot_marks.keys()
+                held_back[file.sha256] |= set(map(marks.of_row, read[name].shots.entries))
     prepared = {}
     for name, each in read.items():
         with refusals.of(f"[tasks.{name}]"):
-            marks = set[str]().union(*(held_back[file.sha256] for file in each.files.questions))
+            shot_rows = set[str]().union(*(held_back[file.sha256] for file in each.files.questions))
             before = earlier.tasks.get(name) if earlier else None
-            prepared[name] = _prepare(trial.tasks[name], each, marks, trial.seed, before)
+            prepared[name] = _prepare(trial.tasks[name], each, shot_rows, trial.seed, before)
     return prepared
 
 
 def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
-    entries = read_entries(files.questions, task, keys=files.keys, seed=seed)
+    names = [file.name for file in files.questions]
+    named = names != [task.file] or len(files.shots) > 1
+    entries = read_entries(files.questions, task, keys=files.keys, seed=seed, named=named)
     pool = (
-        read_entries(files.shots, task, keys=files.shots_keys, seed=seed, like=entries.largest)
+        read_entries(
+            files.shots, task, keys=files.shots_keys, seed=seed, named=len(files.shots) > 1, like=entries.largest
+        )
         if files.shots
         else entries
     )
     shots = choose_shots(task, pool.kept, entries.kept)
-    return _Read(files, entries, shots, shots.marks(task))
+    return _Read(files, entries, shots)
 
 
-def _prepare(task: TaskTable, read: _Read, held_back: set[str], seed: int, earlier: TaskPin | None) -> PreparedTask:
+def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None) -> PreparedTask:
     files, everything = read.files, read.entries.kept
-    scored, passed = choose_scored(task, everything, held_back, seed)
+    checks.require_question_shown(task, everything)
+    shots = [entry for entry in everything if marks.of_row(entry) in shot_rows] if shot_rows else []
+    scored, passed = choose_scored(task, everything, {as_scored(task, shot).prompt_mark for shot in shots}, seed)
     require_enough_shots(task, read.shots, scored)
-    _require_no_shot_scored(task, read, scored)
+    checks.require_no_shot_scored(task, read.shots, scored)
     entries = [each.entry for each in scored]
     json_schema = _json_schema(files.json_schema)
-    targets = [] if task.is_choice else _targets(task, entries, json_schema)
+    targets = [] if task.is_choice else _targets(task, [*entries, *read.shots.entries], json_schema)[: len(entries)]
     scripts = {variant: write_script(task, variant, entries, read.shots.of) for variant in variants(task)}
-    _require_distinct_choices(scripts["plain"])
+    checks.require_distinct_choices(scripts["plain"])
     controls.require_effective(task, entries, scripts)
-    questions = _questions(task, scored, targets)
+    checks.require_no_blank(task, scored)
+    questions = _questions(task, scored, targets, marks.FieldMarks(everything))
     surface = None
     if SURFACE in task.controls:
         units = [_cluster(task, entry) if task.cluster else mark(entry.options) for entry in everything]
@@ -157,7 +163,9 @@ def _prepare(task: TaskTable, read: _Read, held_back: set[str], seed: int, earli
     return PreparedTask(task, pin, questions, scripts, entries, targets, everything)
 
 
-def _questions(task: TaskTable, scored: Sequence[Scored], targets: Sequence[str]) -> list[Question]:
+def _questions(
+    task: TaskTable, scored: Sequence[Scored], targets: Sequence[str], fields: marks.FieldMarks
+) -> list[Question]:
     clusters: Sequence[int | None] = [None] * len(scored)
     if task.cluster:
         numbers: dict[str, int] = {}
@@ -169,8 +177,7 @@ def _questions(task: TaskTable, scored: Sequence[Scored], targets: Sequence[str]
             id=each.entry.id,
             category=each.entry.category,
             cluster=clusters[index],
-            row_mark=each.marks[0],
-            shown_mark=each.marks[1],
+            marks=[marks.of_row(each.entry), each.prompt_mark, *fields.of(each.entry, each.text)],
             option_count=len(each.entry.options) or None,
             key=each.entry.key,
             text=each.text if shown else None,
@@ -204,22 +211,3 @@ def _json_schema(file: DataFile | None) -> dict[str, Any] | None:
     if not isinstance(schema, dict):
         raise BadInput(f"{file.name} should hold a JSON Schema, which is an object")
     return schema
-
-
-def _require_no_shot_scored(task: TaskTable, read: _Read, scored: Sequence[Scored]) -> None:
-    for each in scored:
-        if shot := next((read.shot_marks[mark] for mark in each.marks if mark in read.shot_marks), None):
-            raise BadInput(
-                f"the shot {shot} of {task.shots_file} is also the scored question {each.entry.id}, whose answer it "
-                "would give away. Take it out of one file, or remove `shots_file`: shots then come from `file`, "
-                "unscored."
-            )
-
-
-def _require_distinct_choices(script: Script) -> None:
-    for call in script.calls:
-        if len(set(call.choices)) < len(call.choices) or 0 in call.characters:
-            raise BadInput(
-                f"question {call.id}: `choice` gives the texts {list(call.choices)!r:.200}, which must all differ and "
-                "not be empty. It should use {{ text }} or {{ letter }}."
-            )

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 from custody import BadInput
 from lmtrial.formats.trial_v1 import TaskTable
-from lmtrial.tasks.entries import Entry, mark, rank, texts_of
+from lmtrial.tasks import marks
+from lmtrial.tasks.entries import Entry, rank
 from lmtrial.tasks.prompts import own_text
-
-_TELLING_LENGTH = 8  # a shorter field, such as a key, is in a prompt by accident
 
 
 @dataclass(frozen=True, slots=True)
 class Scored:
     entry: Entry
     text: str
-    marks: tuple[str, str]
+    prompt_mark: str
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,9 @@ class Shots:
     def of(self, entry: Entry) -> list[Entry]:
         return self.by_category.get(None if list(self.by_category) == [None] else entry.category, [])
 
-    def marks(self, task: TaskTable) -> dict[str, str]:
-        """The id of the shot that has each mark."""
-        shots = (shot for shots in self.by_category.values() for shot in shots)
-        return {each: shot.id for shot in shots for each in as_scored(task, shot).marks}
+    @property
+    def entries(self) -> list[Entry]:
+        return [shot for shots in self.by_category.values() for shot in shots]
 
 
 def choose_shots(task: TaskTable, pool: Sequence[Entry], questions: Sequence[Entry]) -> Shots:
@@ -69,7 +67,7 @@ def choose_scored(
         if len(ranked) == wanted:
             break
         scored = as_scored(task, entries[index])
-        if any(each in held_back for each in scored.marks):
+        if scored.prompt_mark in held_back:
             passed += 1
         else:
             ranked.append((index, scored))
@@ -81,8 +79,5 @@ def choose_scored(
 
 
 def as_scored(task: TaskTable, entry: Entry) -> Scored:
-    """A question is known again by its whole row, or, in a file that was saved otherwise, by what its prompt shows."""
     text = own_text(task, entry)
-    fields = list(texts_of(entry.row))
-    shown = [field for field in [*fields, entry.stem or ""] if len(field) >= _TELLING_LENGTH and field.strip() in text]
-    return Scored(entry, text, (mark(fields), mark([*(shown or [text]), *entry.options])))
+    return Scored(entry, text, marks.of_prompt(entry, text))

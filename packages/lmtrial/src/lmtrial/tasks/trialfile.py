@@ -43,28 +43,51 @@ def trial_fields(text: str, source: str = TRIAL) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=64)
 def parse_trial(text: str, source: str = TRIAL) -> Trial:
+    refusals = Refusals()
+    trial = sound_part(text, source, refusals)
+    refusals.require_none()
+    return trial
+
+
+def sound_part(text: str, source: str, refusals: Refusals) -> Trial:
+    """The trial without the tables that are refused, so that the others can still be checked."""
     fields = trial_fields(text, source)
     if fields.get("schema") != "trial_v1":
         raise BadInput(f'{source} must begin with schema = "trial_v1". `lmtrial init` drafts one.')
-    refusals = Refusals()
     for message in _unknown(fields, Trial.__struct_fields__):
         refusals.add(source, message)
+    sound = {key: value for key, value in fields.items() if key in Trial.__struct_fields__}
     for section, kind in _SECTIONS.items():
-        tables = fields.get(section)
-        for name, table in tables.items() if isinstance(tables, dict) else ():
-            for message in _table_faults(name, table, kind):
-                refusals.add(f"{source}, [{section}.{name}]", message)
-    refusals.require_none()
-    with refusals.of(source):
-        trial: Trial = _converted(fields, Trial)
-        for name, model in trial.models.items():
-            for message in _answers_faults(trial, model):
-                refusals.add(f"{source}, [models.{name}]", message)
-        for name, claim in trial.claims.items():
-            for message in _claim_faults(trial, claim):
-                refusals.add(f"{source}, [claims.{name}]", message)
-    refusals.require_none()
-    return trial
+        if isinstance(tables := fields.get(section), dict):
+            faults = {name: _table_faults(name, table, kind) for name, table in tables.items()}
+            sound[section] = _without_faulty(tables, faults, f"{source}, [{section}", refusals)
+    if not (sound.get("models") and sound.get("tasks")):
+        refusals.require_none()
+    try:
+        trial: Trial = _converted(sound, Trial)
+    except BadInput as error:
+        raise BadInput("\n".join([*refusals.found, f"{source}: {error}"])) from error
+    whole = [len(trial.models), len(trial.tasks)] == [len(fields["models"]), len(fields["tasks"])]
+    if not whole:  # what refers to a refused table cannot be judged
+        local = {name: model for name, model in trial.models.items() if model.answers is None}
+        return msgspec.structs.replace(trial, models=local, claims={})
+    of_models = {name: _answers_faults(trial, model) for name, model in trial.models.items()}
+    of_claims = {name: _claim_faults(trial, claim) for name, claim in trial.claims.items()}
+    return msgspec.structs.replace(
+        trial,
+        models=_without_faulty(trial.models, of_models, f"{source}, [models", refusals),
+        claims=_without_faulty(trial.claims, of_claims, f"{source}, [claims", refusals),
+    )
+
+
+def _without_faulty(
+    tables: Mapping[str, Any], faults: Mapping[str, Iterator[str]], where: str, refusals: Refusals
+) -> dict[str, Any]:
+    found = {name: list(messages) for name, messages in faults.items()}
+    for name, messages in found.items():
+        for message in messages:
+            refusals.add(f"{where}.{name}]", message)
+    return {name: table for name, table in tables.items() if not found[name]}
 
 
 def variants(task: TaskTable) -> list[Variant]:
@@ -243,8 +266,8 @@ def _converted(fields: object, kind: Any) -> Any:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         message = str(error).replace("`$.", "`").replace("Object missing required field", "it lacks")
-        key = re.search(r"Invalid enum value .* at `(\w+)", message)
-        values = _allowed_values(kind, key[1]) if key else []
+        key = re.search(r"Invalid enum value .* at `(answer\.)?(\w+)", message)
+        values = _allowed_values(AnswerTable if key[1] else kind, key[2]) if key else []
         raise BadInput(message + (f". It takes {', '.join(values)}." if values else "")) from error
 
 

@@ -12,10 +12,7 @@ Value = Mapping[str, Any]
 
 _PROMPT_LINES = 40
 _DIGESTS = {
-    "lock": (
-        "that of the lock, so the plan is the published one. It does not vouch for the numbers: the result's digest "
-        "does."
-    ),
+    "lock": "that of the lock, so the trial began as published. Only the result's digest vouches for the numbers.",
     "amendment": "that of the amendment {file}. It does not vouch for the numbers: the result's digest does.",
     "result": "that of the result, so every file is as it was published.",
     "earlier_result": (
@@ -58,7 +55,7 @@ def show_plan(plan: Value) -> None:
     )
     say(*(f"{name}: {note}" for name, cell in plan["cells"].items() for note in cell["notes"]))
     show_power(plan)
-    if plan["changes"]:
+    if plan["differs_from_lock"]:
         say("", "This differs from what is locked, and needs `lmtrial amend` before it runs:")
         show_changes(plan)
 
@@ -109,6 +106,10 @@ def show_verified(found: Value, folder: str) -> None:
     say(f"OK: {folder} verifies, with every cell, run and file accounted for. {found['cannot_see']}")
     if given := found["digest_of"]:
         say("The digest that you gave is " + _DIGESTS[given["kind"]].format(**given))
+        if given["later_amendments"]:
+            say(
+                f"Amendments came after it ({given['later_amendments']}), which it does not cover: see the order above."
+            )
     else:
         say("A folder that was forged throughout would pass too: give the published digest as --sha256.")
     say(
@@ -136,6 +137,8 @@ def _event(event: Value, stamp: Value | None) -> str:
 def _task_lines(task: Value) -> Iterator[str]:
     yield from task["reading"]
     yield f"{task['n']:,} of its {task['rows']:,} rows are scored."
+    if task["held_back"]:
+        yield f"{task['held_back']:,} were passed over, since they are shots or repeat one."
     if task["shuffled"]:
         yield "The file stores the key first, so the options are shuffled by the seed."
     for reason in dict.fromkeys(each["reason"] for each in task["dropped"]):
