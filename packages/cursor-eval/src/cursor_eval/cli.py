@@ -22,14 +22,20 @@ _FLAGS = {
 
 @with_flags({"out": flag(str, "A new file. [default: a fresh name under artifacts/]", metavar="FILE")})
 def board(*, json: JsonFlag = False, **options: Any) -> None:
-    """Generate the seeded board, hold it to its hashes, and seal it."""
+    """Write the study's questions, checked by their hashes.
+
+    Example: cursor-eval board --out board.json
+    """
     written = cursor_eval.write_board(**options)
     print_result(json, written, *(f"{name:<24}{value}" for name, value in written.items()))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    app = new_app("The operation-cursor diagnostic. Without a subcommand, this is `run`: see `cursor-eval run --help`.")
-    add_commands(app, OPERATION_CURSOR, _FLAGS, show, cursor_eval.report)
+    app = new_app(
+        "Can a model pick and apply the next step of a sum, and answer in strict JSON? Without a subcommand, this is "
+        "`run`: see `cursor-eval run --help`."
+    )
+    add_commands(app, "cursor-eval", OPERATION_CURSOR, _FLAGS, show, cursor_eval.report)
     app.command()(board)
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Not a typer callback, which would let `--study X freeze` freeze the wrong study.

@@ -18,6 +18,6 @@ _FLAGS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    app = new_app("Teacher-forced likelihoods of fixed candidates, as a sealed result that anyone can check.")
-    add_commands(app, LIKELIHOOD, _FLAGS, show, lmscore.report)
+    app = new_app("How likely does a model find each of your candidate texts? A sealed result that anyone can check.")
+    add_commands(app, "lmscore", LIKELIHOOD, _FLAGS, show, lmscore.report)
     run_app(app, "lmscore", arguments)

@@ -49,9 +49,9 @@ def init(
     json: JsonFlag = False,
     **reading: Any,
 ) -> None:
-    """Copy a benchmark, and draft a trial of it that runs as it is.
+    """Copy a benchmark, and draft a trial that runs as it is.
 
-    Example: lmtrial init arc.jsonl --out arc --model HuggingFaceTB/SmolLM2-135M-Instruct
+    Example: lmtrial init arc.jsonl --out arc --model OWNER/NAME
     """
     given = {
         name: value.split(",") if name == "options" else value for name, value in reading.items() if value is not None
@@ -71,7 +71,9 @@ def plan(
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Show how each file is read, the first prompts and each claim's power, without loading a model.
+    """Show what a trial would do, without loading a model.
+
+    That is: how each file is read, the first prompts, every mistake, and each claim's power.
 
     Example: lmtrial plan arc
     """
@@ -93,9 +95,11 @@ def lock(
     tsa: Tsa = None,
     json: JsonFlag = False,
 ) -> None:
-    """Fix the trial, its data, its models and the code, and print the digest to publish before the work.
+    """Fix the trial, its data, its models and the code.
 
-    Example: lmtrial lock arc --seen "I read ten questions to write the prompt."
+    It prints the digest to publish before the work.
+
+    Example: lmtrial lock arc --seen "I read ten questions."
     """
     _show_fixed(lmtrial.lock(folder, seen=seen, tsa=tsa), folder, json)
 
@@ -107,7 +111,9 @@ def amend(
     tsa: Tsa = None,
     json: JsonFlag = False,
 ) -> None:
-    """Record an edit to a locked trial. The report shows it, and a claim that it touches keeps its first verdict.
+    """Record an edit to a locked trial, and why.
+
+    The report shows it, and a claim that it touches keeps its first verdict.
 
     Example: lmtrial amend arc --why "A reviewer asked for a third model."
     """
@@ -124,7 +130,9 @@ def run(
     tsa: Tsa = None,
     json: JsonFlag = False,
 ) -> None:
-    """Run what is missing, decide the claims, write the report, and print the digest to publish with the numbers.
+    """Run what is missing, and decide the claims.
+
+    It writes report.html, and prints the digest to publish with the numbers.
 
     Example: lmtrial run arc
     """
@@ -155,13 +163,17 @@ def verify(
     moved: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Where a model's path is now. Repeatable.")
     ] = None,
-    tolerance: Annotated[float | None, typer.Option(help="What a replay allows, a token.  [default: 0.0002]")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="What a replay allows, a token.  [default: by the dtype; 0.0002 in float32]")
+    ] = None,
     tsa_root: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The root certificate of a time-stamping authority.")
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Check every file, and derive every number and verdict again. No model and no network is needed.
+    """Check every file, and derive every verdict again.
+
+    No model and no network is needed.
 
     Example: lmtrial verify arc --sha256 DIGEST
     """
@@ -191,7 +203,9 @@ def stamp(
     tsa: Annotated[str, typer.Option(metavar="URL", help="The time-stamping authority.")],
     json: JsonFlag = False,
 ) -> None:
-    """Have an authority stamp the lock, the amendments and the last result, where they have no time stamp yet.
+    """Have an authority vouch for when the trial was fixed.
+
+    It stamps the lock, the amendments and the last result, where they have no time stamp yet.
 
     Example: lmtrial stamp arc --tsa URL
     """
@@ -206,7 +220,9 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a fresh page here.")] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Put back a report.html that is missing or was changed, or write a fresh page. No model is needed.
+    """Write the report again. No model is needed.
+
+    It puts back a report.html that is missing or was changed, or writes a fresh page.
 
     Example: lmtrial report arc --out arc.html
     """
@@ -224,7 +240,9 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .parquet, .tex, .md or .svg file.")],
     json: JsonFlag = False,
 ) -> None:
-    """Write a row for each model and question (.csv, .parquet), the tables (.tex, .md) or the claims' figure (.svg).
+    """Write the rows, the tables or the figure, for a paper.
+
+    By suffix: a row for each model and question (.csv, .parquet), the tables (.tex, .md), the claims' figure (.svg).
 
     Example: lmtrial export arc --out tables.tex
     """
@@ -238,7 +256,9 @@ def demo(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Lock and run a whole trial of SmolLM2-135M-Instruct, on generated questions with a planted cue.
+    """Lock and run a small trial, to see its report.
+
+    It runs SmolLM2-135M-Instruct on generated questions with a planted cue.
 
     Example: lmtrial demo --out demo
     """

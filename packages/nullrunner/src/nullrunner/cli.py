@@ -52,9 +52,11 @@ def cue_test(
     json: JsonFlag = False,
     **flags: Unpack[AuditFlags],
 ) -> None:
-    """Test one file, with no controls.
+    """Ask whether the look of a text gives away its label.
 
-    Exits as nulltest does: 0 for PASS; 1 for DISQUALIFIED, NOT_SCORABLE or an input error.
+    One test, with no controls. Exits with 0 for PASS; 1 for DISQUALIFIED, NOT_SCORABLE or an input error.
+
+    Example: nullrunner test items.csv
     """
     out = out or (fresh_name("cue_test", "") if tool else None)
     earlier = out is not None and is_finished(out)
@@ -95,9 +97,11 @@ def run(
     json: JsonFlag = False,
     **flags: Unpack[AuditFlags],
 ) -> None:
-    """Run the controls, then the primary test, into a sealed folder.
+    """Check the test on known cases, then run it and seal it all.
 
     Exits with 0 whatever the outcome. If it is stopped, the same command with the same --out finishes it.
+
+    Example: nullrunner run items.csv --out audit
     """
     out = out or fresh_name("cue_run", "")
     earlier = is_finished(out)
@@ -137,7 +141,12 @@ def freeze(
     json: JsonFlag = False,
     **flags: Unpack[AuditFlags],
 ) -> None:
-    """Write a study file that fixes an audit: the file's hash, the keys, the test and the seeds."""
+    """Write an audit's settings to a file, ready to lock.
+
+    It fixes the file's hash, the columns, the test and the seeds.
+
+    Example: nullrunner freeze items.csv --out study.toml
+    """
     frozen = nullrunner.freeze(file, out=out or fresh_name("cue_study", ".toml"), tool=tool, **flags)
     terminal.show_notes(frozen)
     if json:
@@ -162,7 +171,12 @@ def fetch_tool(
     paired_tool_sha256: PairedSha256 = None,
     json: JsonFlag = False,
 ) -> None:
-    """Download nulltest.py and nulltest_paired.py, and check them against their pins."""
+    """Download nulltest, the published program for this test.
+
+    nulltest.py and nulltest_paired.py are checked against their known hashes.
+
+    Example: nullrunner fetch-tool --out nulltest
+    """
     path = nullrunner.fetch_tool(out, url=url, tool_sha256=tool_sha256, paired_tool_sha256=paired_tool_sha256)
     flag = shlex.join(["--tool", str(path)])
     print_result(json, {"tool": str(path)}, f"Both programs match their pins. Use them with {flag}")
@@ -176,7 +190,12 @@ def selftest(
     timeout: Timeout = pinned.TIMEOUT,
     json: JsonFlag = False,
 ) -> None:
-    """Run the pinned tool's own self-test, and record it. It is never a gate."""
+    """Run nulltest's own self-test, and record it.
+
+    No audit depends on its outcome.
+
+    Example: nullrunner selftest --tool nulltest/nulltest.py
+    """
     out = out or fresh_name("cue_selftest", "")
     earlier = is_finished(out)
     result = nullrunner.selftest(tool, out=out, tool_sha256=tool_sha256, timeout=timeout)
@@ -199,7 +218,10 @@ def verify(
     replay: Annotated[bool, typer.Option("--replay", help="Test every step again with our engine.")] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Check the sums, rebuild the control files and derive the outcome again."""
+    """Check an audit's files, and derive its outcome again.
+
+    Example: nullrunner verify audit --replay
+    """
     found = nullrunner.verify(folder, sha256=sha256, lock=lock, replay=replay)
     if json:
         print_json({"ok": True, **dataclasses.asdict(found)})

@@ -23,6 +23,7 @@ _TERMINAL = running.Watcher(warn, progress)
 
 def add_commands(
     app: typer.Typer,
+    program: str,
     protocol: StudyProtocol[S, C, J, R],
     own_flags: Mapping[str, Any],
     show: Show,
@@ -30,28 +31,37 @@ def add_commands(
 ) -> None:
     """`show` prints the counts of a whole result."""
 
-    @app.command()
+    def command(example: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+        return app.command(epilog=f"Example: {program} {example}")
+
+    @command("run --out result.json")
     @with_flags({**own_flags, **flags.STUDY, **flags.SHARD, **flags.LOCK})
     def run(*, json: JsonFlag = False, **options: Any) -> None:
         """Run a study, and seal its result."""
         _print_sealed(running.run(protocol, options, watcher=_TERMINAL), show, json=json)
 
-    @app.command()
+    @command("plan --model OWNER/NAME")
     @with_flags({**own_flags, **flags.STUDY, **flags.SHARD, **flags.LOCK})
     def plan(*, json: JsonFlag = False, **options: Any) -> None:
-        """Do all that comes before the model loads, downloads included, and write nothing."""
+        """Show what a run would do, without loading the model.
+
+        It downloads and hashes the files, and writes nothing.
+        """
         _print_plan(planning.plan(protocol, options), json=json)
 
-    @app.command()
+    @command("freeze --out study.toml")
     @with_flags({**own_flags, **flags.STUDY})
     def freeze(*, json: JsonFlag = False, **options: Any) -> None:
-        """Write the options of a run as a study file, with its pins and the code's digest."""
+        """Write a run's options to a file, ready to lock.
+
+        It holds the hashes of the model, the inputs and the code.
+        """
         frozen = planning.freeze(protocol, options)
         _warn(frozen.warnings)
         lines = f"Froze {frozen.path}", f"SHA-256 {frozen.sha256}", f"Lock it with: custody lock {_quoted(frozen.path)}"
         print_result(json, {"path": str(frozen.path), "sha256": frozen.sha256}, *lines)
 
-    @app.command()
+    @command("merge shards --out result.json")
     @with_flags({**flags.OUT, **flags.LOCK})
     def merge(
         paths: Annotated[list[Path], typer.Argument(metavar="SHARD...", help="The shards, or their folder.")],
@@ -64,19 +74,22 @@ def add_commands(
         _warn(sealed.result["warnings"])
         _print_sealed(sealed, show, json=json)
 
-    @app.command()
+    @command("verify result.json --sha256 DIGEST")
     @with_flags(flags.VERIFY)
     def verify(result: Path, *, json: JsonFlag = False, **options: Any) -> None:
-        """Derive every derived field again from the raw records, with no model."""
+        """Derive every number of a result again, with no model."""
         found = replay.verify(protocol, result, options, watcher=_TERMINAL)
         _print_verified(found, digest_given=options["sha256"] is not None, json=json)
 
-    @app.command()
+    @command("report result.json --out report.html")
     @with_flags({**flags.OUT, **flags.LOCK})
     def report(
         results: Annotated[list[Path], typer.Argument(metavar="RESULT...")], *, json: JsonFlag = False, **options: Any
     ) -> None:
-        """Write one self-contained page. Several results of one study stand side by side."""
+        """Write one self-contained page.
+
+        Several results of one study stand side by side.
+        """
         page = write_report(results, **options)
         print_result(json, {"path": str(page), "sha256": sha256_file(page)}, f"Wrote {page}")
 

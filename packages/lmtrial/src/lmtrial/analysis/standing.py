@@ -119,7 +119,7 @@ def _marks(weights: str, questions: Sequence[Question]) -> set[tuple[str, str]]:
 def _first_verdict(
     marker: Marker, history: History, versions: Sequence[Version], name: str
 ) -> tuple[Version, Decided] | None:
-    """The earliest version of a claim whose cells were finished. A pilot's counts if it had seen the locked questions."""
+    """The earliest version of a claim whose cells were finished. A pilot's counts if it saw the locked questions."""
     tried = [version for version in versions if version.name == name and version.stood]
     if tried and seen_before(marker.archive, history.runs, versions, tried[0]):
         pilots = ((run.plan, parse_trial(run.plan.text).claims) for run in history.runs if not run.record.lock_sha256)

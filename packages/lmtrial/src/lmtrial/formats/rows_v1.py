@@ -18,7 +18,10 @@ Length = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Question(msgspec.Struct, frozen=True, gc=False):
-    """`marks` know a question by its content, first by its whole row. A private task stores no `text`, `options` or `target`."""
+    """`marks` know a question by its content, first by its whole row.
+
+    A private task stores no `text`, `options` or `target`.
+    """
 
     id: str
     category: str | None
