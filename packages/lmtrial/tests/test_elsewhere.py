@@ -42,8 +42,11 @@ LM_EVAL_TASKS = {
     },
 }
 LM_EVAL = """
-import sys
+import functools, sys
 from lm_eval.__main__ import cli_evaluate
+from lm_eval.tasks import TaskManager
+# Each run would first read the thousands of tasks that come with lm-eval.
+TaskManager.__init__ = functools.partialmethod(TaskManager.__init__, include_defaults=False)
 for model in sys.argv[1:]:
     sys.argv = f"lm_eval --model hf --model_args pretrained={model},dtype=float32 --device cpu --batch_size 8".split()
     sys.argv += f"--tasks tasks/quiz.yaml,tasks/sums.yaml --log_samples --output_path logs/{model}".split()
