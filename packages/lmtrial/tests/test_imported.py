@@ -173,7 +173,7 @@ def test_the_table_of_prompts_comes_back_with_answers_to_both_kinds_of_task(tmp_
 
 def test_a_table_is_matched_by_its_questions_where_it_has_them_and_else_by_ids_as_a_spreadsheet_saves_them(tmp_path):
     by_content = [{"id": 11 - n, "question": row["question"], "response": n + 1} for n, row in enumerate(sum_rows())]
-    for rows in (by_content, [row | {"id": int(row["id"])} for row in answers()]):
+    for rows in ([row | {"task": "gsm"} for row in by_content], [row | {"id": int(row["id"])} for row in answers()]):
         write(tmp_path / "answers.jsonl", rows)
         assert lmtrial.run(sums_trial(tmp_path))["cells"]["far/sums"]["right"] == 12
 
@@ -188,12 +188,19 @@ def test_a_table_is_matched_by_its_questions_where_it_has_them_and_else_by_ids_a
         ([{"id": "000000", "response": None}, *answers()[1:]], "a failure is no answer"),
         ([answers()[0] | {"finish_reason": "error"}, *answers()[1:]], "a failure is no answer"),
         ([{"id": "000000", "output": "1"}], "needs the columns `id` and `response`"),
+        ([row | {"task": "products"} for row in answers()], "is of the task 'products', and no row is of 'sums'"),
+        ([row | {"response": ""} for row in answers()], "every response is blank"),
     ],
 )
 def test_a_table_is_refused(tmp_path, rows, message):
     write(tmp_path / "answers.jsonl", rows)
     with pytest.raises(BadInput, match=message):
         lmtrial.plan(sums_trial(tmp_path))
+
+
+def test_plan_tells_of_blank_responses_since_pandas_saves_a_failed_request_as_one(tmp_path, cli):
+    write(tmp_path / "answers.jsonl", [answers()[0] | {"response": ""}, *answers()[1:]])
+    assert "Blank responses, which count as wrong: 1." in cli("lmtrial", "plan", sums_trial(tmp_path)).out
 
 
 def test_plan_counts_what_it_passes_over(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 from custody import BadInput, read_pinned
 from lmtrial.folder.history import History
 from lmtrial.formats.records_v1 import AnswersPin, ModelPin
+from lmtrial.formats.rows_v1 import ResponseRow
 from lmtrial.formats.trial_v1 import ModelTable
 from lmtrial.sources.imported.inspect_logs import read_inspect_log
 from lmtrial.sources.imported.pins import answers_pin, files_now, weights_mark
@@ -47,7 +48,7 @@ class ImportedModel:
         if task.is_choice and task.metric == "per_token":
             raise BadInput('imported answers have no counts of tokens: set `metric` to "total" or "per_character"')
         if self.files[cell.pin.task]:
-            notes = list(_notes(cell, self._answered(cell).about))
+            notes = list(_notes(cell, self._answered(cell)))
         else:
             notes = [f"{self.answers[cell.pin.task].pattern} is not here. It may arrive after the lock."]
         notes += (f"The control {each} needs a model to ask, so it is not run here." for each in variants(task)[1:])
@@ -102,7 +103,10 @@ def _dropped(folder: Path, task: PreparedTask) -> list[Entry]:
     return entries
 
 
-def _notes(cell: CellWork, about: Mapping[str, str]) -> Iterator[str]:
+def _notes(cell: CellWork, answered: Answered) -> Iterator[str]:
+    about = answered.about
     origin = about["format"] + (f", of the model {about['model']}" if "model" in about else "")
     yield f"All {len(cell.calls):,} questions have an imported answer ({origin})."
     yield from (f"Rows {words}: {int(about[key]):,}." for key, words in COUNTED.items() if key in about)
+    if blank := sum(isinstance(row, ResponseRow) and not (row.response or "").strip() for row in answered.rows):
+        yield f"Blank responses, which count as wrong: {blank:,}. If those requests failed, ask them again first."

@@ -34,9 +34,7 @@ class Imported:
 
 
 def imported_rows(cell: CellWork, logged: Sequence[Logged], dropped: Sequence[Entry]) -> Imported:
-    counts, own = Counter[str](), logged
-    if any(row.task == cell.pin.task for row in logged):
-        own = [row for row in logged if row.task in (None, cell.pin.task)]
+    counts, own = Counter[str](), _of_task(cell.pin.task, logged)
     counts["other_tasks"] = len(logged) - len(own)
     by_id = _by_question(cell, own, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
     rows, faults = [], []
@@ -49,6 +47,19 @@ def imported_rows(cell: CellWork, logged: Sequence[Logged], dropped: Sequence[En
     if faults:
         raise summarised([f"no usable answer to {len(faults):,} of {len(cell.calls):,} questions:", *faults])
     return Imported(rows, +counts)
+
+
+def _of_task(task: str, logged: Sequence[Logged]) -> Sequence[Logged]:
+    """A table may call the task by another name only if its rows show their questions, since tasks share ids."""
+    if any(row.task == task for row in logged):
+        return [row for row in logged if row.task in (None, task)]
+    for row in logged:
+        if row.task and not row.fields and row.prompt is None:
+            raise BadInput(
+                f"{row.place} is of the task {row.task!r}, and no row is of {task!r}. If these are its answers, put "
+                "that name in the column `task`, or remove the column."
+            )
+    return logged
 
 
 def _by_question(
@@ -107,7 +118,7 @@ def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answe
     task = cell.task.table
     counts["no_prompts"] += row.prompt is None
     counts["other_prompts"] += row.prompt not in (None, call.plain(), "\n\n".join(t["content"] for t in call.turns()))
-    if task.is_choice and answer.response is not None:
+    if task.is_choice and answer.response:
         raise BadInput(
             f"{row.place} has a response, and a choice task is scored by likelihood. Give the task `answer` and "
             "`target`, which make it a generation task."

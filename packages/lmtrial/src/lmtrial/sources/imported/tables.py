@@ -78,6 +78,11 @@ def _plain_rows(table: Table) -> list[Logged]:
         fields = (texts["question"],) if texts["question"].strip() else ()
         sample = (table.source, texts["id"].strip())
         rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, texts["task"].strip() or None))
+    if all(row.answer == Answer("") for row in rows):
+        raise BadInput(
+            f"{table.source} holds no answer: every response is blank. Fill them in; or, if the model did say nothing, "
+            "add a column `finish_reason`."
+        )
     return rows
 
 
