@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 import lmtrial
-from custody import BadInput, CheckFailed
+from custody import BadInput, CheckFailed, sha256_file
 from lmtrial.folder.archive import Archive
 from lmtrial.formats.result_v1 import Decided
 from lmtrial.steps import demonstration
@@ -22,8 +22,8 @@ from lmtrial.views.cautions import cautions
 
 from . import shown
 from .standin import standing_in
-from .test_imported import samples
-from .trials import QUIZ, SUMS, findings_of, hash_again, rewrite, toy, write_rows, write_trial
+from .test_imported import answers, samples, sums_trial
+from .trials import QUIZ, SUMS, Scripted, findings_of, quiz_rows, rewrite, toy, write_rows, write_trial
 
 ESCAPED = shown.BIDI.replace("\u202e", "\\u202e")
 
@@ -44,7 +44,7 @@ def folder(finished, tmp_path):
 
 
 def text_of(markup):
-    bare = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]*>", " ", markup.decode())
+    bare = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]*>", " ", markup.decode().replace("<wbr>", ""))
     return " ".join(html.unescape(bare).split())
 
 
@@ -78,10 +78,13 @@ def test_the_page_tells_the_whole_trial_in_order(finished):
         "whose sense a rotation changes q1",
         "small on sums 1 0 of 12",
         "Run 1 before the lock",
+        "small on sums.",
         "We ran a pilot.",
+        "small and big on quiz, quiz without the question, quiz with the options rotated, sums and secret.",
         f"Why {shown.HTML} {shown.TEX} {ESCAPED}",
         "claims.moved.over 0.99 0.5",
         "What this cannot see",
+        "corrected for 4 claims, or for 5 where a claim was made or changed later",
         "The claim “gone” was withdrawn.",
     ]
     for words in expected:
@@ -171,6 +174,15 @@ def test_imported_answers_are_marked_and_lack_the_controls_that_need_a_model(tmp
         lmtrial.export(folder, out=folder / "logs/rows.csv")
 
 
+@pytest.mark.parametrize("told", [{}, {"finish_reason": "stop"}])
+def test_no_cut_off_is_not_claimed_of_answers_that_do_not_say_why_they_ended(tmp_path, told):
+    write_rows(tmp_path / "answers.jsonl", [row | told for row in answers()])
+    lmtrial.run(sums_trial(tmp_path))
+    assert ("far (imported) do not say why they ended" in text_of((tmp_path / "report.html").read_bytes())) != bool(
+        told
+    )
+
+
 def test_a_private_task_gives_no_text_away(findings):
     made = [page.render(findings), documents.markdown(findings), documents.tex(findings), rows.as_csv(findings)]
     assert not any(shown.SECRET.encode() in data for data in made)
@@ -211,8 +223,10 @@ def test_other_views_leave_an_old_folder_verifying_and_its_page_alone(folder, mo
 
 
 def test_nothing_is_shown_of_a_folder_that_does_not_verify(folder):
-    rewrite(folder / "report.html", (folder / "report.html").read_bytes().replace(b"40 of 48", b"48 of 48"))
-    hash_again(folder)
+    report, sums = folder / "report.html", max(folder.glob("results/*.sums"))
+    sealed = sha256_file(report)
+    rewrite(report, report.read_bytes().replace(b"40 of 48", b"48 of 48"))
+    rewrite(sums, sums.read_text().replace(sealed, sha256_file(report)))
     with pytest.raises(CheckFailed, match="is not the page"):
         lmtrial.report(folder)
     rewrite(folder / "quiz.jsonl", "{}")
@@ -273,9 +287,9 @@ def test_markdown_and_svg_keep_text_as_text(findings):
 
 @pytest.mark.slow
 def test_the_tex_compiles_and_keeps_text_as_text(finished, tmp_path, needs):
-    needs(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext")
     lmtrial.export(finished, out=tmp_path / "tables.tex")
     for command in (["pdflatex", "-halt-on-error", "tables.tex"], ["pdftotext", "-layout", "tables.pdf"]):
+        needs(shutil.which(command[0]), f"{command[0]} on PATH")
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, stdin=subprocess.DEVNULL)
     text = "".join((tmp_path / "tables.txt").read_text().split())
     for words in (shown.HTML, "[50%]", "x_1^2", r"#&~{a}\input{b}|*c*--[U+4E2D]", ESCAPED, "40of48"):
@@ -290,8 +304,11 @@ def test_a_browser_filters_and_pages_the_questions(finished, open_page):
     count, first = opened.locator("#count"), opened.locator(".question").first
     expect(count).to_have_text("1 to 20 of 48")
     expect(first).to_contain_text(f"=1+1 number 0 {shown.HTML} {ESCAPED}")
+    opened.locator(".question").last.scroll_into_view_if_needed()
+    expect(opened.locator("#next")).to_be_in_viewport()
     opened.click("#next")
     expect(first).to_contain_text("q20")
+    expect(first).to_be_in_viewport()
     opened.select_option("#who", "none")
     expect(count).to_have_text("1 to 6 of 6")
     opened.select_option("#who", "some")
@@ -307,6 +324,23 @@ def test_a_browser_filters_and_pages_the_questions(finished, open_page):
     assert shown.SECRET not in opened.inner_text("body")
     opened.set_viewport_size({"width": 360, "height": 700})
     assert opened.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.slow
+def test_eight_models_tables_are_whole_on_a_laptop_and_on_paper(tmp_path, open_page):
+    categories = ["high_school_government_and_politics", "virology"]
+    write_rows(
+        tmp_path / "trial/quiz.jsonl", [row | {"category": categories[row["answer"] % 2]} for row in quiz_rows()]
+    )
+    models = [f"llama-3_1-{size}b-instruct" for size in range(8)]
+    folder = write_trial(tmp_path / "trial", models=models, tasks={"quiz": shown.QUIZ})
+    Scripted(lambda model, prompt, choice: -ord(choice[-1])).run(folder)
+    opened = open_page(folder / "report.html")
+    clipped = "[...document.querySelectorAll('.scroll')].filter((box) => box.scrollWidth > box.clientWidth).length"
+    assert opened.evaluate(clipped) == 0
+    opened.emulate_media(media="print")
+    opened.set_viewport_size({"width": 703, "height": 900})  # A4, less its margins
+    assert opened.evaluate(clipped) == 0
 
 
 @pytest.mark.slow

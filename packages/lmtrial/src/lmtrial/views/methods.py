@@ -90,8 +90,10 @@ def _statistics(findings: Findings) -> Iterator[str]:
     if any(task.cluster or "rotated" in task.controls for task in tasks):
         yield "For clustered questions, and for one question's rotations, counts were divided by the design effect."
     if claims:
-        counts = sorted({claim.m for claim in claims})
-        correction = f", Bonferroni-corrected for {' or '.join(map(str, counts))} claims" if counts != [1] else ""
+        first, *later = sorted({claim.m for claim in claims})
+        correction = f", Bonferroni-corrected for {counted(first, 'claim')}" if later or first > 1 else ""
+        if later:
+            correction += f", or for {' or '.join(map(str, later))} where a claim was made or changed later"
         yield (
             f"A claim was supported if its two-sided interval (alpha = {findings.result.alpha:g}{correction}) lay "
             "wholly inside the claimed region, contradicted if wholly outside, and otherwise inconclusive."

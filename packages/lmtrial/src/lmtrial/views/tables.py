@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lmtrial.analysis.findings import Findings
 from lmtrial.formats.result_v1 import CellResult, ControlledFigure, Figure
+from lmtrial.formats.rows_v1 import ResponseRow
 from lmtrial.formats.trial_v1 import SURFACE
 from lmtrial.views import wording
 from lmtrial.views.wording import METRICS, counted, level, listed, model_name, percent
@@ -157,6 +158,10 @@ def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishe
             f"limit of {counted(table.max_tokens, 'token')}. Both count as wrong."
             + (" Empty, refused and filtered responses are also among the other counts." if finishes else "")
         )
+    if untold := [
+        model_name(findings, model) for model in findings.trial.models if _ends_untold(findings, model, task)
+    ]:
+        yield f"Some responses of {listed(untold)} do not say why they ended, so more may have been cut off."
     if surface:
         yield (
             "The surface picker chooses by the look of the options alone, with no model and without the question. On "
@@ -184,6 +189,11 @@ def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishe
         for control in _CONTROLS
     ):
         yield "A control that changes the prompt needs a model to ask, so imported answers have none."
+
+
+def _ends_untold(findings: Findings, model: str, task: str) -> bool:
+    rows = findings.marked(f"{model}/{task}").rows
+    return any(isinstance(row, ResponseRow) and row.finish == "unknown" for row in rows)
 
 
 def _metrics(findings: Findings, task: str) -> Table:

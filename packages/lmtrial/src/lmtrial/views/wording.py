@@ -1,7 +1,8 @@
 """Figures, cells and claims in a reader's words, the same in the page and in every export."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from lmtrial.analysis.findings import Findings
 from lmtrial.formats.records_v1 import TaskPin
@@ -71,8 +72,7 @@ def letter(index: int) -> str:
 
 
 def model_name(findings: Findings, model: str) -> str:
-    kind = findings.plan.models[model].kind
-    return model if kind == "local" else f"{model} ({kind})"
+    return _who(model, findings.plan.models[model].kind)
 
 
 def said_of_itself(findings: Findings, model: str) -> list[str]:
@@ -98,10 +98,25 @@ def earlier_words(findings: Findings, cell: EarlierCell) -> str:
     return _cell_words(cell.name, plan.models[plan.cells[cell.name].model].kind, True)
 
 
+def asked_in(findings: Findings, run: int, cells: Sequence[str]) -> str:
+    """Models that were asked the same are named together, since a run may have hundreds of cells."""
+    plan = findings.history.runs[run - 1].plan
+    tasks, models = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for cell in cells:
+        model, task, *variant = cell.split("/")
+        tasks[model].append(" ".join([task, *(_VARIANTS[each] for each in variant)]))
+    for model, asked in tasks.items():
+        models[listed(asked)].append(_who(model, plan.models[model].kind))
+    return " ".join(f"{listed(names)} on {asked}." for asked, names in models.items()) or "Nothing new was asked."
+
+
+def _who(model: str, source: str | None) -> str:
+    return PICKER if model == SURFACE else f"{model} ({source})" if source in _SOURCES else model
+
+
 def _cell_words(cell: str, source: str | None, with_task: bool) -> str:
     model, task, *variant = cell.split("/")
-    who = PICKER if model == SURFACE else f"{model} ({source})" if source in _SOURCES else model
-    return " ".join([who, *(["on", task] if with_task else []), *(_VARIANTS[each] for each in variant)])
+    return " ".join([_who(model, source), *(["on", task] if with_task else []), *(_VARIANTS[each] for each in variant)])
 
 
 def claims_in_order(findings: Findings) -> dict[str, ClaimResult]:

@@ -85,6 +85,12 @@ function turnTo(number) {
   byId("list").replaceChildren(...shown.map(card));
 }
 
+// The pager stays in view down the list, so a new page must be brought back to its top.
+function leaf(step) {
+  turnTo(page + step);
+  if (byId("filters").getBoundingClientRect().bottom < 0) byId("filters").scrollIntoView();
+}
+
 const letter = (index) => index < 26 ? String.fromCharCode(65 + index) : String(index + 1);
 
 function listsOptions(question) {
@@ -135,6 +141,6 @@ function answer(question, name, at) {
 
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
 byId("filters").addEventListener("input", (event) => event.target.id === "task" ? chooseTask() : task && filter());
-byId("previous").addEventListener("click", () => turnTo(page - 1));
-byId("next").addEventListener("click", () => turnTo(page + 1));
+byId("previous").addEventListener("click", () => leaf(-1));
+byId("next").addEventListener("click", () => leaf(1));
 chooseTask();
