@@ -291,6 +291,14 @@ def test_without_the_extra_hashes_verify_and_the_stamp_is_said_to_be_unread(prer
     assert "is no stamp of" in verify(lock(prereg / "PREREG.md").path).broken[0]
 
 
+def test_a_certificate_of_an_unknown_version_is_refused(prereg, tsa):
+    made = stamp(prereg, tsa=tsa.url)
+    damaged = made.path.read_bytes().replace(b"\xa0\x03\x02\x01\x02", b"\xa0\x03\x02\x01\x03")
+    with pytest.raises(CheckFailed, match="is a damaged time-stamp reply"):
+        read_stamp(write(made.path, damaged), tsa_root=tsa.root)
+
+
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")  # cryptography's, when the damage makes one negative
 def test_a_damaged_reply_is_refused_or_says_the_same(prereg, tsa):
     made = stamp(prereg, tsa=tsa.url)
     data = made.path.read_bytes()

@@ -7,14 +7,31 @@ from typing import Any
 
 import rfc3161_client
 from asn1crypto import cms, core, tsp, x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import Encoding
-from cryptography.x509 import Certificate, load_der_x509_certificate, load_pem_x509_certificates
+from cryptography.x509 import (
+    Certificate,
+    DuplicateExtension,
+    ExtensionNotFound,
+    InvalidVersion,
+    UnsupportedGeneralNameType,
+    load_der_x509_certificate,
+    load_pem_x509_certificates,
+)
 
 from custody.errors import BadInput, CheckFailed
 from custody.stamps.replies import ALGORITHMS
 
 _GRANTED = ("granted", "granted_with_mods")
-_UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
+# cryptography's own errors have no common base.
+_BAD_CERTIFICATE = (
+    InvalidVersion,
+    DuplicateExtension,
+    ExtensionNotFound,
+    UnsupportedGeneralNameType,
+    UnsupportedAlgorithm,
+)
+_UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, *_BAD_CERTIFICATE)
 
 
 @dataclass(frozen=True)
@@ -58,7 +75,7 @@ def read_token(data: bytes, *, source: str) -> Token:
 def read_roots(data: bytes, *, source: str) -> list[Certificate]:
     try:
         return load_pem_x509_certificates(data) if b"-----BEGIN" in data else [load_der_x509_certificate(data)]
-    except ValueError as error:
+    except _UNREADABLE as error:
         raise BadInput(f"{source} holds no certificate in PEM or DER: name the authority's root certificate") from error
 
 
