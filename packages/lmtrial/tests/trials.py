@@ -95,14 +95,14 @@ def rewrite(path, data):
 
 def hash_again(folder):
     """As a forger would: each result's sums list what is there now."""
-    for sums in sorted((folder / "results").glob("*.sums")):
-        names = {
-            *parse_sums(sums.read_bytes(), source="sums"),
-            *(name for name in Archive(folder).own_files() if name.startswith("plans/")),
-        }
-        rewrite(
-            sums, format_sums({name: sha256_file(folder / name) for name in sorted(names) if (folder / name).exists()})
-        )
+    every = sorted((folder / "results").glob("*.sums"))
+    for sums in every:
+        listed = parse_sums(sums.read_bytes(), source="sums")
+        names = {*listed, *(name for name in Archive(folder).own_files() if name.startswith("plans/"))}
+        hashes = {name: sha256_file(folder / name) for name in sorted(names) if (folder / name).exists()}
+        if sums != every[-1]:
+            hashes["report.html"] = listed["report.html"]
+        rewrite(sums, format_sums(hashes))
 
 
 class Scripted:

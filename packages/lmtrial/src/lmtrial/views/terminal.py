@@ -98,10 +98,8 @@ def show_verified(found: Value, folder: str) -> None:
     say("", "In order:", *(f"  {_event(event, found['stamps'].get(event['file']))}" for event in found["events"]))
     say(*(f"  {name}: {stamped(stamp)}" for name, stamp in found["stamps"].items() if name.startswith("results/")), "")
     for name, again in (found["replay"] or {}).items():
-        say(
-            f"Replayed {again['rows']:,} rows of {name}: {again['differing']:,} differ, by at most "
-            f"{again['largest_difference']:.2g} a token."
-        )
+        gap = f"; scores are off by at most {largest:.2g} a token" if (largest := again["largest_difference"]) else ""
+        say(f"Replayed {again['rows']:,} rows of {name}: {again['differing']:,} differ{gap}.")
     say(*(f"Note: {note}" for note in found["notes"]))
     say(f"OK: {folder} verifies, with every cell, run and file accounted for. {found['cannot_see']}")
     if given := found["digest_of"]:
@@ -165,7 +163,7 @@ def _power_lines(claim: Value) -> Iterator[str]:
         needs = f" 80% needs n = {claim['needed_n']:,}." if claim["needed_n"] else ""
         yield f"Power is {claim['power']:.0%} if the difference is {_points(claim['expect'])} points.{needs}"
     if claim["detectable"] is None:
-        yield "No difference would be found with 80% power."
+        yield "These questions are too few to reach 80% power, however large the effect."
     elif claim["test"] == "equivalent":
         yield f"The narrowest margin shown with 80% power is {100 * claim['detectable']:.1f} points."
     else:
@@ -191,7 +189,7 @@ def _decided(claim: Value) -> str:
 
 def _remarks(cell: Value) -> str:
     remarks = [cell["source"]] if cell["source"] in ("served", "imported") else []
-    for kind, count in cell["counts"].items():
+    for kind, count in sorted(cell["counts"].items()):
         if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong")):
             remarks.append(f"{count:,} {kind.replace('_', ' ')}")
     if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
