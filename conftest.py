@@ -18,6 +18,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores between them
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The slow tests run in turn, since a real model takes every core. So do the tests of a single file."""
+    one_file = len(config.args) == 1 and ".py" in config.args[0]
+    return 0 if one_file or config.option.markexpr != "not slow" else min(os.cpu_count() or 1, 8)
+
 
 @pytest.fixture(scope="session")
 def needs():
