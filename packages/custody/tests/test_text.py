@@ -1,3 +1,7 @@
+import bz2
+import gzip
+import lzma
+
 import pytest
 
 from custody import BadInput
@@ -20,6 +24,14 @@ def test_an_encoding_is_named_never_guessed(encoding, cause):
 def test_what_is_no_text_is_refused(encoding, cause):
     with pytest.raises(BadInput, match=cause):
         decode_text(b"a\0", source="f", encoding=encoding)
+
+
+@pytest.mark.parametrize(("module", "name"), [(gzip, "gzip"), (bz2, "bzip2"), (lzma, "xz")])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_packed_file_is_named_and_no_encoding_is_advised(module, name, encoding):
+    with pytest.raises(BadInput, match=f"^f is compressed with {name}: unpack it$"):
+        decode_text(module.compress(b"BZh is text"), source="f", encoding=encoding, remedy="Use --encoding")
+    assert decode_text(b"BZh is text", source="f") == "BZh is text"
 
 
 @pytest.mark.parametrize("text", ["a = ", "a = 1\na = 2", "a = " + "[" * 10_000, "a = " + "9" * 5000], ids=range(4))
