@@ -36,6 +36,11 @@ def test_users_text_stays_text(capsys):
     assert "[red]x[/] :smile:\\x07" in out
 
 
+def test_what_draws_nothing_shows_as_its_escape_and_an_accent_does_not(capsys):
+    say("a\ufe0f\u3164\u034f\u2800\U000e0100 e\u0301")
+    assert capsys.readouterr().out == "a\\ufe0f\\u3164\\u034f\\u2800\\U000e0100 e\u0301\n"
+
+
 def test_an_ascii_terminal_gets_escapes():
     code = "from custody.kit.terminal import *; print_table(['h'], [['漢']])"
     assert "\\u6f22" in python(code, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout

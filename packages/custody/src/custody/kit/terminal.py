@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, NoReturn, TextIO
@@ -14,6 +15,10 @@ from custody.errors import BadInput, CustodyError, RunFailed
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
 CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
+# Printable to Python, and yet invisible: a joiner, fillers, variation selectors and the empty Braille cell.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 def new_app(help: str) -> typer.Typer:
@@ -43,8 +48,9 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
 
 
 def printable(text: str) -> str:
-    """One line, in which control characters show as escapes and cannot steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """One line, in which control and invisible characters show as escapes, and cannot hide or steer the terminal."""
+    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return _BLANK.sub(lambda found: ascii(found[0])[1:-1], shown)
 
 
 def say(*lines: str) -> None:
