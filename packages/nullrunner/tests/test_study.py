@@ -161,6 +161,7 @@ def test_a_study_that_no_lock_covers_warns_and_one_that_a_deviation_pins_says_so
     shown = [cli("nullrunner", "run", "--study", "second.toml", "--out", "after").out]
     shown += [cli("nullrunner", "verify", "after").out, (tmp_path / "after/report.html").read_text()]
     assert all("locked" in text and "it came by DEVIATION_1.md" in text for text in shown)
+    assert cli("nullrunner", "run", "--study", "second.toml", "--out", "after").err.count("it came by") == 1
 
 
 def test_a_lock_that_lies_elsewhere_is_named_with_a_flag(study, tmp_path, cli):

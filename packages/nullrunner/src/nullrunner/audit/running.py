@@ -1,6 +1,7 @@
 """One test, or a whole run with its controls: read, hash, take the steps, seal."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -88,7 +89,7 @@ def run(
     `title` and `label_names`, label 0 first, word the page. `notify` is given each warning about the lock, and
     `verify`'s notes if the folder was finished already.
     """
-    notify = notify or (lambda note: None)
+    notify = functools.cache(notify or (lambda note: None))  # the lock and `verify` can give the same note
     try:
         part_of = msgspec.convert(part_of, PartOf | None)
     except msgspec.ValidationError as error:
