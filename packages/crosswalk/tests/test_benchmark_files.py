@@ -66,6 +66,16 @@ def test_letters_whose_texts_run_over_several_lines_ask_for_those_to_be_joined()
     assert found(read(rows_of(row), join_continuations=True)) == TRUTH
 
 
+def test_options_that_are_only_numbers_counting_up_are_said_to_hold_no_cue():
+    rows = rows_of(lambda o, k: {"query": " / ".join(o), "choices": list("123"), "gold": k})
+    assert "can hold no cue" in notes(read(rows))
+
+
+def test_the_cue_that_ends_a_prompt_is_no_part_of_the_last_option_on_its_line():
+    rows = rows_of(lambda o, k: {"query": " ".join(["Which?", *labelled(o, "({}) {}"), "Answer:"]), "gold": k})
+    assert found(read(rows, options=("query",))) == TRUTH
+
+
 def test_numbers_that_answer_how_many_are_not_taken_for_labels():
     rows = rows_of(lambda o, k: {"question": "Which?", "choices": o, "answer": "ABC"[k]})
     rows.append({"question": "How many hold?\n1. Up.\n2. Down.", "choices": ["1", "2"], "answer": "B"})
@@ -91,6 +101,20 @@ def test_every_common_prefix_is_removed(form, labels):
     assert found(read(rows_of(lambda o, k: {"options": labelled(o, form, labels), "label": "ABC"[k]}))) == TRUTH
 
 
+@pytest.mark.parametrize(
+    ("form", "labels"),
+    [(form, "ABC") for form in ("**{}.** {}", "**{}**: {}", "{}，{}", "{}- {}", "{} : {}", "<{}> {}", "选项{}：{}")]
+    + [(form, "123") for form in ("Option {}: {}", "{} - {}", "#{} {}")]
+    + [("{}. {}", labels) for labels in ("가나다", "αβγ", "أبج", "アイウ", "कखग")]
+    + [("{} {}", "㉠㉡㉢")],
+)
+def test_a_rarer_prefix_is_removed_where_most_rows_have_it_and_only_there(form, labels):
+    rows = rows_of(lambda o, k: {"options": labelled(o, form, labels), "label": "ABC"[k]})
+    assert found(read(rows)) == TRUTH
+    plain = rows_of(lambda o, k: {"options": o, "label": "ABC"[k]})
+    assert found(read([*plain, *rows[:4]]))[12][0] == tuple(rows[0]["options"])
+
+
 def test_a_mix_of_prefixes_is_removed_and_the_rows_that_kept_one_are_counted():
     rows = rows_of(lambda o, k: {"options": o, "label": "ABC"[k]})
     for row, form in zip(rows, ["{}.{}", "{}. {}", "{}．{}"], strict=False):
@@ -102,7 +126,23 @@ def test_a_mix_of_prefixes_is_removed_and_the_rows_that_kept_one_are_counted():
     assert "In 1 row (line 4) the prefixes differ" in notes(read(rows))
 
 
-@pytest.mark.parametrize("options", [["1.5", "2.5", "3.5"], ["1:30", "2:30", "3:30"], ["A wins", "B wins", "C wins"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["1.5", "2.5", "3.5"],
+        ["1:30", "2:30", "3:30"],
+        ["A wins", "B wins", "C wins"],
+        ["A-list", "B-list", "C-list"],
+        ["1-2 days", "2-3 days", "3-4 days"],
+        ["1,200", "2,400", "3,600"],
+        ["1/2", "2/3", "3/4"],
+        ["A, B, C", "B, C, A", "C, A, B"],
+        ["B-A-C", "A-C-B", "C-B-A"],
+        ["A>B", "B>C", "C>A"],
+        ["1, 3, 2", "2, 1, 3", "3, 2, 1"],
+        ["1 - 2 days", "2 - 3 days", "3 - 4 days"],
+    ],
+)
 def test_what_only_looks_like_a_prefix_stays(options):
     file = read(rows_of(lambda o, k: {"options": options, "label": "ABC"[k]}))
     assert {question.options for question in file.questions} == {tuple(options)}
@@ -228,6 +268,37 @@ def test_keys_may_come_in_a_file_of_their_own(name, text):
 def test_a_file_of_keys_that_does_not_fit_is_refused(name, text, message):
     with pytest.raises(BadInput, match=message):
         read(APART, text.encode(), keys_file=name)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("id", "question_id"), ("uid", "uid"), ("name", "item")])
+def test_a_table_of_keys_in_another_order_is_matched_by_its_ids_under_any_name(ours, theirs):
+    rows = [{ours: f"q{row}", "options": options} for row, (options, _) in enumerate(TRUTH)]
+    lines = [f"q{row},{'ABC'[keyed]}" for row, (_, keyed) in enumerate(TRUTH)]
+    file = read(rows, "\n".join([f"{theirs},answer", *reversed(lines)]).encode(), keys_file="k.csv")
+    assert found(file) == TRUTH
+    assert f"by {ours!r}" in notes(file)
+
+
+def test_numbers_that_two_columns_share_match_the_keys_only_under_one_name():
+    rows = [{"uid": (row + 1) % len(TRUTH), "options": options} for row, (options, _) in enumerate(TRUTH)]
+    letters = ["ABC"[keyed] for _, keyed in TRUTH]
+
+    def with_keys(header, lines):
+        return found(read(rows, "\n".join([header, *lines]).encode(), keys_file="k.csv"))
+
+    counted = [f"{row},{letter}" for row, letter in enumerate(letters)]
+    with pytest.raises(BadInput, match=r"its 'row' holds the numbers .* rename it to 'uid'.* remove it"):
+        with_keys("row,answer", counted)
+    assert with_keys("answer", letters) == TRUTH
+    assert with_keys("row,answer,item", [f"{a},{row['uid']}" for a, row in zip(counted, rows, strict=True)]) == TRUTH
+    assert with_keys("uid,answer", sorted(f"{row['uid']},{b}" for row, b in zip(rows, letters, strict=True))) == TRUTH
+
+
+def test_one_mistyped_id_does_not_send_a_table_of_keys_back_to_its_order():
+    rows = [{"id": f"q{row}", "options": options} for row, (options, _) in enumerate(TRUTH)]
+    lines = [f"q{row or 'O'},{'ABC'[keyed]}" for row, (_, keyed) in enumerate(TRUTH)]
+    with pytest.raises(BadInput, match=r"has no key for 1 row \(line 1\)"):
+        read(rows, "\n".join(["item,answer", *reversed(lines)]).encode(), keys_file="k.csv")
 
 
 def test_the_refusal_names_the_file_of_keys_and_the_build_records_it(cli, tmp_path):

@@ -1,15 +1,17 @@
 """Keys that come in a file of their own, as PIQA's and SIQA's do: one a line, or a table."""
 
+import itertools
 import re
 from pathlib import PurePath
 from typing import Any
 
 from crosswalk.questions.keys import KEY_COLUMNS, KINDS, Keys, best_reading
 from crosswalk.questions.layout import Layout, rows_at
+from crosswalk.questions.names import column_texts
 from crosswalk.questions.options import OptionRows
 from custody import BadInput
 from custody.kit import decode_text
-from nullrunner.kit import Table, as_text, parse_table, value_at
+from nullrunner.kit import Table, parse_table, value_at
 
 _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz")
 
@@ -44,13 +46,41 @@ def _values(data: bytes, name: str, table: Table, layout: Layout, id_column: str
     column = keys.column(layout.key) if layout.key else keys.find(*KEY_COLUMNS)
     if column is None:
         raise BadInput(f"{name}: cannot tell where the key is. {keys.describe_columns()} Name its column with --key.")
-    theirs = keys.find(id_column) if id_column else None
-    if id_column is None or theirs is None:
+    shared = _shared_ids(table, keys, id_column, column)
+    if shared is None:
         return [value_at(row, column) for row in keys.rows], "in the order of its rows"
-    by_id = {as_text(value_at(row, theirs)).strip(): value_at(row, column) for row in keys.rows}
+    ours, theirs = shared
+    by_id = dict(zip(column_texts(keys, theirs), (value_at(row, column) for row in keys.rows), strict=True))
     if len(by_id) < len(keys.rows):
         raise BadInput(f"{name}: a value of {theirs!r} is repeated, so a question would have two keys")
-    ids = [as_text(value_at(row, id_column)).strip() for row in table.rows]
+    ids = column_texts(table, ours)
     if missing := [index for index, each in enumerate(ids) if each not in by_id]:
-        raise BadInput(f"{name} has no key for {rows_at(table, missing)} of {table.source}, by {id_column!r}")
-    return [by_id[each] for each in ids], f"by {id_column!r}"
+        raise BadInput(f"{name} has no key for {rows_at(table, missing)} of {table.source}, by {ours!r}")
+    return [by_id[each] for each in ids], f"by {ours!r}"
+
+
+def _shared_ids(table: Table, keys: Table, id_column: str | None, key_column: str) -> tuple[str, str] | None:
+    """The questions' column and the keys' that name the same rows. None if the rows go by their order."""
+    if id_column and (theirs := keys.find(id_column)):
+        return id_column, theirs
+    named = {column: column_texts(table, column) for column in table.columns}
+    named = {column: ids for column, ids in named.items() if len(set(ids) - {""}) == len(ids)}
+    held = {column: column_texts(keys, column) for column in keys.columns if column != key_column}
+    numbered = []
+    for (ours, ids), (theirs, values) in itertools.product(named.items(), held.items()):
+        common = set(ids) & set(values)
+        if not all(each.isdigit() for each in ids):
+            if 2 * len(common) > len(ids):
+                return ours, theirs
+        elif len(common) == len(ids) and ids not in held.values():
+            numbered.append((ours, theirs))
+    for ours, theirs in numbered:
+        if keys.find(ours) == theirs:
+            return ours, theirs
+    if numbered:  # a count of the rows holds the same numbers as ids that were shuffled
+        ours, theirs = numbered[0]
+        raise BadInput(
+            f"{keys.source}: its {theirs!r} holds the numbers of the questions' {ours!r}, but not row for row. "
+            f"If they are the same ids, rename it to {ours!r}. If the keys are in the questions' order, remove it."
+        )
+    return None

@@ -22,6 +22,7 @@ _HEADING = re.compile(
     r"(?:^|(?<=[.?!] ))(?:answer |possible )?(?:options|choices|answers|选项) ?[:：]\Z", re.IGNORECASE | re.MULTILINE
 )
 _CUE = re.compile(r"\n(?:Answer|答案)[:：]\s*\Z")  # it ends a prompt, and continues no option
+_INLINE_CUE = re.compile(r"\s(?:Answer|答案)[:：]\s*\Z")
 _BULLET = re.compile(r"\s*+[-*•–]\s(.*\S)")
 _INLINE = re.compile(rf"(?<![A-Za-z0-9.(])(?:{MARKER})")
 
@@ -123,7 +124,7 @@ def _inline(line: str, number: int) -> _List | None:
     if not runs:
         return None
     labels, marks = zip(*max(runs, key=lambda run: run[-1][1].start()), strict=True)
-    ends = [*(mark.start() for mark in marks[1:]), len(line)]
+    ends = [*(mark.start() for mark in marks[1:]), len(_INLINE_CUE.sub("", line))]
     texts = [line[mark.start() : end].rstrip() for mark, end in zip(marks, ends, strict=True)]
     if all(text.endswith((",", ";", "，", "；")) for text in texts[:-1]):
         texts[:-1] = (text[:-1].rstrip() for text in texts[:-1])

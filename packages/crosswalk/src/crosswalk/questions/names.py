@@ -12,7 +12,7 @@ CATEGORY_COLUMNS = ("category", "subject")
 def find_ids(table: Table, name: str | None) -> tuple[list[str], str | None]:
     """The ids, and their column. One that was not asked for serves only if it tells all rows apart."""
     if column := _optional_column(table, name, ID_COLUMNS):
-        ids, seen = _texts(table, column), {""}
+        ids, seen = column_texts(table, column), {""}
         for index, each in enumerate(ids):
             if each in seen and name:
                 raise BadInput(f"{table.place(index)}: its {column!r} is blank or repeated. Pass --id none.")
@@ -26,7 +26,7 @@ def find_categories(table: Table, name: str | None) -> tuple[list[str | None], s
     column = _optional_column(table, name, CATEGORY_COLUMNS)
     if column is None:
         return [None] * len(table.rows), None
-    return [text or None for text in _texts(table, column)], column
+    return [text or None for text in column_texts(table, column)], column
 
 
 def _optional_column(table: Table, name: str | None, usual: Sequence[str]) -> str | None:
@@ -35,5 +35,5 @@ def _optional_column(table: Table, name: str | None, usual: Sequence[str]) -> st
     return table.column(name) if name else table.find(*usual)
 
 
-def _texts(table: Table, column: str) -> list[str]:
+def column_texts(table: Table, column: str) -> list[str]:
     return [as_text(value_at(row, column)).strip() for row in table.rows]

@@ -14,6 +14,7 @@ from crosswalk.questions.prefixes import (
     LETTERS,
     Prefixed,
     bare_texts,
+    begin_series,
     counts_up,
     mixes_styles,
     plain_label,
@@ -96,7 +97,8 @@ def _with_texts_for_letters(table: Table, options: OptionRows, layout: Layout) -
     if usual and 2 * len(listed) <= len(asked):
         prose = any(" " in as_text(table.rows[index].get(other)).strip() for index in asked for other in others)
         if 2 * len(lettered) <= len(table.rows):
-            return options
+            note = "Most only count up, so can hold no cue. If they stand for texts, name those with --options."
+            return dataclasses.replace(options, notes=(*options.notes, note))
         if prose and not layout.options:
             raise _only_letters(table, options, asked, layout)
         return dataclasses.replace(options, notes=(*options.notes, "They are only letters, which can hold no cue."))
@@ -141,7 +143,9 @@ def _listed_for(
 
 def _without_prefixes(table: Table, options: OptionRows) -> OptionRows:
     """One row of "A. Lincoln" and "B. Obama" has no prefix, so the file decides and not the row."""
-    split = {index: parts for index, choices in enumerate(options.rows) if (parts := _prefixes(choices))}
+    split = _prefixed_rows(options, rare=True)
+    if 2 * sum(not begin_series(parts) for parts in split.values()) <= len(table.rows):
+        split = _prefixed_rows(options, rare=False)
     plain = {index: parts for index, parts in split.items() if any(part.punctuated for part in parts)}
     lettered = {index: parts for index, parts in plain.items() if parts[0].label in LETTERS[:5]}
     if 2 * len(split) > len(table.rows):
@@ -166,9 +170,15 @@ def _without_prefixes(table: Table, options: OptionRows) -> OptionRows:
     return dataclasses.replace(options, rows=rows, notes=(*options.notes, *notes))
 
 
-def _prefixes(choices: Choices) -> list[Prefixed]:
+def _prefixed_rows(options: OptionRows, *, rare: bool) -> dict[int, list[Prefixed]]:
+    return {index: parts for index, choices in enumerate(options.rows) if (parts := _prefixes(choices, rare=rare))}
+
+
+def _prefixes(choices: Choices, *, rare: bool) -> list[Prefixed]:
     """A row's options taken apart, if their labels count up, or are its letters in another order or with one gap."""
-    parts = split_all(choices.texts)
+    parts = split_all(choices.texts, rare=rare)
+    if rare and (len({part.rest for part in parts}) < len(parts) or mixes_styles(parts)):  # as in "A-list", "B-list"
+        parts = split_all(choices.texts)
     labels = [part.label for part in parts]
     if parts and all(part.punctuated for part in parts):
         lettered = "A" in labels and len(set(labels) & set(LETTERS[: len(labels) + 1])) == len(labels) > 1

@@ -13,8 +13,8 @@ _SEQUENCES = (
     tuple(map(str, range(1, 100))),
     tuple(map(str, range(100))),
     ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"),
-    tuple("甲乙丙丁戊"),
-    tuple("АБВГДЕ"),
+    *map(tuple, ("甲乙丙丁戊", "一二三四五", "АБВГДЕ", "ΑΒΓΔΕ", "가나다라마", "ᄀᄂᄃᄅᄆ", "アイウエオ")),
+    *map(tuple, ("أبجده", "ابجده", "אבגדה", "कखगघङ", "কখগঘঙ", "กขคงจ")),
 )
 FIRST_LABELS = {sequence[0] for sequence in _SEQUENCES}
 _LETTER = "[ivx]{2,4}|[IVX]{2,4}|[A-Za-zＡ-Ｚａ-ｚ甲乙丙丁戊А-Еа-е]"
@@ -27,6 +27,14 @@ MARKER = (
 )
 _PREFIXED = re.compile(
     rf"(?P<lead>\s*+)(?P<marker>{MARKER}|(?P<alone>[A-ZＡ-Ｚ])(?=\s))(?P<gap>\s*+)(?P<rest>.*)", re.DOTALL
+)
+# Any sign as a label, with any common mark around it: `**A.**`, `A，`, `<A>`, `Option 1:`, `가.`
+_RARELY_PREFIXED = re.compile(
+    r"(?P<lead>\s*+)(?P<marker>(?:[-•] )?(?:\*\*)?(?:(?i:option|choice|answer) |选项|選項)?[(（\[【<#]?"
+    r"(?P<letter>[0-9]{1,2}|\S)(?:\*\*)?"
+    r"(?:[.．。,，、:：)）\]】>|/=–—-](?!(?<=\d.)\d)| [.:|=–—-](?=\s)|(?<=\*\*)|(?<=#\d)(?=\s)|(?<=[㉠-㉤]))"
+    r"(?:\*\*)?)(?P<gap>\s*+)(?P<rest>.*)",
+    re.DOTALL,
 )
 _LABEL_GROUPS = ("bracketed", "letter", "number", "circled", "alone")
 
@@ -61,18 +69,21 @@ def label_and_style(found: re.Match[str], marker: str) -> tuple[str, str]:
     return plain_label(groups[name]), "○" if name == "circled" else f"{before}_{after}"
 
 
-def split_prefix(text: str) -> Prefixed | None:
+def split_prefix(text: str, *, rare: bool = False) -> Prefixed | None:
+    """`rare` also takes the styles that could begin an ordinary text, which only a whole file can bear out."""
     found = _PREFIXED.match(text)
+    if rare and (found is None or found["alone"]):
+        found = _RARELY_PREFIXED.match(text) or found
     if found is None:
         return None
     return Prefixed(*label_and_style(found, found["marker"]), found["lead"], found["gap"], found["rest"])
 
 
-def split_all(texts: Sequence[str]) -> list[Prefixed]:
+def split_all(texts: Sequence[str], *, rare: bool = False) -> list[Prefixed]:
     """Empty unless each text has a prefix, and something after it."""
     parts = []
     for text in texts:
-        part = split_prefix(text)
+        part = split_prefix(text, rare=rare)
         if part is None or not part.rest:
             return []
         parts.append(part)
@@ -86,6 +97,14 @@ def counts_up(labels: Sequence[str]) -> bool:
 
 def mixes_styles(parts: Sequence[Prefixed]) -> bool:
     return len({part.style for part in parts}) > 1
+
+
+def begin_series(parts: Sequence[Prefixed]) -> bool:
+    """Whether each label is followed by another of its kind, as in `B, A, C`, `A>B` and `1 - 2 days`."""
+    return all(
+        part.style.startswith("_") and re.match(r"\d" if part.label.isdigit() else r"[^\W\d](?!\s?\w)", part.rest)
+        for part in parts
+    )
 
 
 def bare_texts(parts: Sequence[Prefixed], *, mixed: bool = False) -> tuple[str, ...]:
