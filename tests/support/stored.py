@@ -87,15 +87,19 @@ def run_edited(folder, packages, edit, program):
     return done.stdout
 
 
+def reworded_sentences(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.strip().count(" ") > 1:
+            node.value = node.value.replace(" ", " REWORDED ", 1)
+    return ast.unparse(tree)
+
+
 def assert_samples_verify_with_every_sentence_reworded(protocol, samples, folder):
     def reworded(name, text):
         if name.startswith("formats/") or name in ("likelihood/contract.py", "board.py"):  # the contracts' own words
             return text
-        tree = ast.parse(text)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.strip().count(" ") > 1:
-                node.value = node.value.replace(" ", " REWORDED ", 1)
-        return ast.unparse(tree)
+        return reworded_sentences(text)
 
     paths = [str(unpacked(samples, path.name.partition(".")[0], folder)) for path in samples.glob("*.json*")]
     program = f"import {protocol.package} as p\nfor path in {paths!r}: print(p.verify(path).notes)"
