@@ -64,6 +64,23 @@ def test_rows_without_a_text_or_a_label_are_counted():
     assert "line 3" in reading.notes[0]
 
 
+@pytest.mark.parametrize("other", ["Café art", "cafe\u0301 art", "café\xa0art", "café art.", "\uff43afé art"])
+def test_strata_that_look_alike_stay_apart_and_are_named(other):
+    reading = read(f"text,label,topic\na,1,café art\nb,0,law\nc,0,{other}\n")
+    assert reading.items.strata == ["café art", "law", other]
+    assert reading.notes[0].endswith(f"separate strata: 'caf\\xe9 art' and {other!a}.")
+    assert read("text,label,topic\na,1,1.1\nb,0,11\nc,0,C\nd,1,C++\n").notes == ()
+
+
+@pytest.mark.parametrize(
+    ("flag", "groups", "warned"),
+    [("pair_key", "xxx", True), ("pair_key", "xxy", False), ("group_key", "xyy", True), ("group_key", "xxx", False)],
+)
+def test_groups_that_can_give_no_verdict_are_warned_of(flag, groups, warned):
+    reading = read("text,label,id\na,1,{}\nb,0,{}\nc,0,{}\n".format(*groups), **{flag: "id"})
+    assert any("No group by 'id'" in note for note in reading.notes) == warned
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [

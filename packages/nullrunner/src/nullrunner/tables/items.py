@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shlex
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -292,13 +293,32 @@ def _notes(items: Items, skipped: list[int], table: Table, options: AuditSetting
         )
     if options.stratum_key != "none" and ALL in items.strata and len(set(items.strata)) > 1:
         yield f"{items.strata.count(ALL):,} items have no {options.stratum_key!r}, and form the stratum {ALL}."
-    if len({stratum.casefold() for stratum in set(items.strata)}) < len(set(items.strata)):
-        yield f"Some values of {options.stratum_key!r} differ only in case, and count as separate strata."
+    if alike := _look_alikes(items.strata):
+        yield (
+            f"Some values of {options.stratum_key!r} differ only in case or in how they are typed, "
+            f"and count as separate strata: {alike[0]!a} and {alike[1]!a}."
+        )
+    if options.test != "pooled" and not _has_usable_group(items, options):
+        needed = "exactly one item of each label" if options.test == "paired" else "both labels"
+        yield f"No group by {options.grouping!r} has {needed}, so there can be no verdict. Group by another column."
     if options.test == "pooled" and (key := _plain_grouping(items, table, options)):
         yield (
             f"These items come in groups, by {key!r}. The pooled test treats siblings as independent, and often fires "
             f"on them when there is no cue. The grouped test does not: --group-key {shlex.quote(key)}"
         )
+
+
+def _look_alikes(names: Sequence[str]) -> list[str]:
+    """The first names that a reader would take for one, if there are any."""
+    distinct = list(dict.fromkeys(names))
+    plain = (" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") for name in distinct)
+    return next(([distinct[index] for index in each] for each in members(plain).values() if len(each) > 1), [])
+
+
+def _has_usable_group(items: Items, options: AuditSettings) -> bool:
+    if options.test == "paired":
+        return len(paired(items)) > 0
+    return any(len({items.labels[index] for index in group}) == 2 for group in members(items.groups or ()).values())
 
 
 def _plain_grouping(items: Items, table: Table, options: AuditSettings) -> str | None:
