@@ -137,7 +137,8 @@ def test_a_failed_exploratory_arm_costs_no_verdict(tmp_path):
     study = make_study(tmp_path)
     fail = write(study.tool.with_name("fail"), "b1_pairs.jsonl")
     done = study.run(only="b1")
-    assert (type(done.failures["b1"]), results(done)["b1"]["status"]) == (RunFailed, "PASS")
+    assert isinstance(done.failures["b1"], RunFailed)
+    assert results(done)["b1"]["status"] == "PASS"
     fail.unlink()
     assert sorted(results(study.run(only="b1"))["b1"]["arms"]) == ["paired", "pooled"]
 
