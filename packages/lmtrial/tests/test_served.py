@@ -1,6 +1,8 @@
 """Served models, against a stand-in on loopback."""
 
+import importlib.metadata
 import json
+import sys
 import threading
 import time
 import traceback
@@ -65,6 +67,16 @@ def test_a_served_claim_is_registered_and_only_a_run_or_a_replay_reaches_the_ser
         other.reply = lambda request: completion(request, "0") if request.number < 3 else right(request)
         again = lmtrial.verify(folder, replay=True, moved={server.url: other.url})["replay"]["far/sums"]
     assert (again["rows"], again["differing"], len(server.requests)) == (12, 3, 12)
+
+
+def test_a_run_records_the_client_where_it_is_installed_and_a_local_trial_needs_none(trial, tmp_path, monkeypatch):
+    def libraries(folder):
+        lmtrial.run(folder)
+        return json.loads((folder / "runs/0001.json").read_text())["libraries"]
+
+    assert libraries(trial())["openai"] == importlib.metadata.version("openai")
+    monkeypatch.setitem(sys.modules, "openai", None)
+    assert "openai" not in libraries(write_trial(tmp_path / "local"))
 
 
 def test_chat_sends_turns_and_each_kind_of_reply_is_counted_as_such(trial, server):

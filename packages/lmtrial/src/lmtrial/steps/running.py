@@ -1,5 +1,6 @@
 """`run`: record the run, answer the parts that are missing, then decide the claims and seal the result."""
 
+import importlib.util
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -31,7 +32,8 @@ from lmtrial.views.page import render
 
 Notify = Callable[[str], None]
 Job = tuple[str, int]  # a cell, and one of its parts
-_LIBRARIES = ("torch", "tokenizers", "numpy", "scipy", "pyarrow", "jinja2", "openai")
+_LIBRARIES = ("torch", "tokenizers", "numpy", "scipy", "pyarrow", "jinja2")
+_EXTRAS = ("openai", "transformers")  # on record where they are installed
 
 
 def run(
@@ -169,13 +171,14 @@ def _record(
     if last and not missing and (last.plan, bool(last.lock_sha256)) == (plan, bool(history.lock)):
         return None
     pins = {cell: ready.plan.cells[cell].answers for cell, _ in missing}
+    extras = [name for name in _EXTRAS if importlib.util.find_spec(name)]
     return add_run(
         archive,
         plan,
         cells=list(pins),
         shard=shard,
         stamps=standing_tokens(archive, history),
-        libraries=library_versions(*PACKAGES, *_LIBRARIES),
+        libraries=library_versions(*PACKAGES, *_LIBRARIES, *extras),
         arrived={pin.pattern: ready.answer_files(cell) or {} for cell, pin in pins.items() if pin and not pin.files},
     )
 
