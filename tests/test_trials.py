@@ -1,6 +1,7 @@
 """Trials on the reference files, against the real lm-eval and transformers."""
 
 import importlib.util
+import re
 import subprocess
 
 import harness
@@ -48,5 +49,6 @@ def test_responses_are_transformers_greedy_ones_cut_at_the_stop(shared_data, smo
     for row in rows[5:8]:
         asked = tokenizer(f"{shots}Q: {row['question']}\nA:", return_tensors="pt")
         tokens = model.generate(**asked, max_new_tokens=100, do_sample=False)[0, asked["input_ids"].shape[1] :]
-        expected.append(tokenizer.decode(tokens, skip_special_tokens=True).split("\nQ:")[0].split("\n\n")[0])
+        whole = tokenizer.decode(tokens, skip_special_tokens=True)
+        expected.append(re.split("\nQ:|\n\n", whole)[0])  # the two stops overlap, and the earlier one counts
     assert pyarrow.parquet.read_table(tmp_path / "rows.parquet")["response"].to_pylist() == expected
