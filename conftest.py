@@ -23,9 +23,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores between t
 
 
 def pytest_xdist_auto_num_workers(config):
-    """The slow tests run in turn, since a real model takes every core. So do the tests of a single file."""
-    one_file = len(config.args) == 1 and ".py" in config.args[0]
-    return 0 if one_file or config.option.markexpr != "not slow" else min(os.cpu_count() or 1, 8)
+    """A worker takes whole files, so one file needs none. Slow tests get two at most, since real models need memory."""
+    if len(config.args) == 1 and ".py" in config.args[0]:
+        return 0
+    return min(os.cpu_count() or 1, 8 if config.option.markexpr == "not slow" else 2)
 
 
 @pytest.fixture(scope="session")

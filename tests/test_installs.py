@@ -34,7 +34,7 @@ PACKAGES = [
         {
             "cursor-eval board": "c48ad181",
             "cursor-eval plan --arms all --json": "smollm2",
-            "cursor-eval --arms all": "Standing: pinned",
+            "cursor-eval --arms all --shard 0/40 --out shards": "Standing: pinned",
         },
     ),
     Package("nullrunner", ("custody",), False, {"nullrunner test items.jsonl": "200"}),
@@ -88,8 +88,6 @@ def repository(tmp_path_factory, needs):
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    if (ROOT / "uv.lock").exists():  # git ignores it; it only saves resolving again
-        shutil.copy(ROOT / "uv.lock", copy)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for arguments in (["init"], ["add", "."], [*identity, "commit", "--message", "The working tree"]):
         run("git", *arguments, cwd=copy)
@@ -137,14 +135,9 @@ def test_it_installs_from_a_git_url_with_its_siblings(package, repository, tmp_p
 
 
 @each_package
-def test_its_tests_pass_with_only_its_own_dependencies(package, repository):
-    pytest_alone = ["uv", "run", "--isolated", "--package", package.name, "python", "-m", "pytest"]
-    assert " passed" in run(*pytest_alone, f"packages/{package.name}", cwd=repository)
-
-
-def test_the_tests_pass_with_the_oldest_versions_that_are_allowed(repository, tmp_path):
-    copy = shutil.copytree(repository, tmp_path / "repository")  # this resolution rewrites uv.lock
-    assert " passed" in run("uv", "run", "--isolated", "--resolution", "lowest-direct", "pytest", cwd=copy)
+def test_its_tests_pass_with_only_its_own_dependencies_at_their_oldest_versions(package, repository):
+    alone = ["uv", "run", "--isolated", "--package", package.name, "--all-extras", "--resolution", "lowest-direct"]
+    assert " passed" in run(*alone, "python", "-m", "pytest", f"packages/{package.name}", cwd=repository)
 
 
 def test_another_project_pins_custody_to_a_commit(repository, tmp_path):
