@@ -98,6 +98,15 @@ def test_past_the_limit_a_task_is_refused(tmp_path, monkeypatch):
         lmtrial.plan(write_trial(tmp_path / "trial"))
 
 
+@pytest.mark.parametrize("keys", [{}, {"header": False}])
+def test_the_limit_is_named_before_the_columns_are_looked_for(tmp_path, monkeypatch, keys):
+    monkeypatch.setattr(entries, "MAX_ROWS", 23)
+    folder = write_trial(tmp_path / "trial", tasks={"quiz": QUIZ | {"file": "long.csv", "key": "absent", **keys}})
+    (folder / "long.csv").write_text("question,A,B,answer\n" + "Which?,this,that,A\n" * 24)
+    with pytest.raises(BadInput, match="more than 23 rows, the limit for a task"):
+        lmtrial.plan(folder)
+
+
 @pytest.mark.parametrize(
     ("advice", "keys"),
     [

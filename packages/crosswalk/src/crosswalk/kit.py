@@ -4,4 +4,4 @@
 from crosswalk.formats.batch_v1 import KeyKind
 from crosswalk.formats.items_v1 import Drop
 from crosswalk.questions.layout import Layout
-from crosswalk.questions.reader import FileQuestion, QuestionFile, read_questions
+from crosswalk.questions.reader import FileQuestion, QuestionFile, TooManyRows, read_questions

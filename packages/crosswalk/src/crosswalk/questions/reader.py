@@ -23,6 +23,10 @@ from nullrunner.kit import Table, parse_table, table_format
 _NAMED_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet")
 
 
+class TooManyRows(BadInput):
+    """Known once the table is parsed, before the slower search for its options and keys."""
+
+
 @dataclass(frozen=True, slots=True)
 class FileQuestion:
     """`keyed` is the key's position among `options`, and `index` that of the question's row in the table.
@@ -59,7 +63,9 @@ class QuestionFile:
     key_first: bool
 
 
-def read_questions(data: bytes, layout: Layout, *, source: str, keys: bytes | None = None) -> QuestionFile:
+def read_questions(
+    data: bytes, layout: Layout, *, source: str, keys: bytes | None = None, max_rows: int | None = None
+) -> QuestionFile:
     """The suffix of `source` gives the format. `keys` is the content of the file that `layout.keys_file` names.
 
     Unless the layout says, a file has no header only if its first row reads as a question like the rest.
@@ -72,13 +78,13 @@ def read_questions(data: bytes, layout: Layout, *, source: str, keys: bytes | No
     refusal = None
     if layout.header is not False:
         try:
-            return _read(parse_table(data, source=source, encoding=layout.encoding), layout, keys, header=True)
+            return _read(_table(data, layout, source, max_rows, header=True), layout, keys, header=True)
         except BadInput as error:
-            if layout.header or named or keys is not None:
+            if layout.header or named or keys is not None or isinstance(error, TooManyRows):
                 raise
             refusal = error
     try:
-        table = parse_table(data, source=source, encoding=layout.encoding, header=False)
+        table = _table(data, layout, source, None if refusal else max_rows, header=False)
     except BadInput as error:
         raise refusal or error from None
     if refusal and not begins_with_a_question(table, layout):
@@ -86,6 +92,13 @@ def read_questions(data: bytes, layout: Layout, *, source: str, keys: bytes | No
             raise BadInput(f"{refusal} If {table.unit} {table.numbers[0]} is a question, the file needs --no-header.")
         raise refusal
     return _read(table, numbered_layout(table, layout, keyed=keys is None), keys, header=False)
+
+
+def _table(data: bytes, layout: Layout, source: str, max_rows: int | None, *, header: bool) -> Table:
+    table = parse_table(data, source=source, encoding=layout.encoding, header=header)
+    if max_rows is not None and len(table.rows) > max_rows:
+        raise TooManyRows(f"{source} has more than {max_rows:,} rows")
+    return table
 
 
 def _read(table: Table, layout: Layout, keys_data: bytes | None, *, header: bool) -> QuestionFile:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from crosswalk.kit import Layout, QuestionFile, read_questions
+from crosswalk.kit import Layout, QuestionFile, TooManyRows, read_questions
 from custody import BadInput
 from lmtrial.formats.records_v1 import Dropped
 from lmtrial.formats.trial_v1 import Column, TaskTable
@@ -78,7 +78,7 @@ def read_entries(
             )
         whole.largest = like = like or parts[file.name].largest
         if sum(part.rows for part in parts.values()) > MAX_ROWS:
-            raise BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
+            raise _past_the_limit()
     for file in files:
         part = parts[file.name]
         if named:
@@ -113,6 +113,10 @@ def texts_of(value: object) -> Iterator[str]:
         yield as_text(value)
 
 
+def _past_the_limit() -> BadInput:
+    return BadInput(f"it has more than {MAX_ROWS:,} rows, the limit for a task: split it into several tasks")
+
+
 def _choice_entries(
     file: DataFile, task: TaskTable, keys: DataFile | None, seed: int, like: QuestionFile | None
 ) -> Entries:
@@ -128,9 +132,13 @@ def _choice_entries(
         encoding=task.encoding,
         join_continuations=task.join_continuations,
     )
-    read = functools.partial(read_questions, file.data, source=file.name, keys=keys.data if keys else None)
+    read = functools.partial(
+        read_questions, file.data, source=file.name, keys=keys.data if keys else None, max_rows=MAX_ROWS
+    )
     try:
         found = read(layout)
+    except TooManyRows:
+        raise _past_the_limit() from None
     except BadInput:
         if like is None or (found_alike := _read_alike(read, layout, like)) is None:
             raise
