@@ -83,7 +83,7 @@ class Lookups:
         self.lookups = torch.from_numpy(np.stack([self.states, tokens])).to(device)
         self.ending_rows = torch.from_numpy(self.endings).to(device)
         self.values = torch.empty(len(tokens), dtype=torch.float32, device=device)
-        self.eos: list[tuple[Tensor, ...]] = []
+        self.eos: list[Tensor] = []  # a column for each field of an `EosScore`, with a row for each ending
         self.taken = 0
 
     def take(self, logits: Tensor) -> None:
@@ -93,12 +93,16 @@ class Lookups:
         log_probs = logits.log_softmax(-1)
         self.values[own] = log_probs[self.lookups[0, own] - first, self.lookups[1, own]]
         if self.eos_id is not None and ends.start < ends.stop:
-            self.eos.append(eos_columns(log_probs.index_select(0, self.ending_rows[ends] - first), self.eos_id))
+            parts = eos_columns(log_probs.index_select(0, self.ending_rows[ends] - first), self.eos_id)
+            # Small tensors kept from each part would pin the freed logits around them in the heap: gigabytes in all.
+            self.eos = self.eos or [part.new_empty(len(self.endings)) for part in parts]
+            for column, part in zip(self.eos, parts, strict=True):
+                column[ends] = part
         self.meter.advance(int(self.ended[ends].sum()))
 
     def readings(self) -> list[Reading]:
         values = finite(self.values.cpu()[torch.from_numpy(np.argsort(self.order))])
-        eos = eos_scores([torch.cat(column) for column in zip(*self.eos, strict=True)]) if self.eos else None
+        eos = eos_scores(self.eos) if self.eos else None
         endings = np.searchsorted(self.endings, self.last_states).tolist()
         return [
             (tuple(values[start:stop]), eos[ending] if eos else None)
