@@ -84,6 +84,7 @@ def read_questions(
                 raise
             refusal = error
     try:
+        # After a refusal the first row may yet be a header, which must not count towards the limit.
         table = _table(data, layout, source, None if refusal else max_rows, header=False)
     except BadInput as error:
         raise refusal or error from None
