@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tomli_w
 
-from lmtrial.analysis.findings import derive
-from lmtrial.analysis.marking import picks
+from lmtrial.cells.marking import picks
+from lmtrial.findings import derive
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import read_history
 from lmtrial.sources.local import Machine

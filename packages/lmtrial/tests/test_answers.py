@@ -7,7 +7,7 @@ import pytest
 
 import lmtrial
 from custody import BadInput
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.answers import AnswerRule
 
 from .trials import QUIZ, SUMS, Scripted, findings_of, write_rows, write_trial

@@ -7,9 +7,9 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportions_ztest
 
 from custody import BadInput
+from lmtrial.stats.counts import Pairs, Proportion
 from lmtrial.stats.decision import DIGITS, decide
 from lmtrial.stats.intervals import Evidence
-from lmtrial.stats.scores import Pairs, Proportion
 
 
 def evidence(counts, minus=0.0):

@@ -10,8 +10,8 @@ import pytest
 import lmtrial
 from custody import CheckFailed, sha256_file
 from custody.kit import file_json
+from lmtrial.core.rows import table_bytes
 from lmtrial.folder.archive import Part
-from lmtrial.formats.rows_v1 import table_bytes
 
 from .trials import BIG_WINS, QUIZ, SUMS, findings_of, hash_again, rewrite, write_trial
 
@@ -98,7 +98,7 @@ def test_a_changed_number_or_page_is_named_once_the_sums_are_made_again(folder):
 
 @pytest.mark.parametrize(("step", "holds"), [(1e-6, True), (1e-5, False)])
 def test_another_scipys_last_digit_is_allowed_and_no_more(folder, step, holds, monkeypatch):
-    from lmtrial.analysis import cells
+    from lmtrial.cells import figures as cells
 
     monkeypatch.setattr(cells, "rounded", lambda figure: round(float(figure), 6) + step)
     if holds:

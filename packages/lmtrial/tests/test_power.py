@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from custody import BadInput
+from lmtrial.stats.counts import Pairs, Proportion
 from lmtrial.stats.decision import claimed_region
 from lmtrial.stats.intervals import Evidence
 from lmtrial.stats.power import power_of
-from lmtrial.stats.scores import Pairs, Proportion
 
 from . import draws
 

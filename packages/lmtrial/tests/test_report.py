@@ -13,8 +13,8 @@ import pytest
 
 import lmtrial
 from custody import BadInput, CheckFailed, sha256_file
+from lmtrial.core.result import Decided
 from lmtrial.folder.archive import Archive
-from lmtrial.formats.result_v1 import Decided
 from lmtrial.steps import demonstration
 from lmtrial.steps.verification import sealed_findings
 from lmtrial.views import documents, page, questions, rows, wording

@@ -10,7 +10,7 @@ from toys import raw_checkpoint, write_raw
 from custody import sha256_file
 from custody.kit import format_sums, parse_sums
 from lmscore.engine.calls import Sampled
-from lmtrial.analysis.findings import derive
+from lmtrial.findings import derive
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import read_history
 from lmtrial.sources.local import Machine

@@ -11,8 +11,8 @@ import msgspec
 
 from custody import BadInput, CheckFailed, read_pinned, seal_bytes, strict_json
 from custody.kit import MIB, StrPath, decode_text, file_json, is_litter, read_regular, sha256_bytes
-from lmtrial.formats.records_v1 import CellPin, TrialPlan
-from lmtrial.formats.rows_v1 import (
+from lmtrial.core.records import CellPin, TrialPlan
+from lmtrial.core.rows import (
     AnswerRow,
     ChoiceRow,
     PartHeader,

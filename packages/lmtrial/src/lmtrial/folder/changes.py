@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from lmtrial.formats.records_v1 import TrialPlan
-from lmtrial.formats.result_v1 import Change
+from lmtrial.core.records import TrialPlan
+from lmtrial.core.result import Change
 from lmtrial.tasks.trialfile import trial_fields
 
 

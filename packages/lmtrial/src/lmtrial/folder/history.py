@@ -8,8 +8,8 @@ import msgspec
 
 from custody import BadInput, CheckFailed, Deviation, Lock, read_lock
 from custody.kit import now, sha256_bytes
+from lmtrial.core.records import RunRecord, Stage, Token, TrialPlan
 from lmtrial.folder.archive import LOCK, RUNS, Archive, plan_name, record_bytes
-from lmtrial.formats.records_v1 import RunRecord, Stage, Token, TrialPlan
 from lmtrial.tasks.trialfile import TRIAL
 
 LOCKED_TRIAL, LOCK_FILE, PINS = f"{LOCK}/{TRIAL}", f"{LOCK}/{TRIAL}.sha256", f"{LOCK}/pins.json"
@@ -17,7 +17,7 @@ _STAGE_BLOCK = re.compile(r"\n```json\n(\{\"schema\":\"trial_stage_v1\".*\})\n``
 
 
 @dataclass(frozen=True)
-class Fixed:
+class FixedPlan:
     """The lock or an amendment. `deviations` is how many deviations stood once it was written."""
 
     file: str
@@ -28,7 +28,7 @@ class Fixed:
 
 
 @dataclass(frozen=True)
-class Started:
+class RecordedRun:
     sha256: str
     record: RunRecord
     plan: TrialPlan
@@ -41,8 +41,8 @@ class Started:
 @dataclass(frozen=True)
 class History:
     lock: Lock | None
-    fixed: Sequence[Fixed]
-    runs: Sequence[Started]
+    fixed: Sequence[FixedPlan]
+    runs: Sequence[RecordedRun]
 
     @property
     def latest_plan(self) -> TrialPlan | None:
@@ -118,8 +118,8 @@ def add_run(
             return sha256_bytes(record_bytes(record))
 
 
-def _runs(archive: Archive) -> list[Started]:
-    runs: list[Started] = []
+def _runs(archive: Archive) -> list[RecordedRun]:
+    runs: list[RecordedRun] = []
     for number in range(1, archive.last_number(RUNS) + 1):
         name = run_name(number)
         record = archive.read_record(name, RunRecord)
@@ -131,11 +131,11 @@ def _runs(archive: Archive) -> list[Started]:
         plan = archive.plan(record.plan)
         if not plan.cells.keys() >= set(record.cells):
             raise CheckFailed(f"{archive.folder / name} names a cell that {plan_name(record.plan)} lacks")
-        runs.append(Started(sha256_bytes(archive.read(name)), record, plan))
+        runs.append(RecordedRun(sha256_bytes(archive.read(name)), record, plan))
     return runs
 
 
-def _lock(archive: Archive, runs: Sequence[Started]) -> Lock | None:
+def _lock(archive: Archive, runs: Sequence[RecordedRun]) -> Lock | None:
     if not archive.has(LOCK) and not any(run.record.lock_sha256 for run in runs):
         return None
     archive.read(LOCK_FILE)
@@ -148,15 +148,15 @@ def _lock(archive: Archive, runs: Sequence[Started]) -> Lock | None:
     return lock
 
 
-def _fixed(archive: Archive, lock: Lock) -> list[Fixed]:
+def _fixed(archive: Archive, lock: Lock) -> list[FixedPlan]:
     stage = archive.read_record(PINS, Stage)
-    fixed = [Fixed(LOCK_FILE, lock.lock_sha256, 0, stage, archive.plan(stage.plan))]
+    fixed = [FixedPlan(LOCK_FILE, lock.lock_sha256, 0, stage, archive.plan(stage.plan))]
     if fixed[0].plan.text.encode() != archive.read(LOCKED_TRIAL):
         raise CheckFailed(f"{lock.document} is not the trial that was locked, which {plan_name(stage.plan)} holds")
     for deviation in lock.deviations:
         if amended := _stage_of(deviation, archive):
             fixed.append(
-                Fixed(
+                FixedPlan(
                     f"{LOCK}/{deviation.name}", deviation.sha256, deviation.number, amended, archive.plan(amended.plan)
                 )
             )
@@ -172,7 +172,7 @@ def _stage_of(deviation: Deviation, archive: Archive) -> Stage | None:
         raise CheckFailed(f"{archive.folder / LOCK / deviation.name} ends in a damaged record: {error}") from error
 
 
-def _require_arrivals_pinned(archive: Archive, runs: Sequence[Started]) -> None:
+def _require_arrivals_pinned(archive: Archive, runs: Sequence[RecordedRun]) -> None:
     """Each run that read answers which its plan awaited pins them, and all such runs pin the same."""
     first: dict[str, dict[str, str]] = {}
     for run in runs:
@@ -183,7 +183,7 @@ def _require_arrivals_pinned(archive: Archive, runs: Sequence[Started]) -> None:
                     raise CheckFailed(f"{archive.folder / run.file} does not pin the first {pin.pattern} to arrive")
 
 
-def _require_in_order(archive: Archive, history: History, run: Started) -> None:
+def _require_in_order(archive: Archive, history: History, run: RecordedRun) -> None:
     """A run names the lock, the amendments and the plan that stood when it began, and they, the runs before them."""
     record, path = run.record, archive.folder / run.file
     stood = [fixed for fixed in history.fixed if fixed.stage.runs_before < record.number]

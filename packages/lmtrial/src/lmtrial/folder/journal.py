@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from custody import RunFailed
+from lmtrial.core.records import CellPin
+from lmtrial.core.rows import ResponseRow
 from lmtrial.folder.archive import PRIVATE, Archive, part_name
-from lmtrial.formats.records_v1 import CellPin
-from lmtrial.formats.rows_v1 import ResponseRow
 
 JOURNAL = "journal"
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from custody import BadInput, CheckFailed, seal_bytes, sha256_file
 from custody.kit import STAMP_SUFFIX, compare, format_sums, parse_sums
 from custody.kit.folders import holds
+from lmtrial.core.result import TrialResult
 from lmtrial.folder.archive import ATTRIBUTES, IGNORE, REPORT, RESULTS, RUNS, Archive, record_bytes
 from lmtrial.folder.history import History, read_history
-from lmtrial.formats.result_v1 import TrialResult
 from lmtrial.tasks.trialfile import TRIAL
 
 # These move on with the trial. All else that a result lists stays for good.

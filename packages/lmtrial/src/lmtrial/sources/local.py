@@ -29,9 +29,9 @@ from lmscore.kit import (
     require_device,
     wanted_devices,
 )
-from lmtrial.formats.records_v1 import ModelPin
-from lmtrial.formats.rows_v1 import ChoiceRow, Finish, ResponseRow
-from lmtrial.formats.trial_v1 import ModelTable
+from lmtrial.core.records import ModelPin
+from lmtrial.core.rows import ChoiceRow, Finish, ResponseRow
+from lmtrial.core.trial import ModelTable
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.refusals import MAX_SHOWN, advice_as_keys, as_keys, summarised

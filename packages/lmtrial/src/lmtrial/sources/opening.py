@@ -3,10 +3,10 @@
 import contextlib
 
 from custody import BadInput
+from lmtrial.core.records import ModelPin, TrialPlan
+from lmtrial.core.trial import ModelTable
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History
-from lmtrial.formats.records_v1 import ModelPin, TrialPlan
-from lmtrial.formats.trial_v1 import ModelTable
 from lmtrial.sources.imported.model import ImportedModel
 from lmtrial.sources.local import LocalModel, Machine
 from lmtrial.sources.served import ServedModel

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lmtrial.formats.rows_v1 import Finish, ResponseRow
+from lmtrial.core.rows import Finish, ResponseRow
 
 # In the words of OpenAI's protocol, of the servers that stray from it, of inspect, and of a trial itself.
 _FINISHES: dict[str, Finish] = {

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from custody import BadInput, CheckFailed, RunFailed
 from custody.kit import sha256_json
+from lmtrial.core.records import ModelPin
+from lmtrial.core.trial import ModelTable
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.journal import Journal, Reply
-from lmtrial.formats.records_v1 import ModelPin
-from lmtrial.formats.trial_v1 import ModelTable
 from lmtrial.sources.server import Server
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import msgspec
 
 from custody import BadInput, RunFailed
+from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.folder.journal import Reply
-from lmtrial.formats.trial_v1 import ModelTable, TaskTable
 from lmtrial.sources.responses import is_failure, response_row
 from lmtrial.tasks.prompts import Call
 

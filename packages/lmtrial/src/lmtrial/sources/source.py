@@ -6,8 +6,8 @@ from typing import Protocol
 
 import msgspec
 
-from lmtrial.formats.records_v1 import CellPin, ModelPin
-from lmtrial.formats.rows_v1 import AnswerRow, ResponseRow
+from lmtrial.core.records import CellPin, ModelPin
+from lmtrial.core.rows import AnswerRow, ResponseRow
 from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.preparation import PreparedTask
 from lmtrial.tasks.prompts import Call

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from lmtrial.stats.counts import Counts, Number, Pairs, Proportion
 from lmtrial.stats.decision import Region
 from lmtrial.stats.intervals import (
     LEAST_CLUSTERS,
@@ -18,7 +19,6 @@ from lmtrial.stats.intervals import (
     effective_clusters,
     kept_clusters,
 )
-from lmtrial.stats.scores import Counts, Number, Pairs, Proportion
 
 _REACH = 6  # standard deviations, beyond which a count is too rare to matter
 _MOST_TERMS = 4000

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from custody import BadInput
-from lmtrial.stats.scores import Counts, Pairs, Proportion
+from lmtrial.stats.counts import Counts, Pairs, Proportion
 
 Bools: TypeAlias = NDArray[np.bool_]
 Ints: TypeAlias = NDArray[np.integer[Any]]

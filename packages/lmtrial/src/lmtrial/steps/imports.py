@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from custody import BadInput, CheckFailed, sha256_file
-from lmtrial.analysis.findings import Findings
+from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.sources.imported.model import read_answers
 from lmtrial.sources.imported.pins import must_travel, pinned_files

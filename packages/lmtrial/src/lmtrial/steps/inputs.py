@@ -6,9 +6,9 @@ from pathlib import Path
 
 from custody import CheckFailed, sha256_file
 from custody.kit import require_sha256
-from lmtrial.analysis.findings import Findings
+from lmtrial.core.rows import ChoiceRow, ResponseRow
+from lmtrial.findings import Findings
 from lmtrial.folder.archive import PRIVATE, part_name, plan_name, questions_name
-from lmtrial.formats.rows_v1 import ChoiceRow, ResponseRow
 from lmtrial.sources.local import model_paths
 from lmtrial.steps.imports import import_notes
 from lmtrial.tasks.answers import AnswerRule

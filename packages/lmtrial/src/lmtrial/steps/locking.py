@@ -10,11 +10,11 @@ import custody
 from custody import BadInput
 from custody.kit import StrPath, require_tsa
 from custody.kit.folders import claimed
+from lmtrial.core.records import Stage
 from lmtrial.folder.archive import LOCK, Archive, record_bytes
 from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import LOCK_FILE, History, read_history, stage_block
 from lmtrial.folder.results import require_evidence_kept
-from lmtrial.formats.records_v1 import Stage
 from lmtrial.sources.local import Machine
 from lmtrial.steps.planning import checked_plan
 from lmtrial.steps.preparing import prepared

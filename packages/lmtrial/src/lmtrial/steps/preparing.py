@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from custody.kit.code import Code
-from lmtrial.analysis.comparison import claim_power, pairing
-from lmtrial.analysis.standing import Version, locked_versions, seen_before, stages_of
+from lmtrial.claims.comparison import claim_power, pairing
+from lmtrial.claims.standing import Version, locked_versions, seen_before, stages_of
+from lmtrial.core.identity import cell_digest
+from lmtrial.core.records import CellPin, TrialPlan
+from lmtrial.core.rows import Question
+from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History
 from lmtrial.folder.results import require_no_foreign_file
-from lmtrial.formats.identity_v1 import cell_digest
-from lmtrial.formats.records_v1 import CellPin, TrialPlan
-from lmtrial.formats.rows_v1 import Question
-from lmtrial.formats.trial_v1 import Trial
 from lmtrial.sources.imported.model import ImportedModel
 from lmtrial.sources.local import Machine
 from lmtrial.sources.opening import open_source
@@ -21,7 +21,7 @@ from lmtrial.sources.source import CellWork, Inspection, Source
 from lmtrial.stats.power import Power
 from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
-from lmtrial.tasks.trialfile import TRIAL, cells_of, sound_part, task_of
+from lmtrial.tasks.trialfile import TRIAL, cells_of, task_of, usable_tables
 
 PACKAGES = ("custody", "lmscore", "nullrunner", "crosswalk", "lmtrial")
 # Where a kill loses no part's work, large parts keep a server busy, and the files few.
@@ -101,7 +101,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
     """The models' files stay open, so that what loads is what was hashed."""
     require_no_foreign_file(archive, history)
     text, earlier, refusals = archive.trial_text(), history.latest_plan, Refusals()
-    trial = sound_part(text, str(archive.folder / TRIAL), refusals)
+    trial = usable_tables(text, str(archive.folder / TRIAL), refusals)
     files, sources = {}, {}
     for name, task in trial.tasks.items():
         with refusals.of(f"[tasks.{name}]"):

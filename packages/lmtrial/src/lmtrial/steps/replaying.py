@@ -9,9 +9,9 @@ from typing import Any
 from custody import BadInput, CheckFailed
 from custody.kit.terminal import progress as progress_bar
 from lmscore.kit import TOLERANCES
-from lmtrial.analysis.findings import Findings
+from lmtrial.core.rows import AnswerRow, ChoiceRow, ResponseRow
+from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
-from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow, ResponseRow
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Source

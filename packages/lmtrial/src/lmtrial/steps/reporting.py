@@ -12,7 +12,7 @@ from typing import Any
 from custody import BadInput, CheckFailed, seal_bytes
 from custody.kit import StrPath, sha256_bytes
 from custody.kit.folders import claimed, holds
-from lmtrial.analysis.findings import Findings
+from lmtrial.findings import Findings
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, Archive
 from lmtrial.folder.results import TOP_FILES, last_sealed, read_sums
 from lmtrial.sources.local import model_paths

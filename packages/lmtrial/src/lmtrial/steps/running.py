@@ -13,14 +13,14 @@ from custody.kit import StrPath, require_tsa
 from custody.kit.folders import claimed
 from custody.kit.result import library_versions
 from custody.kit.terminal import progress as progress_bar
-from lmtrial.analysis.findings import derive
+from lmtrial.core.result import TrialResult
+from lmtrial.core.rows import PartHeader, ResponseRow
+from lmtrial.findings import derive
 from lmtrial.folder.archive import REPORT, Archive, Part, part_name
 from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import History, add_run, read_history
 from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
-from lmtrial.formats.result_v1 import TrialResult
-from lmtrial.formats.rows_v1 import PartHeader, ResponseRow
 from lmtrial.sources.local import Machine
 from lmtrial.sources.source import Answered, CellWork
 from lmtrial.steps.locking import amend_command

@@ -8,10 +8,10 @@ import msgspec
 import custody
 from custody import BadInput, CheckFailed, CustodyError, RunFailed
 from custody.kit import STAMP_SUFFIX, StampNotRead, StrPath
+from lmtrial.core.records import Token
 from lmtrial.folder.archive import LOCK, Archive
 from lmtrial.folder.history import LOCK_FILE, History, read_history
 from lmtrial.folder.results import last_sealed, sums_name
-from lmtrial.formats.records_v1 import Token
 
 
 def stamp(folder: StrPath, *, tsa: str) -> dict[str, Any]:

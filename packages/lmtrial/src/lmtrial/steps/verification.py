@@ -10,11 +10,11 @@ from custody import BadInput, CheckFailed, sha256_file
 from custody.kit import StrPath, compare, is_litter, parse_digest
 from custody.kit.code import Code
 from custody.kit.result import require_same
-from lmtrial.analysis.findings import Findings, derive
+from lmtrial.core.result import TOLERANCE, TrialResult
+from lmtrial.findings import Findings, derive
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
 from lmtrial.folder.history import History, read_history
 from lmtrial.folder.results import TOP_FILES, last_sealed, page_name, read_sums, result_name, sums_name, unlisted
-from lmtrial.formats.result_v1 import TOLERANCE, TrialResult
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs

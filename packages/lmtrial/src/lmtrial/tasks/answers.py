@@ -8,8 +8,8 @@ from typing import Any
 
 from custody import BadInput
 from custody.kit import InvalidJson, decode
-from lmtrial.formats.rows_v1 import Finish, Outcome
-from lmtrial.formats.trial_v1 import AnswerTable, TaskTable
+from lmtrial.core.rows import Finish, Outcome
+from lmtrial.core.trial import AnswerTable, TaskTable
 
 # A dash after a word or a bracket subtracts, as in 10-3. Commas count only between groups of three.
 _NUMBER = re.compile(

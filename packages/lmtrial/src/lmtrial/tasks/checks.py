@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from custody import BadInput
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.prompts import Script, own_text
 from lmtrial.tasks.refusals import summarised

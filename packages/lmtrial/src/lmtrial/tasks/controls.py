@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from custody import BadInput
 from custody.kit import sha256_json
-from lmtrial.formats.records_v1 import SurfacePin, Variant
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.records import SurfacePin, Variant
+from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.prompts import Call, Script, own_text
 from nullrunner.kit import pick_options

@@ -11,8 +11,8 @@ import msgspec
 
 from crosswalk.kit import Layout, QuestionFile, TooManyRows, read_questions
 from custody import BadInput
-from lmtrial.formats.records_v1 import Dropped
-from lmtrial.formats.trial_v1 import Column, TaskTable
+from lmtrial.core.records import Dropped
+from lmtrial.core.trial import Column, TaskTable
 from lmtrial.tasks.files import DataFile, categories_of
 from lmtrial.tasks.refusals import advice_as_keys, summarised
 from nullrunner.kit import Row, Table, as_text, parse_table, value_at

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from custody import BadInput, RunFailed
 from custody.kit import is_litter, read_regular, sha256_bytes
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.trial import TaskTable
 from nullrunner.kit import MAX_BYTES, SUFFIXES
 
 _SPLIT = re.compile(r"[_.-](test|dev|val|valid|validation|train)$")

@@ -10,11 +10,11 @@ import numpy as np
 
 from custody import BadInput, strict_json
 from custody.kit import decode_text, sha256_json
-from lmtrial.formats.records_v1 import TaskPin, TrialPlan, Variant
-from lmtrial.formats.rows_v1 import Question, questions_digest
-from lmtrial.formats.trial_v1 import SURFACE, AnswerTable, TaskTable, Trial
+from lmtrial.core.records import TaskPin, TrialPlan, Variant
+from lmtrial.core.rows import Question, questions_digest
+from lmtrial.core.trial import SURFACE, AnswerTable, TaskTable, Trial
 from lmtrial.stats.intervals import require_enough_clusters
-from lmtrial.tasks import checks, controls, marks
+from lmtrial.tasks import checks, controls, fingerprints
 from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.entries import Entries, Entry, mark, read_entries
 from lmtrial.tasks.files import DataFile, data_root, matching, read_file
@@ -97,7 +97,7 @@ def prepare_tasks(
         with refusals.of(f"[tasks.{name}]"):
             read[name] = _read(trial.tasks[name], found, trial.seed)
             for file in [] if found.shots else found.questions:
-                held_back[file.sha256] |= set(map(marks.of_row, read[name].shots.entries))
+                held_back[file.sha256] |= set(map(fingerprints.of_row, read[name].shots.entries))
     prepared = {}
     for name, each in read.items():
         with refusals.of(f"[tasks.{name}]"):
@@ -125,7 +125,7 @@ def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
 def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None) -> PreparedTask:
     files, everything = read.files, read.entries.kept
     checks.require_question_shown(task, everything)
-    shots = [entry for entry in everything if marks.of_row(entry) in shot_rows] if shot_rows else []
+    shots = [entry for entry in everything if fingerprints.of_row(entry) in shot_rows] if shot_rows else []
     scored, passed = choose_scored(task, everything, {as_scored(task, shot).prompt_mark for shot in shots}, seed)
     require_enough_shots(task, read.shots, scored)
     checks.require_no_shot_scored(task, read.shots, scored)
@@ -136,7 +136,7 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     checks.require_distinct_choices(scripts["plain"])
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)
-    questions = _questions(task, scored, targets, marks.FieldMarks(everything))
+    questions = _questions(task, scored, targets, fingerprints.FieldMarks(everything))
     surface = None
     if SURFACE in task.controls:
         units = [_cluster(task, entry) if task.cluster else mark(entry.options) for entry in everything]
@@ -164,7 +164,7 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
 
 
 def _questions(
-    task: TaskTable, scored: Sequence[Scored], targets: Sequence[str], fields: marks.FieldMarks
+    task: TaskTable, scored: Sequence[Scored], targets: Sequence[str], fields: fingerprints.FieldMarks
 ) -> list[Question]:
     clusters: Sequence[int | None] = [None] * len(scored)
     if task.cluster:
@@ -177,7 +177,7 @@ def _questions(
             id=each.entry.id,
             category=each.entry.category,
             cluster=clusters[index],
-            marks=[marks.of_row(each.entry), each.prompt_mark, *fields.of(each.entry, each.text)],
+            marks=[fingerprints.of_row(each.entry), each.prompt_mark, *fields.of(each.entry, each.text)],
             option_count=len(each.entry.options) or None,
             key=each.entry.key,
             text=each.text if shown else None,

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lmscore.kit import Turn
-from lmtrial.formats.records_v1 import Variant
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.records import Variant
+from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.templates import Values, render, values_of
 

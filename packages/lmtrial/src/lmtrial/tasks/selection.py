@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
-from lmtrial.formats.trial_v1 import TaskTable
-from lmtrial.tasks import marks
+from lmtrial.core.trial import TaskTable
+from lmtrial.tasks import fingerprints
 from lmtrial.tasks.entries import Entry, rank
 from lmtrial.tasks.prompts import own_text
 
@@ -80,4 +80,4 @@ def choose_scored(
 
 def as_scored(task: TaskTable, entry: Entry) -> Scored:
     text = own_text(task, entry)
-    return Scored(entry, text, marks.of_prompt(entry, text))
+    return Scored(entry, text, fingerprints.of_prompt(entry, text))

@@ -12,8 +12,8 @@ import msgspec
 
 from custody import BadInput
 from custody.kit import parse_toml
-from lmtrial.formats.records_v1 import Variant
-from lmtrial.formats.trial_v1 import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, TaskTable, Trial
+from lmtrial.core.records import Variant
+from lmtrial.core.trial import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, TaskTable, Trial
 from lmtrial.tasks.refusals import Refusals
 
 TRIAL = "trial.toml"
@@ -44,12 +44,12 @@ def trial_fields(text: str, source: str = TRIAL) -> dict[str, Any]:
 @functools.lru_cache(maxsize=64)
 def parse_trial(text: str, source: str = TRIAL) -> Trial:
     refusals = Refusals()
-    trial = sound_part(text, source, refusals)
+    trial = usable_tables(text, source, refusals)
     refusals.require_none()
     return trial
 
 
-def sound_part(text: str, source: str, refusals: Refusals) -> Trial:
+def usable_tables(text: str, source: str, refusals: Refusals) -> Trial:
     """The trial without the tables that are refused, so that the others can still be checked."""
     fields = trial_fields(text, source)
     if fields.get("schema") != "trial_v1":

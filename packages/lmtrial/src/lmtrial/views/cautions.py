@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.result_v1 import CellResult
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.result import CellResult
+from lmtrial.core.trial import TaskTable
+from lmtrial.findings import Findings
 from lmtrial.tasks.trialfile import cells_of
 from lmtrial.views.wording import cell_words, counted, letter, listed
 

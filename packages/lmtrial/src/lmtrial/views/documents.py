@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from custody.kit.terminal import printable
-from lmtrial.analysis.findings import Findings
+from lmtrial.findings import Findings
 from lmtrial.views.cautions import cautions
 from lmtrial.views.methods import methods
 from lmtrial.views.tables import Table, all_tables

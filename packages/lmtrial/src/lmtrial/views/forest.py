@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.result_v1 import Decided
+from lmtrial.core.result import Decided
+from lmtrial.findings import Findings
 from lmtrial.views import wording
 
 WIDTH = 400

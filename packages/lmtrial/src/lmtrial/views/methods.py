@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.trial_v1 import SURFACE, AnswerTable, TaskTable
+from lmtrial.core.trial import SURFACE, AnswerTable, TaskTable
+from lmtrial.findings import Findings
 from lmtrial.views.wording import METRICS, claims_in_order, counted, level, listed, share_of_file
 
 _CONTROLS = {

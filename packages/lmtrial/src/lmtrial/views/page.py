@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from custody.kit import sha256_bytes, sha256_json
 from custody.kit.pages import page_environment
-from lmtrial.analysis.findings import Findings
+from lmtrial.findings import Findings
 from lmtrial.views import forest, tables, wording
 from lmtrial.views.cautions import cautions
 from lmtrial.views.methods import methods, runs_before_lock

@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.rows_v1 import Question, ResponseRow
-from lmtrial.formats.trial_v1 import SURFACE
+from lmtrial.core.rows import Question, ResponseRow
+from lmtrial.core.trial import SURFACE
+from lmtrial.findings import Findings
 from lmtrial.views.wording import counted, model_name
 
 BUDGET = 5_000_000  # bytes of the page

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.rows_v1 import ChoiceRow, ResponseRow
-from lmtrial.formats.trial_v1 import SURFACE
+from lmtrial.core.rows import ChoiceRow, ResponseRow
+from lmtrial.core.trial import SURFACE
+from lmtrial.findings import Findings
 
 Columns = dict[str, list[Any]]
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.result_v1 import CellResult, ControlledFigure, Figure
-from lmtrial.formats.rows_v1 import ResponseRow
-from lmtrial.formats.trial_v1 import SURFACE
+from lmtrial.core.result import CellResult, ControlledFigure, Figure
+from lmtrial.core.rows import ResponseRow
+from lmtrial.core.trial import SURFACE
+from lmtrial.findings import Findings
 from lmtrial.views import wording
 from lmtrial.views.wording import METRICS, counted, level, listed, model_name, percent
 

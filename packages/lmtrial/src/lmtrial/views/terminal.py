@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from custody.kit.terminal import print_table, say
+from lmtrial.core.result import Change
 from lmtrial.folder.changes import in_words
-from lmtrial.formats.result_v1 import Change
 
 Value = Mapping[str, Any]
 

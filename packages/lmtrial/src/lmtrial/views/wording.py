@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from lmtrial.analysis.findings import Findings
-from lmtrial.formats.records_v1 import TaskPin
-from lmtrial.formats.result_v1 import ClaimResult, Decided, EarlierCell, TrialResult
-from lmtrial.formats.trial_v1 import CHANCE, SURFACE, Metric
+from lmtrial.core.records import TaskPin
+from lmtrial.core.result import ClaimResult, Decided, EarlierCell, TrialResult
+from lmtrial.core.trial import CHANCE, SURFACE, Metric
+from lmtrial.findings import Findings
 
 PICKER = "the surface picker"
 METRICS: dict[Metric, str] = {"total": "total", "per_character": "per character", "per_token": "per token"}

@@ -1,9 +1,9 @@
 """The types from which the JSON Schemas in this folder are generated, by file."""
 
-from lmtrial.formats.records_v1 import RunRecord, Stage, TrialPlan
-from lmtrial.formats.result_v1 import TrialResult
-from lmtrial.formats.rows_v1 import PartHeader
-from lmtrial.formats.trial_v1 import Trial
+from lmtrial.core.records import RunRecord, Stage, TrialPlan
+from lmtrial.core.result import TrialResult
+from lmtrial.core.rows import PartHeader
+from lmtrial.core.trial import Trial
 
 TYPES = {
     "trial_v1": Trial,

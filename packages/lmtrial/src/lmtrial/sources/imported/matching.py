@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lmtrial.formats.trial_v1 import TaskTable
+from lmtrial.core.trial import TaskTable
 from lmtrial.sources.imported.logged import Logged
 from lmtrial.tasks.entries import Entry, mark, texts_of
 from lmtrial.tasks.prompts import own_text

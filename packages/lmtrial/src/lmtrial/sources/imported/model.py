@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from custody import BadInput, read_pinned
+from lmtrial.core.records import AnswersPin, ModelPin
+from lmtrial.core.rows import ResponseRow
+from lmtrial.core.trial import ModelTable
 from lmtrial.folder.history import History
-from lmtrial.formats.records_v1 import AnswersPin, ModelPin
-from lmtrial.formats.rows_v1 import ResponseRow
-from lmtrial.formats.trial_v1 import ModelTable
 from lmtrial.sources.imported.inspect_logs import read_inspect_log
 from lmtrial.sources.imported.pins import answers_pin, files_now, weights_mark
 from lmtrial.sources.imported.rows import COUNTED, imported_rows

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from custody import BadInput, sha256_file
 from custody.kit import is_litter, sha256_json
+from lmtrial.core.records import AnswersPin, TrialPlan
+from lmtrial.core.trial import ModelTable
 from lmtrial.folder.archive import PRIVATE
 from lmtrial.folder.history import History
-from lmtrial.formats.records_v1 import AnswersPin, TrialPlan
-from lmtrial.formats.trial_v1 import ModelTable
 from nullrunner.kit import SUFFIXES
 
 

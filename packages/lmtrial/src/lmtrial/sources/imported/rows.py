@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
-from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow
+from lmtrial.core.rows import AnswerRow, ChoiceRow
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.sources.imported.matching import Matcher
 from lmtrial.sources.responses import response_row

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from custody import BadInput
-from lmtrial.formats.rows_v1 import LogLikelihood
+from lmtrial.core.rows import LogLikelihood
 from lmtrial.sources.imported.logged import Answer, Log, Logged
 from lmtrial.sources.responses import is_failure
 from lmtrial.tasks.entries import texts_of

@@ -9,7 +9,7 @@ import msgspec
 
 from custody import CheckFailed
 from custody.kit import sha256_bytes
-from lmtrial.formats.records_v1 import Digest, Record
+from lmtrial.core.records import Digest, Record
 
 Outcome = Literal["right", "wrong", "unparsed", "cut_off"]
 Finish = Literal["stop", "eos", "cap", "refused", "filtered", "unknown"]

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from custody import BadInput
-from lmtrial.analysis.marking import Bools, Ints, Marked, Marker, picks
-from lmtrial.formats.records_v1 import TrialPlan
-from lmtrial.formats.result_v1 import CellResult, Commonest, ControlledFigure, Figure
-from lmtrial.formats.rows_v1 import ChoiceRow, Outcome, ResponseRow
-from lmtrial.formats.trial_v1 import SURFACE, Metric, TaskTable
+from lmtrial.cells.marking import Bools, Ints, Marked, Marker, picks
+from lmtrial.core.records import TrialPlan
+from lmtrial.core.result import CellResult, Commonest, ControlledFigure, Figure
+from lmtrial.core.rows import ChoiceRow, Outcome, ResponseRow
+from lmtrial.core.trial import SURFACE, Metric, TaskTable
 from lmtrial.stats import intervals
 from lmtrial.stats.decision import rounded
 from lmtrial.tasks.answers import AnswerRule

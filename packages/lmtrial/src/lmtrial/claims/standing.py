@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from lmtrial.analysis.comparison import decide_claim
-from lmtrial.analysis.marking import Marker
+from lmtrial.cells.marking import Marker
+from lmtrial.claims.comparison import decide_claim
+from lmtrial.core.identity import claim_digest
+from lmtrial.core.records import TrialPlan
+from lmtrial.core.result import ClaimResult, Decided, Status
+from lmtrial.core.rows import Question
 from lmtrial.folder.archive import Archive
-from lmtrial.folder.history import History, Started
-from lmtrial.formats.identity_v1 import claim_digest
-from lmtrial.formats.records_v1 import TrialPlan
-from lmtrial.formats.result_v1 import ClaimResult, Decided, Status
-from lmtrial.formats.rows_v1 import Question
+from lmtrial.folder.history import History, RecordedRun
 from lmtrial.tasks.trialfile import parse_trial, task_of
 
 
@@ -88,7 +88,7 @@ def claim_results(marker: Marker, history: History, plan: TrialPlan) -> dict[str
 
 def seen_before(
     archive: Archive,
-    runs: Sequence[Started],
+    runs: Sequence[RecordedRun],
     versions: Sequence[Version],
     version: Version,
     questions: Mapping[str, Sequence[Question]] | None = None,
@@ -106,7 +106,7 @@ def seen_before(
     return [run.record.number for run in runs[:before] if _gave_any(archive, run, asked)]
 
 
-def _gave_any(archive: Archive, run: Started, asked: set[tuple[str, str]]) -> bool:
+def _gave_any(archive: Archive, run: RecordedRun, asked: set[tuple[str, str]]) -> bool:
     cells = (run.plan.cells[name] for name in run.record.cells)
     given = {(run.plan.models[cell.model].weights, run.plan.tasks[cell.task].questions) for cell in cells}
     return any(not asked.isdisjoint(_marks(weights, archive.questions(digest))) for weights, digest in given)

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from custody import BadInput
-from lmtrial.analysis.marking import Bools, Ints, Marker, Shape, marked_picks
-from lmtrial.formats.records_v1 import TrialPlan
-from lmtrial.formats.result_v1 import Decided, Pairs
-from lmtrial.formats.rows_v1 import Question
-from lmtrial.formats.trial_v1 import CHANCE, ClaimTable
+from lmtrial.cells.marking import Bools, Ints, Marker, RowLayout, marked_picks
+from lmtrial.core.records import TrialPlan
+from lmtrial.core.result import Decided, Pairs
+from lmtrial.core.rows import Question
+from lmtrial.core.trial import CHANCE, ClaimTable
 from lmtrial.stats import intervals
 from lmtrial.stats.decision import decide
 from lmtrial.stats.power import Power, power_of
@@ -48,7 +48,7 @@ class Pairing:
 
 def pairing(plan: TrialPlan, claim: ClaimTable, questions_of: Callable[[str], Sequence[Question]]) -> Pairing:
     shapes = [
-        Shape.of(questions_of(task_of(cell)), plan.cells[cell].variant if cell in plan.cells else "plain")
+        RowLayout.of(questions_of(task_of(cell)), plan.cells[cell].variant if cell in plan.cells else "plain")
         for cell in claim.cells
     ]
     if len({tuple(question.marks[0] for question in shape.questions) for shape in shapes}) > 1:

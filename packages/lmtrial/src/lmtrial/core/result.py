@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import field
 
-from lmtrial.formats.records_v1 import Digest, Record, SourceKind, Token, Variant
-from lmtrial.formats.trial_v1 import Measure, Metric, Test
+from lmtrial.core.records import Digest, Record, SourceKind, Token, Variant
+from lmtrial.core.trial import Measure, Metric, Test
 
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Status = Literal["registered", "declared", "amended", "withdrawn", "exploratory"]

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from custody import CheckFailed
+from lmtrial.core.records import CellPin, SurfacePin, TrialPlan, Variant
+from lmtrial.core.rows import AnswerRow, ChoiceRow, Outcome, Question, ResponseRow
+from lmtrial.core.trial import Metric
 from lmtrial.folder.archive import Archive, Part, part_name
-from lmtrial.formats.records_v1 import CellPin, SurfacePin, TrialPlan, Variant
-from lmtrial.formats.rows_v1 import AnswerRow, ChoiceRow, Outcome, Question, ResponseRow
-from lmtrial.formats.trial_v1 import Metric
 from lmtrial.tasks.answers import AnswerRule
 from lmtrial.tasks.trialfile import is_surface, parse_trial, task_of
 
@@ -19,7 +19,7 @@ Ints = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Shape:
+class RowLayout:
     """Which question each row of a cell asks. It is known before any answer, so `plan` finds power from it."""
 
     questions: Sequence[Question]
@@ -28,7 +28,7 @@ class Shape:
     rotated: bool
 
     @classmethod
-    def of(cls, questions: Sequence[Question], variant: Variant) -> "Shape":
+    def of(cls, questions: Sequence[Question], variant: Variant) -> "RowLayout":
         counts = [question.option_count or 1 if variant == "rotated" else 1 for question in questions]
         rotations = np.array([rotation for count in counts for rotation in range(count)])
         return cls(questions, np.repeat(np.arange(len(questions)), counts), rotations, variant == "rotated")
@@ -50,7 +50,7 @@ class Shape:
 class Marked:
     """`picked` is an option's index in the task's own order, whatever the rotation, and None for a tie."""
 
-    shape: Shape
+    shape: RowLayout
     correct: Bools
     parts: Sequence[Part] = ()
     picked: Sequence[int | None] = ()
@@ -79,10 +79,12 @@ class Marker:
             if is_surface(name) and pin.surface:
                 self._marked[key] = marked_picks(questions, pin.surface)
             else:
-                self._marked[key] = self._mark(plan, plan.cells[name], Shape.of(questions, plan.cells[name].variant))
+                self._marked[key] = self._mark(
+                    plan, plan.cells[name], RowLayout.of(questions, plan.cells[name].variant)
+                )
         return self._marked[key]
 
-    def _mark(self, plan: TrialPlan, cell: CellPin, shape: Shape) -> Marked:
+    def _mark(self, plan: TrialPlan, cell: CellPin, shape: RowLayout) -> Marked:
         task = parse_trial(plan.text).tasks[cell.task]
         asked = [shape.questions[owner] for owner in shape.owners.tolist()]
         parts = [self.archive.part(cell, index, choice=task.is_choice) for index in range(len(cell.parts))]
@@ -113,7 +115,7 @@ class Marker:
 def marked_picks(questions: Sequence[Question], surface: SurfacePin) -> Marked:
     picked = [int(pick) for pick in surface.picks.split()]
     correct = [pick == question.key for pick, question in zip(picked, questions, strict=True)]
-    return Marked(Shape.of(questions, "plain"), np.array(correct), picked=picked)
+    return Marked(RowLayout.of(questions, "plain"), np.array(correct), picked=picked)
 
 
 def picks(rows: Sequence[AnswerRow], metric: Metric) -> list[int | None]:

@@ -3,8 +3,8 @@
 import msgspec
 
 from custody.kit import sha256_json
-from lmtrial.formats.records_v1 import AnswersPin, ModelPin, TaskPin, TrialPlan
-from lmtrial.formats.trial_v1 import AnswerTable, ClaimTable, TaskTable, Trial
+from lmtrial.core.records import AnswersPin, ModelPin, TaskPin, TrialPlan
+from lmtrial.core.trial import AnswerTable, ClaimTable, TaskTable, Trial
 
 
 def cell_digest(

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import msgspec
 
 from custody import CheckFailed
-from lmtrial.analysis.cells import cell_results
-from lmtrial.analysis.marking import Marked, Marker
-from lmtrial.analysis.standing import claim_results
+from lmtrial.cells.figures import cell_results
+from lmtrial.cells.marking import Marked, Marker
+from lmtrial.claims.standing import claim_results
+from lmtrial.core.identity import cell_digest
+from lmtrial.core.records import CellPin, TrialPlan
+from lmtrial.core.result import TOLERANCE, EarlierCell, Event, TrialResult
+from lmtrial.core.rows import Question
+from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import LOCK, PARTS, Archive, part_name, plan_name
 from lmtrial.folder.changes import changes_between
-from lmtrial.folder.history import History, Started
-from lmtrial.formats.identity_v1 import cell_digest
-from lmtrial.formats.records_v1 import CellPin, TrialPlan
-from lmtrial.formats.result_v1 import TOLERANCE, EarlierCell, Event, TrialResult
-from lmtrial.formats.rows_v1 import Question
-from lmtrial.formats.trial_v1 import Trial
+from lmtrial.folder.history import History, RecordedRun
 from lmtrial.tasks.trialfile import cells_of, parse_trial
 
 
@@ -171,5 +171,5 @@ def _fixed_events(history: History) -> Iterator[Event]:
         before = fixed
 
 
-def _run_event(run: Started) -> Event:
+def _run_event(run: RecordedRun) -> Event:
     return Event(kind="run", file=run.file, at=run.record.started_at, sha256=run.sha256, cells=run.record.cells)

@@ -1,0 +1,1 @@
+"""The rules that give a response its score, one file a rule."""
