@@ -94,25 +94,25 @@ def test_a_consistent_forgery_is_caught_by_the_digest_or_the_internal_reports(fi
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("pattern", "old", "new"),
+    ("pattern", "old", "new", "message"),
     [
-        ("batch.toml", '"Flawed"', '"Verified"'),
-        ("b1/b1_build.json", '"rows": 30', '"rows": 31'),
-        ("b3/b3_items.jsonl", '"label":0', '"label":1'),
-        ("builder/*/crosswalk/builders/hle.py", "import", "# import"),
-        ("commands.txt", "--json", "--json --alpha 0.5"),
-        ("prereg/PREREG.md", "A pre", "Another pre"),
-        ("prereg/DEVIATION_1.md", "true", "false"),
-        ("prereg/raw/review.txt", "invented", "edited"),
-        ("prereg/TESTED_b1.json", "true", "false"),
-        ("selftest/stdout.txt", "IN", ""),
+        ("batch.toml", '"Flawed"', '"Verified"', "verify: batch_sha256 should be"),
+        ("b1/b1_build.json", '"rows": 30', '"rows": 31', "b1.build_sha256 should be"),
+        ("b3/b3_items.jsonl", '"label":0', '"label":1', "b3_build.json does not hold\n  changed: b3_items.jsonl"),
+        ("builder/*/crosswalk/builders/hle.py", "import", "# import", "changed: crosswalk/builders/hle.py"),
+        ("commands.txt", "--json", "--json --alpha 0.5", "commands.txt is not the pinned file"),
+        ("prereg/PREREG.md", "A pre", "Another pre", "PREREG.md is not the pinned file"),
+        ("prereg/DEVIATION_1.md", "true", "false", "DEVIATION_1.md is not the pinned file"),
+        ("prereg/raw/review.txt", "invented", "edited", "prereg does not hold\n  changed: raw/review.txt"),
+        ("prereg/TESTED_b1.json", "true", "false", "TESTED_b1.json: parser.join_continuations should be False"),
+        ("selftest/stdout.txt", "IN", "", "selftest/SHA256SUMS does not hold\n  changed: stdout.txt"),
     ],
 )
-def test_an_edited_file_is_caught_though_the_sums_were_made_again(copy, pattern, old, new):
+def test_an_edited_file_is_caught_though_the_sums_were_made_again(copy, pattern, old, new, message):
     (path,) = (copy / "public").glob(pattern)
     write(path, path.read_text().replace(old, new))
     reseal(copy / "public")
-    with pytest.raises(CheckFailed):
+    with pytest.raises(CheckFailed, match=message):
         crosswalk.verify(copy / "public")
 
 

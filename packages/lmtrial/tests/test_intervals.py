@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 from statsmodels.regression.linear_model import OLS
-from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from custody import BadInput
 from lmtrial.stats.intervals import accuracy, controlled, effective_clusters, paired, require_enough_clusters
@@ -143,17 +143,54 @@ OPTIONS, HITS = (np.repeat([row[column] for row in STRATA], [row[2] for row in S
 KEPT = [(options == OPTIONS) & (hit == HITS) for options, hit, *_ in STRATA[:4]]
 
 
-def mover(estimates, limits):
-    total, distances = WEIGHTS @ estimates, WEIGHTS * (np.transpose(limits) - estimates)
-    return total - np.linalg.norm(distances[0]), total + np.linalg.norm(distances[1])
+def regression(values, **covariance):
+    """statsmodels' estimate of the weighted sum of the strata's means, with its robust standard error."""
+    kept = np.any(KEPT, axis=0)
+    return OLS(values[kept] * 1.0, np.transpose(KEPT)[kept] * 1.0).fit(**covariance).t_test(WEIGHTS)
 
 
 def test_a_controlled_accuracy_weighs_each_option_count_by_its_own_chance():
     result = controlled(CORRECT, HITS, OPTIONS, None)
     assert (result.n, result.left_out, result.chance) == (100, [3], pytest.approx(0.35))
     assert result.evidence.estimate == pytest.approx(0.4 * (0.9 + 0.3) / 2 + 0.6 * (0.75 / 4 + 0.2 * 3 / 4))
-    limits = [proportion_confint(right, n, 0.05, "wilson") for *_, n, right in STRATA[:4]]
-    assert result.evidence.interval(0.05) == pytest.approx(mover([0.9, 0.3, 0.75, 0.2], limits))
+
+
+def with_two_options(hit, missed):
+    """The answers where the picker hits and where it misses, as arguments of `controlled`. Each weighs a half."""
+    correct = np.concatenate([hit, missed])
+    return correct, answers(len(hit), len(correct)), np.full(len(correct), 2), None
+
+
+@pytest.mark.parametrize(
+    ("counts", "published"),
+    [((56, 70, 48, 80), (0.0524, 0.3339)), ((9, 10, 3, 10), (0.1705, 0.8090)), ((10, 10, 0, 20), (0.6791, 1.0))],
+)
+def test_two_strata_are_joined_as_in_newcombes_interval_for_a_difference(counts, published):
+    """Newcombe 1998, table II, method 10. The mean of p and 1 - q is half of 1 + p - q."""
+    right, hits, wrong, misses = counts
+    evidence = controlled(*with_two_options(answers(right, hits), ~answers(wrong, misses))).evidence
+    difference = 2 * np.array(evidence.interval(0.05)) - 1
+    assert difference == pytest.approx(published, abs=5e-5)
+    assert difference == pytest.approx(confint_proportions_2indep(*counts, method="newcomb"))
+
+
+def test_two_like_strata_narrow_the_paired_interval_of_one_by_the_root_of_two():
+    first, second = pairs(1, 7, 21)
+    evidence = controlled(*with_two_options(first, first), over=np.tile(second, 2)).evidence
+    widened = evidence.estimate + math.sqrt(2) * (np.array(evidence.interval(0.05)) - evidence.estimate)
+    assert widened == pytest.approx((-0.517, -0.026), abs=5e-4)
+
+
+@pytest.mark.parametrize("other", [None, np.arange(len(CORRECT)) % 3 == 0], ids=["accuracy", "difference"])
+def test_with_many_questions_a_controlled_interval_is_that_of_a_regression(other):
+    """With 1,600 copies of each question, the standard error is a 40th."""
+    expected = regression(CORRECT if other is None else CORRECT * 1.0 - other, cov_type="HC0")
+    copies = np.tile(np.flatnonzero(np.any(KEPT, axis=0)), 1600)
+    over = None if other is None else other[copies]
+    evidence = controlled(CORRECT[copies], HITS[copies], OPTIONS[copies], None, over=over).evidence
+    assert evidence.estimate == pytest.approx(expected.effect.item())
+    distances = 40 * (np.array(evidence.interval(0.05)) - evidence.estimate)
+    assert distances == pytest.approx(expected.conf_int(0.05)[0] - expected.effect, rel=0.01)
 
 
 @pytest.mark.parametrize(("over", "minus"), [("chance", 0.35), (0.5, 0.5), (0.0, 0.0)])
@@ -162,20 +199,12 @@ def test_a_controlled_accuracy_may_be_over_chance_or_a_number(over, minus):
     assert controlled(CORRECT, HITS, OPTIONS, None, over=over).evidence.interval(0.05) == pytest.approx(alone - minus)
 
 
-def test_a_controlled_difference_joins_each_stratums_paired_interval():
-    other = np.arange(len(CORRECT)) % 3 == 0
-    counts = [((CORRECT & ~other)[rows].sum(), (other & ~CORRECT)[rows].sum(), rows.sum()) for rows in KEPT]
-    limits = [slow_tango(*each, stats.norm.isf(0.025)) for each in counts]
-    expected = mover([(gained - lost) / n for gained, lost, n in counts], limits)
-    found = controlled(CORRECT, HITS, OPTIONS, None, over=other).evidence
-    assert found.interval(0.05) == pytest.approx(expected, abs=1e-6)
-
-
-def test_the_strata_share_one_design_effect_from_the_questions_that_are_kept():
-    clusters, residuals = np.arange(len(CORRECT)) // 4, np.zeros(len(CORRECT))
-    for weight, rows in zip(WEIGHTS, KEPT, strict=True):
-        residuals[rows] = weight * (CORRECT[rows] - CORRECT[rows].mean()) / rows.sum()
-    effect = 25 / 24 * sum(residuals[clusters == g].sum() ** 2 for g in range(25)) / (residuals**2).sum()
+def test_the_strata_share_statsmodels_design_effect_from_the_questions_that_are_kept():
+    clusters = np.arange(len(CORRECT)) // 4
+    clustered = regression(CORRECT, cov_type="cluster", cov_kwds={"groups": clusters[:100]})
+    # statsmodels corrects for the 4 means as well as for the number of clusters, and we only for the clusters.
+    effect = (clustered.sd / regression(CORRECT, cov_type="HC0").sd).item() ** 2 * (100 - 4) / (100 - 1)
+    assert effect > 2
     evidence = controlled(CORRECT, HITS, OPTIONS, clusters).evidence
     assert (evidence.design_effect, evidence.clusters) == (pytest.approx(effect), 25)
     with pytest.raises(BadInput, match="the 100 questions that the surface control keeps fall into 9 clusters"):

@@ -1,11 +1,13 @@
 """What the report and the exports say, and that making them never harms the folder."""
 
+import base64
 import csv
 import html
 import json
 import re
 import shutil
 import subprocess
+import zlib
 from xml.etree import ElementTree
 
 import msgspec
@@ -183,9 +185,18 @@ def test_no_cut_off_is_not_claimed_of_answers_that_do_not_say_why_they_ended(tmp
     )
 
 
+def with_its_blocks_unpacked(markup):
+    """The page holds its questions as zlib blocks in base64, where a plain search would find no text."""
+    blocks = re.findall(rb'"(eJ[A-Za-z0-9+/]+=*)"', markup)
+    return b"\n".join([markup, *(zlib.decompress(base64.b64decode(block)) for block in blocks)])
+
+
 def test_a_private_task_gives_no_text_away(findings):
-    made = [page.render(findings), documents.markdown(findings), documents.tex(findings), rows.as_csv(findings)]
-    assert not any(shown.SECRET.encode() in data for data in made)
+    whole, table = with_its_blocks_unpacked(page.render(findings)), rows.as_csv(findings)
+    assert b"=1+1 number 0" in whole  # the search does find a public task's question
+    assert all(b"<b>12" in data for data in (whole, table))  # and its response
+    for data in (whole, table, documents.markdown(findings), documents.tex(findings)):
+        assert shown.SECRET.encode() not in data
     private = questions.packed_tasks(findings)[2]
     assert (private.held("marks"), private.held("texts"), private.held("responses")) == (10, 0, 0)
 
