@@ -17,9 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchfile import read_table
 from nullrunner.formats.settings_v1 import AuditSettings
-from nullrunner.tables.items import read_items
-from nullrunner.tables.reader import read_table
+from nullrunner.items.reading import read_items
 
 ROOT = Path(__file__).parents[1]
 CASES = [

@@ -16,10 +16,10 @@ import sys
 import time
 from pathlib import Path
 
+from benchfile import read_table
 from nullrunner.formats.settings_v1 import AuditSettings
+from nullrunner.items.reading import read_items
 from nullrunner.stats.engine import evaluate
-from nullrunner.tables.items import read_items
-from nullrunner.tables.reader import read_table
 
 ROOT = Path(__file__).parents[1]
 TWIN = runpy.run_path(str(ROOT / "packages/nullrunner/tests/twin.py"))

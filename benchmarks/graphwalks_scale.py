@@ -22,8 +22,8 @@ def generate(folder, times):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from benchfile.kit import parse_options
     from crosswalk.builders.generated import question_rows
-    from crosswalk.questions.option_lines import parse_options
 
     folder.mkdir(parents=True, exist_ok=True)
     graphwalks.generate(folder, row_groups=times)

@@ -14,11 +14,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["crosswalk"]):
+    from benchfile import Layout
+    from benchfile.kit import parse_options, printed_value, read_choices
     from crosswalk.builders.multiple_choice import build_items
     from crosswalk.formats.items_v1 import item_lines
-    from crosswalk.questions.cells import printed_value, read_choices
-    from crosswalk.questions.layout import Layout
-    from crosswalk.questions.option_lines import parse_options
     from custody import BadInput
 
 literal = runpy.run_path(str(Path(__file__).parents[1] / "packages/crosswalk/tests/twin.py"))["options"]

@@ -4,14 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crosswalk.questions.option_lines import (
-    OPTION_LINE,
-    KeptQuestion,
-    draw_pairs,
-    drop_reason,
-    key_letter,
-    parse_options,
-)
+from benchfile.kit import OPTION_LINE, drop_reason, key_letter, parse_options
+from crosswalk.builders.kept import KeptQuestion, draw_pairs
 
 from . import twin
 

@@ -23,12 +23,12 @@ import msgspec
 import pytest
 
 import crosswalk
+from benchfile import Layout
 from crosswalk.builders.multiple_choice import build_items, rebuild_v1
 from crosswalk.formats.batch_v1 import TableParser
 from crosswalk.formats.grid_v1 import Grid
 from crosswalk.formats.items_v1 import item_lines
 from crosswalk.formats.records_v1 import FolderRecord, plain, read_record
-from crosswalk.kit import Layout
 
 from .support import GATES, make_study, read_items, results, write
 

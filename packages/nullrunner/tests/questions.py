@@ -5,8 +5,8 @@ import json
 import random
 
 from nullrunner.formats.settings_v1 import AuditSettings
+from nullrunner.items.labelled import Items
 from nullrunner.stats.engine import evaluate
-from nullrunner.tables.items import Items
 
 QUESTIONS = 150
 

@@ -7,9 +7,9 @@ OUR_ENGINE = """
 def evaluate(texts, labels, strata, groups, test, n_perm, alpha):
     from nullrunner.formats.settings_v1 import AuditSettings
     from nullrunner.stats import engine
-    from nullrunner.tables import items
+    from nullrunner.items import labelled
     chosen = AuditSettings(pair_key="id" if test == "paired" else None, n_perm=n_perm, alpha=alpha)
-    return engine.evaluate(items.Items(texts, labels, strata, groups), chosen)
+    return engine.evaluate(labelled.Items(texts, labels, strata, groups), chosen)
 """
 
 SCRIPTED = """

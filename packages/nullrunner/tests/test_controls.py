@@ -5,7 +5,7 @@ import pytest
 from nullrunner.audit.controls import run_steps
 from nullrunner.formats.outcome_v1 import decide, stored_wording, verdict_of
 from nullrunner.formats.settings_v1 import AuditSettings
-from nullrunner.tables.items import Items
+from nullrunner.items.labelled import Items
 
 from . import batteries
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nullrunner.formats.settings_v1 import AuditSettings
+from nullrunner.items.labelled import Items
 from nullrunner.stats import engine, kernel, minp
 from nullrunner.stats.engine import evaluate
 from nullrunner.stats.kernel import compiled
 from nullrunner.stats.permute import Partition, permutations
-from nullrunner.tables.items import Items
 
 from . import batteries, twin
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from benchfile import parse_table
 from custody.errors import BadInput
 from nullrunner.formats.settings_v1 import AuditSettings
-from nullrunner.tables.items import read_items, to_jsonl
-from nullrunner.tables.reader import parse_table
+from nullrunner.items.reading import read_items, to_jsonl
 
 from . import batteries
 

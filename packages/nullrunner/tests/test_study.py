@@ -55,7 +55,7 @@ def test_other_code_under_a_lock_needs_a_deviation(study, tmp_path):
     lock(study)
     with pytest.raises(CheckFailed, match="frozen with other code"):
         nullrunner.run(study=study, out=tmp_path / "out")
-    deviate(study, f"The code is now {Code.take('custody', 'nullrunner').sha256}.", step="code")
+    deviate(study, f"The code is now {Code.take('custody', 'benchfile', 'nullrunner').sha256}.", step="code")
     assert nullrunner.run(study=study, out=tmp_path / "out")["code"]["matches_study"] is False
 
 

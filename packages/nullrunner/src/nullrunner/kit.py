@@ -6,7 +6,6 @@ from nullrunner.audit.pinned import load_tool
 from nullrunner.formats.outcome_v1 import DISQUALIFIED, PASS, SMALL_N, Outcome, decide
 from nullrunner.formats.plan_v1 import PartOf, read_plan
 from nullrunner.formats.settings_v1 import TOOL_SHA256
+from nullrunner.items.limits import MAX_ITEMS, MAX_POSITIONS
 from nullrunner.stats.picks import Picks, pick_options
-from nullrunner.tables.limits import MAX_BYTES, MAX_ITEMS, MAX_POSITIONS
-from nullrunner.tables.reader import SUFFIXES, Row, Table, as_text, parse_table, table_format, value_at
 from nullrunner.views import phrases

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from benchfile import MAX_BYTES, Layout
 from crosswalk.builders import graphwalks, hle, multiple_choice
 from crosswalk.builders.fetch import OpenInput, open_inputs
 from crosswalk.errors import ParserFailure
@@ -17,11 +18,9 @@ from crosswalk.formats.records_v1 import BuildRecord, BuildSchema, InputRecord, 
 from crosswalk.prereg import gates
 from crosswalk.prereg.deviations import deviate_command
 from crosswalk.prereg.plan import BatchPlan, make_plan
-from crosswalk.questions.layout import Layout
 from custody import BadInput, check_output, seal_bytes
 from custody.kit import StrPath, read_regular, sha256_bytes
 from custody.kit.result import fresh_name, require_same, standing
-from nullrunner.kit import MAX_BYTES
 
 MAX_LISTED = 20
 _FLAGS_IN_A_BATCH = (

@@ -3,20 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from benchfile.kit import drop_reason, key_letter, parse_options
 from crosswalk.builders.fetch import OpenInput
+from crosswalk.builders.kept import KeptQuestion, draw_pairs, keyed_letters
 from crosswalk.builders.parquet import Parquet
 from crosswalk.errors import NeedsDeviation
 from crosswalk.formats.batch_v1 import HleParser
 from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, Drop, in_order
 from crosswalk.formats.reasons_v1 import QUESTION_DROPS
-from crosswalk.questions.option_lines import (
-    KeptQuestion,
-    draw_pairs,
-    drop_reason,
-    key_letter,
-    keyed_letters,
-    parse_options,
-)
 from custody import BadInput
 
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
+from benchfile import Layout, QuestionFile, read_questions
+from benchfile.kit import EMPTY_OPTION, drop_reason, find_categories, find_ids
 from crosswalk.builders import multiple_choice_v1
+from crosswalk.builders.kept import KeptQuestion, draw_pairs, keyed_letters
 from crosswalk.formats.batch_v1 import TableParser
 from crosswalk.formats.build_v2 import TABLE_DROPS
 from crosswalk.formats.items_v1 import NO_CATEGORY, BuiltItems, Drop, in_order
-from crosswalk.formats.reasons_v1 import EMPTY_OPTION
-from crosswalk.questions.layout import Layout
-from crosswalk.questions.names import find_categories, find_ids
-from crosswalk.questions.option_lines import KeptQuestion, draw_pairs, drop_reason, keyed_letters
-from crosswalk.questions.reader import QuestionFile, read_questions
 from custody import BadInput
 from nullrunner.kit import MAX_ITEMS, MAX_POSITIONS
 
 
 def build_items(
-    data: bytes, layout: Layout, *, source: str, keys: bytes | None = None, pairs_seed: int | None = None
+    data: bytes, parser: TableParser, *, source: str, keys: bytes | None = None, pairs_seed: int | None = None
 ) -> BuiltItems:
+    layout = Layout(**{name: value for name, value in msgspec.structs.asdict(parser).items() if name != "max_dropped"})
     file = read_questions(data, layout, source=source, keys=keys)
     _require_testable(file)
     kept = [KeptQuestion(each.id, each.category or NO_CATEGORY, each.options, each.keyed) for each in file.questions]
-    return _built(kept, file.dropped, ordered=not file.key_first, pairs_seed=pairs_seed, notes=file.notes)
+    dropped = [Drop(each.id, each.reason, each.place) for each in file.dropped]
+    return _built(kept, dropped, ordered=not file.key_first, pairs_seed=pairs_seed, notes=file.notes)
 
 
 def rebuild_v1(data: bytes, parser: TableParser, *, source: str, pairs_seed: int | None = None) -> BuiltItems:

@@ -1,6 +1,6 @@
 """How a `crosswalk_build_v1` record's items came from a multiple-choice file, kept so that its data gives them again.
 
-It misreads some files that `questions/` reads rightly, and must stay as it is. Since it only meets files that it
+It misreads some files that `benchfile` reads rightly, and must stay as it is. Since it only meets files that it
 has read before, it has none of that reader's questions or advice.
 """
 
@@ -13,12 +13,10 @@ from typing import Any
 
 import msgspec
 
+from benchfile import Row, Table, as_text, parse_table
+from benchfile.kit import Choices, bare_name, key_letter, numbered_families, parse_options, printed_value, read_choices
 from crosswalk.formats.batch_v1 import TableParser
-from crosswalk.questions.cells import Choices, printed_value, read_choices
-from crosswalk.questions.columns import bare_name, numbered_families
-from crosswalk.questions.option_lines import key_letter, parse_options
 from custody import BadInput
-from nullrunner.kit import Row, Table, as_text, parse_table
 
 _CELLS = ("choices", "options", "endings", "answer_choices", "candidates", "target_scores", "mc1_targets")
 _QUESTIONS = ("question", "input", "prompt", "query", "problem", "text", "answers")

@@ -5,19 +5,23 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchfile import MAX_BYTES, KeyKind, NoKeys
+from benchfile.kit import SEVERAL_KEYS
 from crosswalk.builders.build import Build, output_folder, product_of, seal_build
 from crosswalk.builders.multiple_choice import build_items
-from crosswalk.formats.batch_v1 import KeyKind, convert
-from crosswalk.formats.build_v2 import SEVERAL_KEYS
+from crosswalk.formats.batch_v1 import TableParser, convert
 from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT, BuiltItems
 from crosswalk.formats.records_v1 import InputRecord, plain
 from crosswalk.prereg.code import PACKAGES
-from crosswalk.questions.keys import NoKeys
-from crosswalk.questions.layout import Layout
 from custody import BadInput
 from custody.kit import StrPath, read_regular, sha256_bytes
 from custody.kit.code import Code
-from nullrunner.kit import MAX_BYTES
+
+
+class McFlags(TableParser, frozen=True):
+    """The flags of `build-mc`, as its record stores them. A batch file has no file of keys."""
+
+    keys_file: str | None = None
 
 
 def build_mc(
@@ -38,8 +42,8 @@ def build_mc(
     """Build items from any multiple-choice table. `options` names one column, or one column for each option."""
     columns = (options,) if isinstance(options, str) else tuple(options)
     keys_name = None if keys_file is None else Path(keys_file).name
-    given = Layout(columns, key, key_kind, id, category, header, encoding, join_continuations, max_dropped, keys_name)
-    layout = convert(plain(given), Layout, source="the options of build-mc")
+    given = McFlags(columns, key, key_kind, id, category, header, encoding, join_continuations, max_dropped, keys_name)
+    layout = convert(plain(given), McFlags, source="the options of build-mc")
     folder = output_folder(out, "mc")
     data = read_regular(file, limit=MAX_BYTES)
     keys = None if keys_file is None else read_regular(keys_file, limit=MAX_BYTES)

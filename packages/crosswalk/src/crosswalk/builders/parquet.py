@@ -1,6 +1,6 @@
 """A pinned parquet file, streamed row by row from the descriptor that was hashed.
 
-These files are too large for `nullrunner.tables`, which holds a whole table, and they are read strictly.
+These files are too large for `benchfile`, which holds a whole table, and they are read strictly.
 """
 
 import contextlib

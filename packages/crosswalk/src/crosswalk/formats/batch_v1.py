@@ -10,11 +10,12 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, field
 
+from benchfile import KeyKind
+from benchfile.kit import OPTION_LINE
 from crosswalk.formats.items_v1 import MAX_DROPPED_PERCENT
 from custody import BadInput
 from custody.kit import MIB, StrPath, decode_text, parse_toml, read_regular, sha256_bytes
 
-OPTION_LINE = r"^\s*\(?([A-Z])[\.\):]\s+(.*\S)\s*$"
 EDGE_LINE = r"^\s*(\S+)\s*->\s*(\S+)\s*$"
 MAX_BATCH_BYTES = MIB
 MAX_BENCHMARKS = 100
@@ -24,7 +25,6 @@ Line = Annotated[str, Meta(min_length=1, max_length=300)]
 Prose = Annotated[str, Meta(min_length=1, max_length=2000)]
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}(?![\s\S])")]
 ExploratoryArm = Literal["paired", "grouped"]
-KeyKind = Literal["letter", "index0", "index1", "text"]
 T = TypeVar("T")
 
 

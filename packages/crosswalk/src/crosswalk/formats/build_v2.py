@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from crosswalk.formats.reasons_v1 import EMPTY_OPTION, QUESTION_DROPS
+from benchfile.kit import EMPTY_OPTION, SEVERAL_KEYS
+from crosswalk.formats.reasons_v1 import QUESTION_DROPS
 from crosswalk.formats.records_v1 import BuildRecord
 
-SEVERAL_KEYS = "several_keys"
 TABLE_DROPS = (*QUESTION_DROPS, EMPTY_OPTION, SEVERAL_KEYS)
 
 

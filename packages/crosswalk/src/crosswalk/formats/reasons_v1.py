@@ -1,10 +1,7 @@
 """The stored reasons why a row gave no item, and why a benchmark was not run."""
 
-TOO_FEW = "too_few_options"
-NOT_CONSECUTIVE = "letters_not_consecutive"
-NO_SINGLE_KEY = "key_matches_no_single_option"
-IDENTICAL = "identical_options"
-EMPTY_OPTION = "empty_option"
+from benchfile.kit import IDENTICAL, NO_SINGLE_KEY, NOT_CONSECUTIVE, TOO_FEW
+
 QUESTION_DROPS = (TOO_FEW, NOT_CONSECUTIVE, NO_SINGLE_KEY, IDENTICAL)
 
 QUERIED_MISSING = "queried_node_not_in_graph"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from benchfile import MAX_BYTES
 from crosswalk.formats.batch_v1 import BatchFile, ToolPins
 from crosswalk.formats.items_v1 import Item, in_order, item_lines
 from crosswalk.formats.records_v1 import ArmName, ArmRecord, BuildRecord, balance_of, plain
@@ -13,7 +14,7 @@ from crosswalk.prereg.deviations import amend
 from custody import CheckFailed, Lock
 from custody.kit import compare, read_regular
 from custody.kit.result import require_same, standing
-from nullrunner.kit import MAX_BYTES, TOOL_SHA256, check_steps, decide
+from nullrunner.kit import TOOL_SHA256, check_steps, decide
 
 
 def check_build(build: BuildRecord) -> None:

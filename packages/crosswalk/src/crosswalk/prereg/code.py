@@ -9,7 +9,7 @@ from custody import Lock, seal_bytes
 from custody.kit import StrPath, now
 from custody.kit.code import Code
 
-PACKAGES = ("crosswalk", "nullrunner", "custody")
+PACKAGES = ("crosswalk", "nullrunner", "benchfile", "custody")
 
 
 @dataclass(frozen=True)

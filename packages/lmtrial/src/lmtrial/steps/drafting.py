@@ -10,14 +10,13 @@ from typing import Any
 import jinja2
 import msgspec
 
-from crosswalk.kit import KeyKind, Layout, QuestionFile, read_questions
+from benchfile import KeyKind, Layout, QuestionFile, parse_table, read_questions
 from custody import BadInput, check_output
 from custody.kit import StrPath
 from lmscore.kit import is_folder
 from lmtrial.tasks.files import matching, read_file
 from lmtrial.tasks.guessing import choice_prompts, generation_keys
 from lmtrial.tasks.trialfile import TRIAL, parse_trial
-from nullrunner.kit import parse_table
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_SAMPLE = 200

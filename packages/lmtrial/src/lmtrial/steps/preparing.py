@@ -23,7 +23,7 @@ from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision,
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, task_of, usable_tables
 
-PACKAGES = ("custody", "lmscore", "nullrunner", "crosswalk", "lmtrial")
+PACKAGES = ("custody", "lmscore", "benchfile", "nullrunner", "lmtrial")
 # Where a kill loses no part's work, large parts keep a server busy, and the files few.
 _PART_SIZE_ELSEWHERE = 1024
 

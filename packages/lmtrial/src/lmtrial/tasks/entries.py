@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from crosswalk.kit import Layout, QuestionFile, TooManyRows, read_questions
+from benchfile import Layout, QuestionFile, Row, Table, TooManyRows, as_text, parse_table, read_questions, value_at
 from custody import BadInput
 from lmtrial.core.records import Dropped
 from lmtrial.core.trial import Column, TaskTable
 from lmtrial.tasks.files import DataFile, categories_of
 from lmtrial.tasks.refusals import advice_as_keys, summarised
-from nullrunner.kit import Row, Table, as_text, parse_table, value_at
 
 MAX_ROWS = 200_000
 ID_COLUMNS = ("id", "question_id", "qid")

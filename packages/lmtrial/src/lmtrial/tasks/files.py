@@ -7,10 +7,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from benchfile import MAX_BYTES, SUFFIXES
 from custody import BadInput, RunFailed
 from custody.kit import is_litter, read_regular, sha256_bytes
 from lmtrial.core.trial import TaskTable
-from nullrunner.kit import MAX_BYTES, SUFFIXES
 
 _SPLIT = re.compile(r"[_.-](test|dev|val|valid|validation|train)$")
 

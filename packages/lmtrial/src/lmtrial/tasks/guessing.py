@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from crosswalk.kit import QuestionFile
+from benchfile import QuestionFile, Row, Table, as_text, value_at
 from lmtrial.tasks.entries import Entry, mark
 from lmtrial.tasks.templates import render, values_of
-from nullrunner.kit import Row, Table, as_text, value_at
 
 _CONTEXTS = ("passage", "context", "article", "story", "paragraph", "premise", "ctx")
 _QUESTIONS = ("question", "question.stem", "question_stem", "query", "input", "prompt", "problem", "goal", "sentence")

@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2.sandbox
 
+from benchfile import as_text
 from custody import BadInput
 from lmtrial.tasks.entries import Entry
-from nullrunner.kit import as_text
 
 Values = dict[str, Any]
 

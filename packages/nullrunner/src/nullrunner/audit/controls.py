@@ -9,7 +9,7 @@ from nullrunner.formats.outcome_v1 import planted_fraction
 from nullrunner.formats.plan_v1 import AuditPlan
 from nullrunner.formats.settings_v1 import AuditSettings
 from nullrunner.formats.step_v1 import PRIMARY, TOOL_EXPLAIN, control_names
-from nullrunner.tables.items import Items, members
+from nullrunner.items.labelled import Items, members
 
 
 @dataclass(frozen=True)

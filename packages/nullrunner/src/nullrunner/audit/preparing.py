@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from benchfile import MAX_BYTES, parse_table, table_format
+from benchfile.kit import loose
 from custody import BadInput, read_pinned
 from custody.kit import StrPath, sha256_bytes
 from custody.kit.binding import Binding
@@ -14,8 +16,7 @@ from custody.kit.result import library_versions
 from nullrunner.formats.plan_v1 import PACKAGES, AuditPlan, PartOf, SourceFile
 from nullrunner.formats.settings_v1 import AuditFlags, AuditSettings, given
 from nullrunner.formats.study_v1 import AuditStudy, read_study
-from nullrunner.tables.items import ItemReading, read_items, to_jsonl
-from nullrunner.tables.reader import MAX_BYTES, loose, parse_table, table_format
+from nullrunner.items.reading import ItemReading, read_items, to_jsonl
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import msgspec
 
+from benchfile import MAX_BYTES
 from custody import BadInput
 from custody.kit import StrPath, file_json, read_regular
 from custody.kit.folders import keep, read_json
@@ -23,9 +24,9 @@ from nullrunner.formats.plan_v1 import PLAN, AuditPlan, PartOf, read_plan
 from nullrunner.formats.result_v1 import RESULT
 from nullrunner.formats.settings_v1 import AuditFlags, AuditSettings, from_flags
 from nullrunner.formats.step_v1 import PRIMARY, FinishedStep
+from nullrunner.items.labelled import Items, one_key_each
+from nullrunner.items.reading import ItemReading
 from nullrunner.stats.picks import pick_items
-from nullrunner.tables.items import ItemReading, Items, one_key_each
-from nullrunner.tables.reader import MAX_BYTES
 from nullrunner.views.page import views_sha256
 
 

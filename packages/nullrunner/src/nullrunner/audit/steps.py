@@ -32,7 +32,8 @@ from nullrunner.formats.step_v1 import (
     command,
     report_files,
 )
-from nullrunner.tables.items import paired, to_jsonl
+from nullrunner.items.labelled import paired
+from nullrunner.items.reading import to_jsonl
 
 Progress = Callable[[str, int, int], None]
 

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import tomli_w
 
+from benchfile import MAX_BYTES
 from custody import BadInput, check_output, seal_bytes
 from custody.kit import StrPath, read_regular
 from nullrunner.audit import pinned
@@ -14,8 +15,7 @@ from nullrunner.audit.controls import run_steps
 from nullrunner.audit.preparing import prepare
 from nullrunner.formats.settings_v1 import AuditFlags, engine_record, from_flags
 from nullrunner.formats.study_v1 import SCHEMA, SECTIONS, parse_study
-from nullrunner.tables.items import ItemReading, to_jsonl
-from nullrunner.tables.limits import MAX_BYTES
+from nullrunner.items.reading import ItemReading, to_jsonl
 
 
 def freeze(file: StrPath, *, out: StrPath, tool: StrPath | None = None, **flags: Unpack[AuditFlags]) -> dict[str, Any]:

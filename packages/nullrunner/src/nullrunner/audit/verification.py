@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchfile import MAX_BYTES, parse_table
 from custody import BadInput, CheckFailed, read_pinned, sha256_file
 from custody.kit import SUMS_NAME, StrPath, require_sha256, sha256_bytes
 from custody.kit.binding import binding_notes
@@ -22,9 +23,9 @@ from nullrunner.formats.plan_v1 import PACKAGES, PLAN, AuditPlan, read_plan
 from nullrunner.formats.result_v1 import RESULT
 from nullrunner.formats.step_v1 import FinishedStep
 from nullrunner.formats.study_v1 import parse_study
+from nullrunner.items.labelled import Items
+from nullrunner.items.reading import ItemReading, read_items, to_jsonl
 from nullrunner.stats.picks import pick_items
-from nullrunner.tables.items import ItemReading, Items, read_items, to_jsonl
-from nullrunner.tables.reader import MAX_BYTES, parse_table
 from nullrunner.views.page import render, views_sha256
 
 

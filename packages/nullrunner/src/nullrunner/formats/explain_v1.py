@@ -8,8 +8,8 @@ from typing import Any
 
 from nullrunner.formats import nulltest_report
 from nullrunner.formats.settings_v1 import Test
+from nullrunner.items.labelled import ALL, Items, members, paired
 from nullrunner.stats.probes import FITTED, FIXED
-from nullrunner.tables.items import ALL, Items, members, paired
 
 EXPLAIN = "explain.json"
 SHOWN = 8

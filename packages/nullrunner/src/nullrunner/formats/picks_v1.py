@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
+from nullrunner.items.labelled import Items, members
 from nullrunner.stats.picks import Picks, permutations_for
-from nullrunner.tables.items import Items, members
 
 PICKS = "picks.json"
 _DECIMALS = 4

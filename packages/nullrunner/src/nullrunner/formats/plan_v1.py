@@ -15,7 +15,7 @@ from custody.kit.result import LockRecord, Standing, read_result, standing
 from nullrunner.formats.settings_v1 import AuditSettings
 
 PLAN = "plan.json"
-PACKAGES = ("custody", "nullrunner")
+PACKAGES = ("custody", "benchfile", "nullrunner")
 
 
 @dataclass(frozen=True)

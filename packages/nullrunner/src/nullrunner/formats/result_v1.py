@@ -9,7 +9,8 @@ from nullrunner.formats.explain_v1 import cue_tables
 from nullrunner.formats.plan_v1 import AuditPlan
 from nullrunner.formats.settings_v1 import engine_record
 from nullrunner.formats.step_v1 import PRIMARY, FinishedStep
-from nullrunner.tables.items import ItemReading, paired
+from nullrunner.items.labelled import paired
+from nullrunner.items.reading import ItemReading
 
 RUN = "nullrunner_run_v1"
 TEST = "nullrunner_test_v1"

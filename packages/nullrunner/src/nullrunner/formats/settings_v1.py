@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from custody import BadInput
 from custody.kit import parse_digest
-from nullrunner.tables.limits import MAX_PERMUTATIONS
+from nullrunner.items.limits import MAX_PERMUTATIONS
 
 Engine = Literal["native", "pinned", "both"]
 Test = Literal["pooled", "paired", "grouped"]

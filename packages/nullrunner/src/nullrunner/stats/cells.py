@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
+from nullrunner.items.labelled import ALL, Items, members
 from nullrunner.stats.kernel import Array, doubled_wins, varies
 from nullrunner.stats.permute import Partition
 from nullrunner.stats.probes import FIXED, PROBES
-from nullrunner.tables.items import ALL, Items, members
 
 
 def _fixed_scores(items: Items) -> dict[str, Array]:

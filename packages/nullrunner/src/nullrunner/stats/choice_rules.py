@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nullrunner.items.labelled import Items
 from nullrunner.stats.kernel import Array, compiled
 from nullrunner.stats.minp import Corrected
 from nullrunner.stats.permute import Partition
 from nullrunner.stats.probes import FITTED, tokens
-from nullrunner.tables.items import Items
 
 # Credit is counted in whole numbers, so that three thirds equal one. A tie of more than 30 may be rounded down.
 _WHOLE = math.lcm(*range(1, 31))

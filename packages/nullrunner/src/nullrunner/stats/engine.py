@@ -9,6 +9,8 @@ import numpy as np
 from custody import BadInput
 from nullrunner.formats.outcome_v1 import NOT_SCORABLE, verdict_of
 from nullrunner.formats.settings_v1 import AuditSettings
+from nullrunner.items.labelled import Items, members, one_key_each, paired
+from nullrunner.items.limits import MAX_PERMUTATIONS, MAX_POSITIONS, MAX_STATISTICS
 from nullrunner.stats.blocks import in_order, plan_blocks
 from nullrunner.stats.cells import PairedCells, RankedCells
 from nullrunner.stats.choice_rules import ChoiceRules
@@ -17,8 +19,6 @@ from nullrunner.stats.kernel import Array
 from nullrunner.stats.minp import Corrected, correct, permutations_needed
 from nullrunner.stats.permute import Partition, deal_folds, permutations
 from nullrunner.stats.probes import FITTED, PROBES
-from nullrunner.tables.items import Items, members, one_key_each, paired
-from nullrunner.tables.limits import MAX_PERMUTATIONS, MAX_POSITIONS, MAX_STATISTICS
 
 MIN_CELL = 12
 

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from nullrunner.items.labelled import members
 from nullrunner.stats.blocks import in_order, plan_blocks
 from nullrunner.stats.choice_rules import FITTED_RULES, position_rules, text_rules
 from nullrunner.stats.excess import ExcessScores
@@ -22,7 +23,6 @@ from nullrunner.stats.features import arrange, incidence
 from nullrunner.stats.kernel import FOLDS, Array, compiled
 from nullrunner.stats.picks import Picks, permutations_for
 from nullrunner.stats.probes import FITTED
-from nullrunner.tables.items import members
 
 ALL_FEATURES = "all features together"
 NO_RULE = "seeded draw"  # for a fold that holds every question, and so has none to learn from

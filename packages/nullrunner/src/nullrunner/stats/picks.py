@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
-from nullrunner.tables.items import Items, members
+from nullrunner.items.labelled import Items, members
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
+from benchfile import MAX_BYTES
 from custody import BadInput
 from lmtrial.sources.imported.logged import Answer, Log, Logged
-from nullrunner.kit import MAX_BYTES
 
 _ZSTANDARD = 93  # a zip's number for it, which zipfile reads only from Python 3.14
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields between it and the data

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from benchfile import MAX_BYTES, parse_table
 from custody import BadInput, read_pinned
 from lmtrial.core.records import AnswersPin, ModelPin
 from lmtrial.core.rows import ResponseRow
@@ -17,7 +18,6 @@ from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.preparation import PreparedTask, open_files
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.trialfile import variants
-from nullrunner.kit import MAX_BYTES, parse_table
 
 
 class ImportedModel:

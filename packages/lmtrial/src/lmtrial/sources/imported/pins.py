@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchfile import SUFFIXES
 from custody import BadInput, sha256_file
 from custody.kit import is_litter, sha256_json
 from lmtrial.core.records import AnswersPin, TrialPlan
 from lmtrial.core.trial import ModelTable
 from lmtrial.folder.archive import PRIVATE
 from lmtrial.folder.history import History
-from nullrunner.kit import SUFFIXES
 
 
 def files_now(folder: Path, pattern: str) -> dict[str, str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from benchfile import Table, as_text, parse_table
 from custody import BadInput
 from lmtrial.core.rows import LogLikelihood
 from lmtrial.sources.imported.logged import Answer, Log, Logged
 from lmtrial.sources.responses import is_failure
 from lmtrial.tasks.entries import texts_of
-from nullrunner.kit import Table, as_text, parse_table
 
 
 def read_table_log(data: bytes, source: str) -> Log:

@@ -1,0 +1,1 @@
+"""Two-class items, and how a table's rows become them."""

@@ -1,1 +1,0 @@
-"""From a user's file to rows, and from rows to two-class items."""
