@@ -13,10 +13,10 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["crosswalk"]):
-    from benchfile import Layout
+with atheris.instrument_imports(include=["benchfile", "crosswalk"]):
     from benchfile.kit import parse_options, printed_value, read_choices
     from crosswalk.builders.multiple_choice import build_items
+    from crosswalk.builders.own_file import McFlags
     from crosswalk.formats.items_v1 import item_lines
     from custody import BadInput
 
@@ -44,7 +44,7 @@ PIECES = [
 def check_table(data, name):
     """A refusal, or items that can be written, with one key and a distractor to each question."""
     try:
-        built = build_items(data.encode(), Layout(), source=name)
+        built = build_items(data.encode(), McFlags(), source=name)
     except BadInput:
         return
     keyed = Counter(item.id for item in built.items if item.label == 0)

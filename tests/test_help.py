@@ -7,7 +7,7 @@ import offered
 import pytest
 
 
-@pytest.mark.parametrize("package", offered.PACKAGES)
+@pytest.mark.parametrize("package", offered.PROGRAMS)
 def test_each_command_has_a_short_summary_and_an_example_that_parses(package, cli):
     program = package.replace("_", "-")
     assert not re.search(r"\.\.\.$", cli(program, "--help").out.partition("Commands:")[2], re.MULTILINE)

@@ -37,11 +37,17 @@ PACKAGES = [
             "cursor-eval --arms all --shard 0/40 --out shards": "Standing: pinned",
         },
     ),
-    Package("nullrunner", ("custody",), False, {"nullrunner test items.jsonl": "200"}),
-    Package("crosswalk", ("custody", "nullrunner"), False, {"crosswalk demo": "artifacts"}),
+    Package(
+        "benchfile",
+        ("custody",),
+        False,
+        {"python -c print(__import__('benchfile').read_table('quiz.csv').columns)": "question"},
+    ),
+    Package("nullrunner", ("custody", "benchfile"), False, {"nullrunner test items.jsonl": "200"}),
+    Package("crosswalk", ("custody", "benchfile", "nullrunner"), False, {"crosswalk demo": "artifacts"}),
     Package(
         "lmtrial",
-        ("custody", "lmscore", "nullrunner", "crosswalk"),
+        ("custody", "lmscore", "benchfile", "nullrunner"),
         True,
         {
             "lmtrial init quiz.csv --out trial": "choice task",

@@ -16,7 +16,7 @@ def test_all_that_was_released_is_still_offered(package):
 
 @pytest.mark.parametrize("package", offered.PACKAGES)
 def test_each_list_names_its_package(package):
-    assert f"name {package}.verify" in offered.released(package)
+    assert f"name {package}.{'verify' if package in offered.PROGRAMS else 'read_table'}" in offered.released(package)
 
 
 def test_the_lists_have_only_grown(needs):

@@ -13,11 +13,12 @@ import typer
 ROOT = Path(__file__).parents[2]
 LISTS = ROOT / "tests" / "released"
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/src/*/py.typed"))
+PROGRAMS = sorted(path.parent.name for path in ROOT.glob("packages/*/src/*/cli.py"))
 
 
 def offered(package):
     module = importlib.import_module(package)
-    facts, seen = set(commands(package)), set()
+    facts, seen = set(commands(package) if package in PROGRAMS else ()), set()
     for name in module.__all__:
         facts.add(f"name {package}.{name}")
         facts.update(described(f"{package}.{name}", getattr(module, name), seen))
@@ -59,7 +60,7 @@ def commands(package):
 def described(name, value, seen):
     if inspect.isclass(value):
         yield from members(name, value, seen)
-    elif callable(value):
+    elif callable(value) and not typing.get_origin(value):  # an alias of a type is not called
         yield from arguments(name, value)
 
 

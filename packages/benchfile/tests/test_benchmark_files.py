@@ -5,11 +5,10 @@ import json
 
 import pytest
 
-import crosswalk
 from benchfile import Layout, read_questions
 from custody import BadInput
 
-from .support import delimited, jsonl, read_items, write
+from .support import delimited, jsonl
 
 TRUTH = [((f"red {row}", f"green {row}", f"blue {row}"), row % 3) for row in range(12)]
 
@@ -162,25 +161,6 @@ def test_a_space_that_gives_the_key_away_outlasts_the_prefix(form, inside):
 
     spaced = [[text.startswith(" ") for text in options] for options, _ in found(read(rows_of(row)))]
     assert spaced == [[place == keyed for place in range(3)] for _, keyed in TRUTH]
-
-
-@pytest.mark.parametrize(
-    ("row", "where"),
-    [
-        (lambda o, k: {"mc1_targets": dict(zip(o, (1, 0, 0), strict=True))}, "first"),
-        (lambda o, k: {"mc1_targets": {"choices": o, "labels": [1, 0, 0]}}, "first"),
-        (lambda o, k: {"choices": o, "gold": 0}, "first"),
-        (lambda o, k: {"choices": o, "answer": "C"}, "last"),
-        (lambda o, k: {"correct_answer": o[0], "incorrect_answers": o[1:]}, "in a column of its own"),
-        (lambda o, k: {"distractor2": o[2], "distractor1": o[1], "correct_answer": o[0]}, "in a column of its own"),
-    ],
-)
-def test_a_key_that_is_always_stored_in_one_place_gives_no_position(tmp_path, row, where):
-    built = crosswalk.build_mc(write(tmp_path / "q.jsonl", jsonl(rows_of(row))), out=tmp_path / "out")
-    items = read_items(built.items)
-    assert (len(items), any("position" in item for item in items), built.record["tallies"]) == (36, False, {})
-    assert {item["text"].split()[0] for item in items if item["label"] == 0} == {"blue" if where == "last" else "red"}
-    assert f"stores the key {where}" in " ".join(built.record["notes"])
 
 
 def test_a_key_that_is_always_first_in_the_question_itself_keeps_its_position():

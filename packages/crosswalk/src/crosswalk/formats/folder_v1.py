@@ -35,7 +35,8 @@ def builder_folder(code_sha256: str) -> str:
 
 
 def is_builder(name: str) -> bool:
-    return name.startswith("crosswalk/") and name.endswith(".py")
+    """The parser of options is part of the builder. An older build has it in crosswalk, and no file of benchfile."""
+    return name.startswith(("crosswalk/", "benchfile/")) and name.endswith(".py")
 
 
 def is_internal(batch: Batch, name: str) -> bool:

@@ -75,7 +75,7 @@ def add_run(internal: Path, record: RunRecord, *, number: int) -> None:
 
 
 def _keep_builder(internal: Path, plan: BatchPlan) -> None:
-    """This package's source as it builds, and the list of hashes that the build's `code_sha256` is the hash of."""
+    """The builder's source as it builds, and the list of hashes that the build's `code_sha256` is the hash of."""
     folder, source = internal / builder_folder(plan.code.sha256), plan.code.source
     for name, digest in source.hashes.items():
         if is_builder(name) and not holds(folder / name, digest):

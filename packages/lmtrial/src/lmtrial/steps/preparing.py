@@ -19,11 +19,11 @@ from lmtrial.sources.local import Machine
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Inspection, Source
 from lmtrial.stats.power import Power
+from lmtrial.steps.code import trial_code
 from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, task_of, usable_tables
 
-PACKAGES = ("custody", "lmscore", "benchfile", "nullrunner", "lmtrial")
 # Where a kill loses no part's work, large parts keep a server busy, and the files few.
 _PART_SIZE_ELSEWHERE = 1024
 
@@ -111,7 +111,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):
                 sources[name] = open_source(archive, history, name, table, machine, stack)
-        code = Code.take(*PACKAGES)
+        code = trial_code(trial)
         plan = TrialPlan(
             schema="trial_plan_v1",
             text=text,

@@ -23,8 +23,9 @@ from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
 from lmtrial.sources.local import Machine
 from lmtrial.sources.source import Answered, CellWork
+from lmtrial.steps.code import trial_packages
 from lmtrial.steps.locking import amend_command
-from lmtrial.steps.preparing import PACKAGES, PreparedTrial, prepared
+from lmtrial.steps.preparing import PreparedTrial, prepared
 from lmtrial.steps.stamping import stamp_sealed, standing_tokens
 from lmtrial.steps.verification import checked_result
 from lmtrial.tasks.trialfile import TRIAL
@@ -178,7 +179,7 @@ def _record(
         cells=list(pins),
         shard=shard,
         stamps=standing_tokens(archive, history),
-        libraries=library_versions(*PACKAGES, *_LIBRARIES, *extras),
+        libraries=library_versions(*trial_packages(ready.trial), *_LIBRARIES, *extras),
         arrived={pin.pattern: ready.answer_files(cell) or {} for cell, pin in pins.items() if pin and not pin.files},
     )
 

@@ -8,7 +8,6 @@ import msgspec
 
 from custody import BadInput, CheckFailed, sha256_file
 from custody.kit import StrPath, compare, is_litter, parse_digest
-from custody.kit.code import Code
 from custody.kit.result import require_same
 from lmtrial.core.result import TOLERANCE, TrialResult
 from lmtrial.findings import Findings, derive
@@ -16,9 +15,9 @@ from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, 
 from lmtrial.folder.history import History, read_history
 from lmtrial.folder.results import TOP_FILES, last_sealed, page_name, read_sums, result_name, sums_name, unlisted
 from lmtrial.sources.local import Machine, model_paths
+from lmtrial.steps.code import trial_code
 from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs
-from lmtrial.steps.preparing import PACKAGES
 from lmtrial.steps.replaying import replay_cells
 from lmtrial.steps.stamping import checked_stamps
 from lmtrial.tasks.trialfile import TRIAL
@@ -53,7 +52,7 @@ def verify(
     findings = sealed_findings(archive)
     digest_of = None if sha256 is None else _digest_of(archive, findings.history, parse_digest(sha256))
     stamps = checked_stamps(archive, findings.history, tsa_root)
-    same_code = findings.plan.code_sha256 == Code.take(*PACKAGES).sha256
+    same_code = findings.plan.code_sha256 == trial_code(findings.trial).sha256
     tasks, notes = check_inputs(findings, same_code=same_code, pick_again=bool(replay))
     notes += _page_notes(findings)
     if not same_code:

@@ -15,7 +15,7 @@ from benchfile import MAX_BYTES, Row, Table, as_text, value_at
 from custody import BadInput
 from custody.kit import MIB
 from nullrunner.formats.settings_v1 import AuditSettings
-from nullrunner.items.labelled import ALL, Items
+from nullrunner.items.labelled import ALL, Items, members, paired
 from nullrunner.items.limits import MAX_CHARACTERS, MAX_ITEMS, MAX_POSITIONS, MAX_STRATA, MAX_TEXT_CHARACTERS
 
 TEXT_KEYS = (
