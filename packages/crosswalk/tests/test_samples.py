@@ -23,8 +23,8 @@ import msgspec
 import pytest
 
 import crosswalk
-from benchfile import Layout
 from crosswalk.builders.multiple_choice import build_items, rebuild_v1
+from crosswalk.builders.own_file import McFlags
 from crosswalk.formats.batch_v1 import TableParser
 from crosswalk.formats.grid_v1 import Grid
 from crosswalk.formats.items_v1 import item_lines
@@ -92,7 +92,7 @@ def test_their_data_gives_the_same_items_by_the_reader_that_each_record_names(st
         assert item_lines(built.items) == (stored / "mc/builds" / path.stem / "mc_items.jsonl").read_bytes()
     record = crosswalk.verify(stored / "mc_v2/build").record
     data, keys = ((stored / "mc_v2" / each["name"]).read_bytes() for each in record["inputs"])
-    built = build_items(data, msgspec.convert(record["parser"], Layout), source="q.jsonl", keys=keys)
+    built = build_items(data, msgspec.convert(record["parser"], McFlags), source="q.jsonl", keys=keys)
     assert item_lines(built.items) == (stored / "mc_v2/build/mc_items.jsonl").read_bytes()
 
 
