@@ -1,0 +1,166 @@
+"""The power of the general interval, from the parts that a design should give."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from lmtrial.stats.decision import Region, rounded
+from lmtrial.stats.general import SumOfParts
+from lmtrial.stats.intervals import Floats
+from lmtrial.stats.parts import Bounds, Part
+
+Growth: TypeAlias = Literal["questions", "repeats", "replicates"]
+
+WANTED = 0.8
+MOST_QUESTIONS = 10_000_000
+_QUANTILES = (np.arange(32) + 0.5) / 32
+_DEVIATES = np.linspace(-4.5, 4.5, 19)  # of a standard normal
+_MOST_SKEW = 0.6  # beyond this, the correction for skew would not keep the draws in order
+
+
+@dataclass(frozen=True)
+class PlannedSet:
+    """One independent set of questions. The variances are of the contrast's value on one question, weights included."""
+
+    n: float
+    between_questions: float  # with the design effect of any clusters
+    between_repeats: float = 0.0  # of one repeat of one replicate
+    interaction: float = 0.0  # how one replicate differs from the others on one question, beyond its own level
+    third: float = 0.0  # the third central moment
+    down: float = 0.0
+    up: float = 0.0
+    units_per_question: float = 1.0  # under 1 where questions share clusters, or documents differ in size
+    chances_per_question: float = 1.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """`between_replicates` is the variance of one replicate's level, summed over the independent `replicate_sets`."""
+
+    sets: Sequence[PlannedSet]
+    repeats: int = 1
+    replicates: int = 1
+    replicate_sets: int = 0
+    between_replicates: float = 0.0
+    these_questions: bool = False
+    bounded: bool = True
+
+    @property
+    def n(self) -> int:
+        return round(sum(each.n for each in self.sets))
+
+    @property
+    def growths(self) -> list[Growth]:
+        """What there could be more of."""
+        present: dict[Growth, bool] = {
+            "questions": True,
+            "repeats": self.repeats > 1,
+            "replicates": self.replicate_sets > 0,
+        }
+        return [growth for growth, there in present.items() if there]
+
+    def grown(self, growth: Growth, factor: float) -> "Design":
+        if growth == "questions":
+            return replace(self, sets=[replace(each, n=each.n * factor) for each in self.sets])
+        if growth == "repeats":
+            return replace(self, repeats=round(self.repeats * factor))
+        return replace(self, replicates=round(self.replicates * factor))
+
+    def parts(self) -> list[Part]:
+        if self.these_questions:
+            variance = math.fsum(each.between_repeats / each.n for each in self.sets) / self.repeats
+            reach = max(max(each.down, each.up) / each.n for each in self.sets)
+            return [Part(0.0, variance, self.repeats - 1, 0.0, reach, reach, self.repeats)]
+        noises = [
+            (each.interaction + each.between_repeats / self.repeats) / (each.n * self.replicates) for each in self.sets
+        ]
+        parts = [
+            Part(
+                0.0,
+                each.between_questions / each.n + noise,
+                max(each.n * each.units_per_question - 1, 1),
+                each.third / each.n**2,
+                each.down,
+                each.up,
+                each.n * each.chances_per_question,
+            )
+            for each, noise in zip(self.sets, noises, strict=True)
+        ]
+        if self.replicate_sets:
+            shared, degrees = math.fsum(noises), self.replicate_sets * (self.replicates - 2) + 1
+            parts.append(Part(0.0, self.between_replicates / self.replicates + shared, degrees, shared=shared))
+        return parts
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """Where the interval's limits would fall, measured from the truth: `lows[width, draw]`, and `highs` likewise.
+
+    A draw is the estimate's error, at one of the `_DEVIATES`. A width is one of some equally likely errors in the
+    variance, which matter most in the part with the fewest degrees of freedom.
+    """
+
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of(cls, design: Design, alpha: float) -> "Prospect":
+        whole = SumOfParts(design.parts())
+        deviation = max(whole.standard_error, 1e-12)
+        thirds = whole.column("third") / (1 if design.bounded else 2)  # without bounds, the interval doubles them
+        skew = min(max(thirds.sum() / deviation**3, -_MOST_SKEW), _MOST_SKEW)
+        errors = deviation * (_DEVIATES + skew / 6 * (_DEVIATES**2 - 1))
+        variances = np.tile(whole.column("variance"), (len(_QUANTILES), 1, 1))
+        if not design.these_questions:  # there, each question has a variance of its own, and their errors even out
+            degrees = whole.column("degrees")
+            variances[:, 0, degrees.argmin()] *= special.chdtri(degrees.min(), _QUANTILES) / degrees.min()
+        # Where scores are skewed, a sample whose mean errs towards the long tail also varies more.
+        below, above = whole.distances(alpha, np.maximum(variances + np.outer(errors, thirds) / deviation**2, 0))
+        return cls(np.maximum.accumulate(errors - below, axis=1), np.maximum.accumulate(errors + above, axis=1))
+
+    def power(self, truth: float, region: Region) -> float:
+        def share_under(margin: float, limits: Floats) -> Floats:
+            return np.asarray(special.ndtr([np.interp(margin, row, _DEVIATES, -np.inf, np.inf) for row in limits]))
+
+        inside = share_under(region.ceiling - truth, self.highs) - share_under(region.floor - truth, self.lows)
+        return float(np.maximum(inside, 0).mean())
+
+    def detectable(self, truth: float, region: Region, possible: Bounds | None) -> float | None:
+        """The true difference nearest the margin that has 80% power; for a region with two ends, its least width."""
+        far = float(max(-self.lows.min(), self.highs.max()))
+        if not math.isfinite(far):
+            return None
+        lowest, highest = possible or (-math.inf, math.inf)
+        if math.isfinite(region.floor) and math.isfinite(region.ceiling):
+            widest = min(abs(truth) + far, max(highest, -lowest))
+            return nearest_with_power(0.0, widest, lambda width: self.power(truth, Region(-width, width)))
+        if math.isfinite(region.floor):
+            start, end = region.floor, min(region.floor + far, highest)
+        else:
+            start, end = region.ceiling, max(region.ceiling - far, lowest)
+        return nearest_with_power(start, end, lambda difference: self.power(difference, region))
+
+
+def nearest_with_power(start: float, end: float, power_at: Callable[[float], float]) -> float | None:
+    """The value nearest `start` that has the wanted power, which rises towards `end`."""
+    if power_at(end) < WANTED:
+        return None
+    while abs(end - start) > 2e-7 * max(1, abs(end)):
+        middle = (start + end) / 2
+        start, end = (start, middle) if power_at(middle) >= WANTED else (middle, end)
+    return rounded(end)
+
+
+def least_with_power(least: int, n: int, power_at: Callable[[int], float], most: int = MOST_QUESTIONS) -> int | None:
+    """Where power crosses 80%. Whole counts make it a sawtooth, so search from `n`, to agree with the power there."""
+    low, high = least, n
+    while power_at(high) < WANTED:
+        if high >= most:
+            return None
+        low, high = high + 1, min(2 * high, most)
+    return bisect_left(range(high), True, lo=min(low, high), key=lambda size: power_at(size) >= WANTED)
