@@ -4,6 +4,7 @@ import pytest
 
 import lmtrial
 from custody import BadInput
+from custody.kit import PASS_CAPITALISED, Advice, Setting
 from lmtrial.tasks import entries
 from lmtrial.tasks.refusals import as_keys
 
@@ -108,17 +109,21 @@ def test_the_limit_is_named_before_the_columns_are_looked_for(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("advice", "keys"),
+    ("parts", "flags", "keys"),
     [
-        ("Pass --no-chat to run without it.", "Set `chat = false` to run without it."),
-        ("as in --options 2,3,4,5.", 'as in `options = ["2", "3", "4", "5"]`.'),
-        ("--key 'the gold' --key-kind index0: it fits", '`key = "the gold"` `key_kind = "index0"`: it fits'),
-        (
-            "name it with --key, and the options' with --options.",
-            "name it with `key`, and the options' with `options`.",
-        ),
-        ("so --key-kind would not be used.", "so `key_kind` would not be used."),
+        ((PASS_CAPITALISED, " ", Setting("chat", False)), "Pass --no-chat", "Set `chat = false`"),
+        ((Setting("options", ("2", "a,b")),), "--options 2,a,b", '`options = ["2", "a,b"]`'),
+        ((Advice("or ", Setting("key", "the gold")),), "or --key 'the gold'", 'or `key = "the gold"`'),
+        ((Setting("model", placeholder="DIR"),), "--model DIR", "`path`"),
+        ((Setting("template-var", "think=false"),), "--template-var think=false", "`template_variables.think = false`"),
     ],
 )
-def test_flags_in_advice_become_keys(advice, keys):
-    assert as_keys(advice) == keys
+def test_settings_in_advice_are_flags_or_keys(parts, flags, keys):
+    assert (Advice(*parts), as_keys(Advice(*parts))) == (flags, keys)
+
+
+def test_a_users_own_text_in_a_refusal_is_not_taken_for_a_flag(tmp_path):
+    folder = write_trial(tmp_path / "trial", tasks={"quiz": QUIZ | {"file": "odd.csv"}})
+    (folder / "odd.csv").write_text("question,pass --key x\nWhich?,this\n")
+    with pytest.raises(BadInput, match=r"'pass --key x'.* with `options`"):
+        lmtrial.plan(folder)

@@ -1,5 +1,6 @@
 """Reads a benchmark's file: any table, and its questions, options and keys."""
 
+from benchfile.questions.columns import NoOptions
 from benchfile.questions.drops import DroppedRow
 from benchfile.questions.keys import NoKeys
 from benchfile.questions.layout import KeyKind, Layout
@@ -16,6 +17,7 @@ __all__ = [
     "KeyKind",
     "Layout",
     "NoKeys",
+    "NoOptions",
     "QuestionFile",
     "Row",
     "Table",

@@ -3,6 +3,7 @@
 import tomllib
 from typing import Any
 
+from custody.advice import Advice
 from custody.errors import BadInput
 
 _NOT_TEXT = {
@@ -27,12 +28,18 @@ def decode_text(data: bytes, *, source: str, encoding: str = "utf-8", remedy: st
         _refuse_other_formats(data, source)
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise BadInput(
-            f"{source}, line {line}: the text is not {encoding.upper()}. "
-            f"It may be in another encoding, such as cp1252 or utf-16. {remedy}."
+            Advice(
+                f"{source}, line {line}: the text is not {encoding.upper()}. ",
+                "It may be in another encoding, such as cp1252 or utf-16. ",
+                remedy,
+                ".",
+            )
         ) from error
     if "\0" in text:
         _refuse_other_formats(data, source)
-        raise BadInput(f"{source} holds NUL characters: it is binary, or in an encoding such as utf-16. {remedy}.")
+        raise BadInput(
+            Advice(f"{source} holds NUL characters: it is binary, or in an encoding such as utf-16. ", remedy, ".")
+        )
     return text
 
 

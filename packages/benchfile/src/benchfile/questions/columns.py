@@ -6,10 +6,11 @@ import string
 from collections.abc import Sequence
 
 from benchfile.questions.cells import Choices
-from benchfile.questions.layout import Layout, flags
+from benchfile.questions.layout import OPTIONS, Layout, settings
 from benchfile.questions.options import OptionRows, only_labels, read_cells, read_options
 from benchfile.tables.reader import Table, value_at
 from custody import BadInput
+from custody.kit import PASS, Advice
 
 CELL_COLUMNS = ("choices", "options", "endings", "answer_choices", "candidates", "target_scores", "mc1_targets")
 QUESTION_COLUMNS = ("question", "input", "prompt", "query", "problem", "text", "answers")
@@ -22,6 +23,10 @@ _DISTRACTOR = re.compile(r"(incorrect|wrong|distractor)(answer|option|choice)?\d
 _DISTRACTOR_LISTS = ("incorrect_answers", "wrong_answers", "distractors")
 
 
+class NoOptions(BadInput):
+    """No column of the file is known to hold options. Its questions may have none."""
+
+
 def find_options(table: Table, layout: Layout, *, keyed: bool) -> OptionRows:
     """`keyed` says that the keys are in this table."""
     key = table.column(layout.key) if layout.key and keyed else None
@@ -31,7 +36,7 @@ def find_options(table: Table, layout: Layout, *, keyed: bool) -> OptionRows:
         columns, correct = _recognise(table, layout)
         key = key or correct
     if len(set(columns)) < len(columns):
-        raise BadInput("--options names a column twice")
+        raise BadInput(Advice(OPTIONS, " names a column twice"))
     return read_options(table, columns, key, layout)
 
 
@@ -52,13 +57,11 @@ def _recognise(table: Table, layout: Layout) -> tuple[tuple[str, ...], str | Non
         strict = [column for column, rows in questions.items() if not all(choices.loose for choices in rows)]
         found = [(column,) for column in strict or questions]
     if not found:
-        raise BadInput(
-            f"{table.source}: cannot tell where the options are. {table.describe_columns()} "
-            "Name their column, or their columns, with --options."
-        )
+        fault = f"{table.source}: cannot tell where the options are. {table.describe_columns()}"
+        raise NoOptions(Advice(fault, " Name their column, or their columns, with ", OPTIONS, "."))
     if len(found) > 1:
-        advice = " or ".join(flags(options=columns) for columns in found)
-        raise BadInput(f"{table.source} has options in more than one place: pass {advice}")
+        advice = Advice.joined(" or ", *(settings(options=columns) for columns in found))
+        raise BadInput(Advice(f"{table.source} has options in more than one place: ", PASS, " ", advice))
     return found[0], None
 
 
@@ -80,8 +83,8 @@ def _refuse_several_right_answers(table: Table) -> None:
     ]
     best, other = table.find("best_answer"), table.find("best_incorrect_answer")
     if best and (other or "--split" not in command):
-        lines.append(f"For one key a question, pass {flags(options=[best, other or wrong], key=best)}")
-    raise BadInput("\n  ".join(lines))
+        lines.append(Advice("For one key a question, ", PASS, " ", settings(options=[best, other or wrong], key=best)))
+    raise BadInput(Advice.joined("\n  ", *lines))
 
 
 def _holding_options(table: Table, names: Sequence[str], layout: Layout) -> dict[str, list[Choices]]:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import msgspec
 
 from benchfile.questions.keys import KEY_COLUMNS
-from benchfile.questions.layout import Layout, flags
+from benchfile.questions.layout import NO_HEADER, OPTIONS, Layout, settings
 from benchfile.questions.prefixes import LETTERS, plain_label
 from benchfile.tables.reader import Table, as_text
 from custody import BadInput
+from custody.kit import PASS, Advice
 
 Columns = dict[str, list[str]]
 
@@ -61,7 +62,7 @@ def numbered_layout(table: Table, layout: Layout, *, keyed: bool) -> Layout:
     if count is None or (usual and count == len(options)):
         return msgspec.structs.replace(layout, options=tuple(options), key=key)
     likely = _likely_options(others, count)
-    advice = flags(options=likely, key=key) if likely else ""
+    advice = settings(options=likely, key=key) if likely else ""
     if count < len(options):
         fault = f"its keys span {count} options, so some of the columns {', '.join(options)} are never keyed"
     else:
@@ -70,12 +71,10 @@ def numbered_layout(table: Table, layout: Layout, *, keyed: bool) -> Layout:
 
 
 def _ask(table: Table, fault: str, advice: str) -> BadInput:
+    head = f"{table.source} has no header, and {fault}. "
     if advice:
-        return BadInput(f"{table.source} has no header, and {fault}. By what they hold, pass --no-header {advice}")
-    return BadInput(
-        f"{table.source} has no header, and {fault}. Add a header, or name the options' columns by number, from 1, "
-        "with --options."
-    )
+        return BadInput(Advice(head, "By what they hold, ", PASS, " ", NO_HEADER, " ", advice))
+    return BadInput(Advice(head, "Add a header, or name the options' columns by number, from 1, with ", OPTIONS, "."))
 
 
 def _filled(table: Table) -> Columns:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from benchfile.questions.key_values import Keyed, key_texts, positions
-from benchfile.questions.layout import KeyKind, Layout, flags, rows_at
+from benchfile.questions.layout import KEY, OPTIONS, KeyKind, Layout, rows_at, settings
 from benchfile.questions.options import OptionRows
 from benchfile.tables.reader import Table, value_at
 from custody import BadInput
+from custody.kit import PASS_CAPITALISED, Advice, Setting
 
 KEY_COLUMNS = (
     *("answer", "answerKey", "answer_key", "answer_idx", "answer_index", "answer_letter", "key", "label", "gold"),
@@ -58,10 +59,8 @@ def find_keys(table: Table, options: OptionRows, layout: Layout) -> Keys:
         not layout.key and 2 * sum(row.marked is not None for row in options.rows) > len(table.rows)
     ):
         if layout.key_kind:
-            raise BadInput(
-                f"{table.source}: the options' own layout says which is keyed, so --key-kind would not be used. "
-                "Leave it out, or name another column with --key."
-            )
+            fault = Advice(f"{table.source}: the options' own layout says which is keyed, so ", Setting("key-kind"))
+            raise BadInput(Advice(fault, " would not be used. Leave it out, or name another column with ", KEY, "."))
         how = (
             f"the column {options.key_column!r}, one of the options"
             if options.key_column
@@ -132,7 +131,7 @@ def _mostly_alike(first: KeyReading, second: KeyReading) -> bool:
 
 def _ambiguous(table: Table, readings: Sequence[KeyReading]) -> BadInput:
     columns = {reading.column for reading in readings}
-    head = f"{table.source}: the key can be read in ways that disagree. Pass one of:"
+    head: str = Advice(f"{table.source}: the key can be read in ways that disagree. ", PASS_CAPITALISED, " one of:")
     if len(columns) == len(readings):
         first, second = next(pair for pair in itertools.combinations(readings, 2) if pair[0].at_odds(pair[1]))
         head = (
@@ -140,19 +139,25 @@ def _ambiguous(table: Table, readings: Sequence[KeyReading]) -> BadInput:
             f"{rows_at(table, first.at_odds(second))}. Correct the file, or say which column to trust:"
         )
     lines = [
-        f"{flags(key=reading.column if len(columns) > 1 else None, key_kind=reading.kind)}: "
-        f"{reading.column!r} as {KINDS[reading.kind]} fits {reading.fits:,} of {len(table.rows):,} rows"
+        Advice(
+            settings(key=reading.column if len(columns) > 1 else None, key_kind=reading.kind),
+            f": {reading.column!r} as {KINDS[reading.kind]} fits {reading.fits:,} of {len(table.rows):,} rows",
+        )
         for reading in readings
     ]
-    return BadInput("\n  ".join([head, *lines]))
+    return BadInput(Advice.joined("\n  ", head, *lines))
 
 
 def _no_keys(table: Table, options: OptionRows, tried: Sequence[str], layout: Layout) -> BadInput:
     """Blames what is at fault, and names a flag's value only where the file bears it out."""
     if 2 * sum(len(choices.texts) > 1 for choices in options.rows) <= len(table.rows):
         return BadInput(
-            f"{table.source}: most rows have no list of options in {' or '.join(map(repr, options.columns))}. "
-            f"{table.describe_columns()} Name the options' column, or their columns, with --options."
+            Advice(
+                f"{table.source}: most rows have no list of options in {' or '.join(map(repr, options.columns))}. ",
+                f"{table.describe_columns()} Name the options' column, or their columns, with ",
+                OPTIONS,
+                ".",
+            )
         )
     kinds = [KINDS[layout.key_kind]] if layout.key_kind else KINDS.values()
     fault = (
@@ -169,5 +174,7 @@ def _no_keys(table: Table, options: OptionRows, tried: Sequence[str], layout: La
         if 10 * sum(len(keyed) == 1 for keyed in reading.keyed) >= 9 * len(table.rows)
     ]
     if fitting:
-        return BadInput(f"{head} Pass {' or '.join(flags(key=each.column, key_kind=each.kind) for each in fitting)}")
-    return NoKeys(f"{head} Name the key's column with --key, or a separate file of keys with --keys-file.")
+        choices = Advice.joined(" or ", *(settings(key=each.column, key_kind=each.kind) for each in fitting))
+        return BadInput(Advice.joined(" ", head, Advice(PASS_CAPITALISED), choices))
+    remedy = Advice("Name the key's column with ", KEY, ", or a separate file of keys with ", Setting("keys-file"), ".")
+    return NoKeys(Advice(head, " ", remedy))

@@ -6,12 +6,12 @@ from pathlib import PurePath
 from typing import Any
 
 from benchfile.questions.keys import KEY_COLUMNS, KINDS, Keys, best_reading
-from benchfile.questions.layout import Layout, rows_at
+from benchfile.questions.layout import KEY, Layout, rows_at
 from benchfile.questions.names import column_texts
 from benchfile.questions.options import OptionRows
 from benchfile.tables.reader import Table, parse_table, value_at
 from custody import BadInput
-from custody.kit import decode_text
+from custody.kit import Advice, decode_text
 
 _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz")
 
@@ -45,7 +45,8 @@ def _values(data: bytes, name: str, table: Table, layout: Layout, id_column: str
     keys = parse_table(data, source=name, encoding=layout.encoding)
     column = keys.column(layout.key) if layout.key else keys.find(*KEY_COLUMNS)
     if column is None:
-        raise BadInput(f"{name}: cannot tell where the key is. {keys.describe_columns()} Name its column with --key.")
+        fault = f"{name}: cannot tell where the key is. {keys.describe_columns()}"
+        raise BadInput(Advice(fault, " Name its column with ", KEY, "."))
     shared = _shared_ids(table, keys, id_column, column)
     if shared is None:
         return [value_at(row, column) for row in keys.rows], "in the order of its rows"

@@ -1,14 +1,16 @@
 """What a user can say of a file's layout, and how a refusal asks for it."""
 
-import shlex
 from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from benchfile.tables.reader import Table
+from custody.kit import Advice, Setting
 
 KeyKind = Literal["letter", "index0", "index1", "text"]
+
+OPTIONS, KEY, NO_HEADER = Setting("options"), Setting("key"), Setting("header", False)
 
 _MAX_PLACES = 5
 
@@ -27,10 +29,10 @@ class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     keys_file: str | None = None
 
 
-def flags(*, options: Sequence[str] = (), key: str | None = None, key_kind: str | None = None) -> str:
-    """As they are typed in a shell."""
-    given = {"--options": ",".join(options), "--key": key, "--key-kind": key_kind}
-    return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in given.items() if value)
+def settings(*, options: Sequence[str] = (), key: str | None = None, key_kind: str | None = None) -> Advice:
+    """Those that are given, one after another."""
+    given = [Setting("options", tuple(options)), Setting("key", key), Setting("key-kind", key_kind)]
+    return Advice.joined(" ", *(setting for setting in given if setting.value))
 
 
 def rows_at(table: Table, indices: Sequence[int]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from benchfile.tables.reader import Table, as_text, value_at
 from custody import BadInput
+from custody.kit import PASS_CAPITALISED, Advice, Setting
 
 ID_COLUMNS = ("id", "question_id", "qid")
 CATEGORY_COLUMNS = ("category", "subject")
@@ -15,7 +16,8 @@ def find_ids(table: Table, name: str | None) -> tuple[list[str], str | None]:
         ids, seen = column_texts(table, column), {""}
         for index, each in enumerate(ids):
             if each in seen and name:
-                raise BadInput(f"{table.place(index)}: its {column!r} is blank or repeated. Pass --id none.")
+                fault = f"{table.place(index)}: its {column!r} is blank or repeated. "
+                raise BadInput(Advice(fault, PASS_CAPITALISED, " ", Setting("id", "none"), "."))
             seen.add(each)
         if len(seen) > len(ids):
             return ids, column

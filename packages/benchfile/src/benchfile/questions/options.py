@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from benchfile.questions.cells import Choices, printed_value, read_choices
-from benchfile.questions.layout import Layout, flags, rows_at
+from benchfile.questions.layout import OPTIONS, Layout, rows_at, settings
 from benchfile.questions.listed import read_listed
 from benchfile.questions.prefixes import (
     LETTERS,
@@ -24,6 +24,7 @@ from benchfile.questions.prefixes import (
 from benchfile.tables.nested import Row
 from benchfile.tables.reader import Table, as_text, value_at
 from custody import BadInput
+from custody.kit import PASS, Advice, Setting
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,9 @@ def _with_texts_for_letters(table: Table, options: OptionRows, layout: Layout) -
         return options
     texts = {name: [choices.texts for choices in each.values()] for name, each in found.items()}
     if rivals := [name for name in found if len(found[name]) == len(listed) and texts[name] != texts[column]]:
-        advice = " or ".join(flags(options=[name]) for name in (column, *rivals))
-        raise BadInput(f"{table.source}: the options are only letters, and two columns list texts: pass {advice}")
+        advice = Advice.joined(" or ", *(settings(options=[name]) for name in (column, *rivals)))
+        fault = f"{table.source}: the options are only letters, and two columns list texts: "
+        raise BadInput(Advice(fault, PASS, " ", advice))
     rows = list(options.rows)
     for index in asked:
         rows[index] = listed.get(index, Choices() if usual else rows[index])
@@ -121,11 +123,10 @@ def _only_letters(table: Table, options: OptionRows, indices: Sequence[int], lay
     joining = msgspec.structs.replace(layout, join_continuations=True)
     for column in table.columns:
         if 2 * len(_listed_for(table, column, options, indices, joining)) > len(indices):
-            return BadInput(f"{head}, and their texts in {column!r} run over several lines: pass --join-continuations")
-    return BadInput(
-        f"{head}, and no other column has a list of what they stand for. {table.describe_columns()} "
-        "Name the column or columns of the options' texts with --options."
-    )
+            fault = f"{head}, and their texts in {column!r} run over several lines: "
+            return BadInput(Advice(fault, PASS, " ", Setting("join-continuations", True)))
+    fault = f"{head}, and no other column has a list of what they stand for. {table.describe_columns()}"
+    return BadInput(Advice(fault, " Name the column or columns of the options' texts with ", OPTIONS, "."))
 
 
 def _listed_for(

@@ -11,12 +11,13 @@ from benchfile.questions.drops import EMPTY_OPTION, NO_SINGLE_KEY, SEVERAL_KEYS,
 from benchfile.questions.headerless import begins_with_a_question, may_lack_a_header, numbered_layout
 from benchfile.questions.keys import find_keys
 from benchfile.questions.keys_file import read_keys_file
-from benchfile.questions.layout import KeyKind, Layout, rows_at
+from benchfile.questions.layout import NO_HEADER, KeyKind, Layout, rows_at
 from benchfile.questions.names import find_categories, find_ids
 from benchfile.questions.options import OptionRows
 from benchfile.tables.limits import MAX_ROWS, TooManyRows
 from benchfile.tables.reader import Table, parse_table, table_format
 from custody import BadInput
+from custody.kit import Advice, message_of
 
 _NAMED_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet")
 
@@ -68,7 +69,9 @@ def read_questions(
         raise BadInput(f"{source}: the file of keys {layout.keys_file} was not read")
     named = table_format(source) in _NAMED_SUFFIXES
     if named and layout.header is False:
-        raise BadInput(f"{source} names its own columns: --no-header is for CSV and TSV files, so leave it out")
+        raise BadInput(
+            Advice(f"{source} names its own columns: ", NO_HEADER, " is for CSV and TSV files, so leave it out")
+        )
     parse = functools.partial(parse_table, data, source=source, encoding=layout.encoding)
     refusal = None
     if layout.header is not False:
@@ -85,7 +88,8 @@ def read_questions(
         raise refusal or error from None
     if refusal and not begins_with_a_question(table, layout):
         if may_lack_a_header(table) and not (layout.options or layout.key):
-            raise BadInput(f"{refusal} If {table.unit} {table.numbers[0]} is a question, the file needs --no-header.")
+            doubt = f" If {table.unit} {table.numbers[0]} is a question, the file needs "
+            raise type(refusal)(Advice(message_of(refusal), doubt, NO_HEADER, "."))
         raise refusal
     return _read(table, numbered_layout(table, layout, keyed=keys is None), keys, header=False)
 

@@ -13,7 +13,14 @@ from benchfile.tables.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_VALUES
 from benchfile.tables.nested import Row, TypedNumber, json_rows, parquet_rows
 from benchfile.tables.packed import refuse_packed, sheet_records, unzipped
 from custody import BadInput
-from custody.kit import StrPath, decode_text, read_regular, sha256_bytes
+from custody.kit import (
+    Advice,
+    Setting,
+    StrPath,
+    decode_text,
+    read_regular,
+    sha256_bytes,
+)
 
 _FORMATS = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 SUFFIXES = (*_FORMATS, *(f"{each}.gz" for each in _FORMATS))  # the endings of the names that are read
@@ -114,11 +121,12 @@ def read_table(path: StrPath, *, header: bool = True, encoding: str = "utf-8") -
 
 
 def parse_table(
-    data: bytes, *, source: str, header: bool = True, encoding: str = "utf-8", max_rows: int = MAX_ROWS
+    data: bytes, *, source: str, header: bool = True, encoding: str | None = "utf-8", max_rows: int = MAX_ROWS
 ) -> Table:
     """The ending of `source` gives the format. `sha256` is that of `data`, compressed or not.
 
     Reading stops with `TooManyRows` at the first row past `max_rows`.
+    An `encoding` of None is UTF-8, for a caller whose users cannot name another.
     """
     suffix = table_format(source)
     content = unzipped(data, source) if source.lower().endswith(".gz") else data
@@ -129,8 +137,10 @@ def parse_table(
         unit, numbered = "line", named_rows(iter(sheet_records(content, source, notes)), source, header, notes)
     else:
         try:
-            remedy = "Save it as UTF-8, or name its encoding with --encoding"
-            text = decode_text(content, source=source, encoding=encoding, remedy=remedy)
+            remedy = "Save it as UTF-8"
+            if encoding is not None:
+                remedy = Advice(remedy, ", or name its encoding with ", Setting("encoding"))
+            text = decode_text(content, source=source, encoding=encoding or "utf-8", remedy=remedy)
         except BadInput:
             refuse_packed(content, source)
             raise

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from benchfile import MAX_BYTES, Layout
+from benchfile import MAX_BYTES
 from crosswalk.builders import graphwalks, hle, multiple_choice
 from crosswalk.builders.fetch import OpenInput, open_inputs
 from crosswalk.errors import ParserFailure
@@ -113,8 +113,7 @@ def build_items(benchmark: Runnable, inputs: Sequence[OpenInput], schema: BuildS
     if schema == "crosswalk_build_v1":
         return multiple_choice.rebuild_v1(data, benchmark.parser, source=source, pairs_seed=benchmark.seed)
     try:
-        layout = Layout(**msgspec.structs.asdict(benchmark.parser))
-        built = multiple_choice.build_items(data, layout, source=source, pairs_seed=benchmark.seed)
+        built = multiple_choice.build_items(data, benchmark.parser, source=source, pairs_seed=benchmark.seed)
     except BadInput as error:
         raise BadInput(f"{error}\n  {_FLAGS_IN_A_BATCH}") from error
     # How a file was read may quote its header, and without one that is an item's text.

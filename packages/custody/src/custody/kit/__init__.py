@@ -1,6 +1,7 @@
 """What the sibling packages may use: the names here, and the modules of this folder. It is no public interface."""
 
 # ruff: noqa: F401
+from custody.advice import PASS, PASS_CAPITALISED, Advice, AsFlags, Setting, message_of, spelled
 from custody.deviations import read_deviations
 from custody.gates import read_gates
 from custody.litter import is_litter

@@ -11,9 +11,10 @@ import jinja2.meta
 import jinja2.sandbox
 
 from custody import BadInput
+from custody.kit import PASS, PASS_CAPITALISED, Advice, Setting
 
 CLOCK = "strftime_now"
-_WITHOUT_IT = "Pass --no-chat to run without it."
+_WITHOUT_IT = Advice(PASS_CAPITALISED, " ", Setting("chat", False), " to run without it.")
 
 
 class Chat(TypedDict):
@@ -36,7 +37,9 @@ def render_prompt(text: str | Sequence[Turn], chat: Chat | None) -> str:
     """The text that is tokenized: as it is, or as turns that await the assistant. A string is one user turn."""
     if chat is None:
         if not isinstance(text, str):
-            raise BadInput("a prompt of several turns needs the chat template: pass --chat")
+            raise BadInput(
+                Advice("a prompt of several turns needs the chat template: ", PASS, " ", Setting("chat", True))
+            )
         return text
     turns = [Turn(role="user", content=text)] if isinstance(text, str) else list(text)
     if not turns:
@@ -53,7 +56,7 @@ def render_prompt(text: str | Sequence[Turn], chat: Chat | None) -> str:
         _require_every_turn(turns, chat)
     # A template may take its own switches out of the system turn, as SmolLM3's does with /no_think.
     if any(turn["content"].strip() not in rendered for turn in turns if turn["role"] != "system"):
-        raise BadInput(f"the chat template drops or changes the prompt. {_WITHOUT_IT}")
+        raise BadInput(Advice("the chat template drops or changes the prompt. ", _WITHOUT_IT))
     return rendered
 
 
@@ -67,7 +70,8 @@ def render(turns: Sequence[Turn], chat: Chat, *, awaiting: bool = True) -> str:
         return _compiled(chat["template"]).render(context)
     except Exception as error:  # a template is a program, and may raise anything
         if isinstance(error, jinja2.UndefinedError) and CLOCK in str(error):
-            raise BadInput("the chat template writes the day's date: fix one with --date YYYY-MM-DD") from error
+            date = Setting("date", placeholder="YYYY-MM-DD")
+            raise BadInput(Advice("the chat template writes the day's date: fix one with ", date)) from error
         raise _failed(error) from error
 
 
@@ -85,7 +89,7 @@ def moment(date: str) -> datetime.datetime:
     try:
         return datetime.datetime.fromisoformat(date)
     except (TypeError, ValueError) as error:
-        raise BadInput(f"--date {date} is no date: write it as YYYY-MM-DD") from error
+        raise BadInput(Advice(Setting("date", date), " is no date: write it as YYYY-MM-DD")) from error
 
 
 def _require_every_turn(turns: Sequence[Turn], chat: Chat) -> None:
@@ -95,7 +99,9 @@ def _require_every_turn(turns: Sequence[Turn], chat: Chat) -> None:
     for number, mark in enumerate(marks, 1):
         if mark["content"] not in rendered:
             remedy = "Move that text into the prompt." if mark["role"] == "system" else _WITHOUT_IT
-            raise BadInput(f"the chat template drops the {mark['role']} turn ({number} of {len(marks)}). {remedy}")
+            raise BadInput(
+                Advice(f"the chat template drops the {mark['role']} turn ({number} of {len(marks)}). ", remedy)
+            )
 
 
 def _fails_for_the_system_turn(turns: Sequence[Turn], chat: Chat) -> bool:
@@ -135,7 +141,7 @@ def _without_generation_tags(template: str) -> str:
 
 
 def _failed(error: Exception) -> BadInput:
-    return BadInput(f"the chat template failed: {error}. {_WITHOUT_IT}")
+    return BadInput(Advice(f"the chat template failed: {error}. ", _WITHOUT_IT))
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:

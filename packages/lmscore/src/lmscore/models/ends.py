@@ -7,6 +7,7 @@ from typing import Literal
 import tokenizers
 
 from custody import BadInput
+from custody.kit import PASS, PASS_CAPITALISED, Advice, Setting
 from lmscore.models.card import Card
 from lmscore.models.chat import Chat
 from lmscore.models.templates.turns import turn_end
@@ -21,7 +22,7 @@ def eos_ids(
     if chat and not chosen and (end := turn_end(chat, vocabulary, numbers)) is not None:
         numbers.insert(0, _token_id(vocabulary, card, end, "EOS"))
     if not numbers:
-        raise BadInput("the model names no EOS token: pass it as --eos")
+        raise BadInput(Advice("the model names no EOS token: ", PASS, " it as ", Setting("eos")))
     return tuple(dict.fromkeys(numbers))
 
 
@@ -29,7 +30,7 @@ def bos_id(vocabulary: tokenizers.Tokenizer, card: Card) -> int:
     if (automatic := automatic_bos(vocabulary)) is not None:
         return automatic
     if card.bos is None:
-        raise BadInput("--add-bos is set, but the model names no BOS token")
+        raise BadInput(Advice(Setting("add-bos", True), " is set, but the model names no BOS token"))
     return _token_id(vocabulary, card, card.bos, "BOS")
 
 
@@ -49,7 +50,8 @@ def bos_warnings(tokenizer: Tokenizer, card: Card) -> list[str]:
     if tokenizer.chat and tokenizer.prompt("a", where="the chat template").token_ids[0] == bos:
         return []
     name = tokenizer.vocabulary.id_to_token(bos)
-    return [f"this model expects the BOS token {name} before a prompt, and none is inserted. Pass --add-bos for one."]
+    fault = f"this model expects the BOS token {name} before a prompt, and none is inserted. "
+    return [Advice(fault, PASS_CAPITALISED, " ", Setting("add-bos", True), " for one.")]
 
 
 def eos_warnings(tokenizer: Tokenizer) -> list[str]:
@@ -59,16 +61,16 @@ def eos_warnings(tokenizer: Tokenizer) -> list[str]:
     if end is None or end == tokenizer.eos_ids[0]:
         return []
     name = tokenizer.vocabulary.id_to_token(end)
-    return [
-        f"the chat template ends a turn with {name}, but the EOS that is scored is {tokenizer.eos_tokens[0]}. "
-        f"Give {name} as the first --eos; a frozen study must be frozen again for that."
-    ]
+    fault = f"the chat template ends a turn with {name}, but the EOS that is scored is {tokenizer.eos_tokens[0]}. "
+    remedy = Advice(f"Give {name} as the first ", Setting("eos"), "; a frozen study must be frozen again for that.")
+    return [Advice(fault, remedy)]
 
 
 def _token_id(vocabulary: tokenizers.Tokenizer, card: Card, token: str | int, role: Literal["BOS", "EOS"]) -> int:
     """Digits are always an id, though most vocabularies have a token "2" as well."""
     found = int(token) if re.fullmatch(r"[0-9]{1,9}", str(token)) else vocabulary.token_to_id(str(token))
     if found is None or found >= card.vocab_size or vocabulary.id_to_token(found) is None:
-        remedy = ": pass the right one as --eos" if role == "EOS" else ""
-        raise BadInput(f"the {role} token {token!r} is not one token of both the tokenizer and the model{remedy}")
+        remedy = Advice(": ", PASS, " the right one as ", Setting("eos")) if role == "EOS" else ""
+        fault = f"the {role} token {token!r} is not one token of both the tokenizer and the model"
+        raise BadInput(Advice(fault, remedy))
     return int(found)

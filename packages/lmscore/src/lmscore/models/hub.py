@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from custody import BadInput, RunFailed
+from custody.kit import PASS, Advice, Setting
 from lmscore.models.layout import CONFIG, FIRST_FILES, model_files
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -59,15 +60,23 @@ def _downloading(model: str) -> Iterator[None]:
     except huggingface_hub.errors.HFValidationError as error:
         raise BadInput(f"the model {model} is neither a folder nor the id of a model on the hub") from error
     except Exception as error:  # the hub's errors, and those of its HTTP client
+        from_a_folder = Advice("or ", PASS, " a folder as ", Setting("model"), ".")
         if huggingface_hub.is_offline_mode():
             raise RunFailed(
-                f"HF_HUB_OFFLINE is set, and the cache lacks the model {model}, this revision or some of its files.\n"
-                "  Run `plan` once with a network and without that variable, or pass a folder as --model."
+                Advice(
+                    f"HF_HUB_OFFLINE is set, and the cache lacks the model {model}, this revision or some of its ",
+                    "files.\n  Run `plan` once with a network and without that variable, ",
+                    from_a_folder,
+                )
             ) from error
         reason = " ".join(str(error).split())[:400]
         raise RunFailed(
-            f"cannot download the model {model}: {reason}\n  Check the id, the revision, your access and the network. "
-            "For a machine without a network, run `plan` beforehand where there is one, or pass a folder as --model."
+            Advice(
+                f"cannot download the model {model}: {reason}\n",
+                "  Check the id, the revision, your access and the network. ",
+                "For a machine without a network, run `plan` beforehand where there is one, ",
+                from_a_folder,
+            )
         ) from error
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from custody import BadInput
-from custody.kit import MIB, decode_text, read_regular
+from custody.kit import MIB, PASS, Advice, Setting, decode_text, read_regular
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
@@ -28,7 +28,8 @@ Fetch = Callable[[Collection[str]], None]
 def model_files(folder: Path, fetch: Fetch = lambda names: None) -> list[str]:
     """Their names. `fetch` is asked for each file beyond `FIRST_FILES` before `folder` is searched for it."""
     if folder.is_file():
-        raise BadInput(f"{folder} is a file: pass a model's folder as --model, or a raw checkpoint as --ckpt")
+        remedy = Advice(PASS, " a model's folder as ", Setting("model"), ", or a raw checkpoint as ", Setting("ckpt"))
+        raise BadInput(Advice(f"{folder} is a file: ", remedy))
     if not folder.is_dir():
         raise BadInput(f"there is no model folder {folder}")
     if (folder / _ADAPTER).exists():

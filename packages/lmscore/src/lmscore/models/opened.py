@@ -11,6 +11,7 @@ import msgspec
 import tokenizers
 
 from custody import BadInput, CheckFailed
+from custody.kit import PASS, Advice, Setting
 from lmscore.engine.shape import raw_shape
 from lmscore.models import ends, hub
 from lmscore.models.card import Card, folder_card, raw_card
@@ -156,9 +157,11 @@ def is_raw(spec: ModelSpec, paths: Mapping[str, object]) -> bool:
 
 def _find_raw(spec: ModelSpec, paths: Mapping[str, Path]) -> _Found:
     if "model" in paths or spec.id:
-        raise BadInput("name the model either by --model, or by --ckpt and --tokenizer")
+        raw = Advice(Setting("ckpt"), " and ", Setting("tokenizer"))
+        raise BadInput(Advice("name the model either by ", Setting("model"), ", or by ", raw))
     if "tokenizer" not in paths:
-        raise BadInput("a raw checkpoint needs its tokenizer: pass --tokenizer FILE")
+        tokenizer = Setting("tokenizer", placeholder="FILE")
+        raise BadInput(Advice("a raw checkpoint needs its tokenizer: ", PASS, " ", tokenizer))
     _require_listed(spec, {RAW_CHECKPOINT, RAW_TOKENIZER}, "the raw layout")
     if "ckpt" not in paths:
         return _Found("(no checkpoint)", None, {RAW_TOKENIZER: paths["tokenizer"]}, {})
@@ -196,17 +199,18 @@ def _require_listed(spec: ModelSpec, names: set[str], where: str) -> None:
 def _chat(card: Card, run: RunSpec, variables: Mapping[str, object] | None, date: str | None) -> Chat | None:
     if not run.chat:
         if variables:
-            raise BadInput("--template-var serves only a chat template: pass --chat, or leave it out")
+            remedy = Advice(PASS, " ", Setting("chat", True), ", or leave it out")
+            raise BadInput(Advice(Setting("template-var"), " serves only a chat template: ", remedy))
         return None
     if card.chat is None:
-        raise BadInput("the model has no chat template: pass --no-chat")
+        raise BadInput(Advice("the model has no chat template: ", PASS, " ", Setting("chat", False)))
     return settings.configured(card.chat, variables, date)
 
 
 def _run_warnings(run: RunSpec, files: ModelFiles) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     if not files.weights:
-        warnings.append("the checkpoint was not checked: pass --ckpt to hash it")
+        warnings.append(Advice("the checkpoint was not checked: ", PASS, " ", Setting("ckpt"), " to hash it"))
     if run.dtype != "float32" and run.execution == "shared":
         warnings.append(f"in {run.dtype}, `shared` can differ from `independent` by far more than in float32")
     return warnings

@@ -6,6 +6,7 @@ import zipfile
 from typing import Any, BinaryIO
 
 from custody import BadInput
+from custody.kit import PASS, Advice, Setting
 from lmscore.engine.shape import Shape, raw_shape
 from lmscore.models.layout import MAX_TEXT_FILE_BYTES
 
@@ -38,7 +39,8 @@ def read_header(stream: BinaryIO, *, source: str) -> tuple[Shape, int | None]:
             with archive.open(member) as data:
                 header = _HeaderUnpickler(data).load()
     except Exception as error:  # a damaged pickle can raise nearly anything
-        raise BadInput(f"{expected}: {error}. For safetensors, pass their folder as --model.") from error
+        remedy = Advice("For safetensors, ", PASS, " their folder as ", Setting("model"), ".")
+        raise BadInput(Advice(f"{expected}: {error}. ", remedy)) from error
     if not isinstance(header, dict) or not all(isinstance(header.get(key), dict) for key in ("model", "cfg")):
         raise BadInput(f"{expected}: it lacks model or cfg")
     step = header.get("step")

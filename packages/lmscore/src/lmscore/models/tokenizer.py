@@ -15,7 +15,7 @@ from typing import TypeVar
 import tokenizers
 
 from custody import BadInput
-from custody.kit import decode_text
+from custody.kit import PASS, Advice, Setting, decode_text, message_of
 from lmscore.engine.calls import Sampled, Tokens
 from lmscore.models import seams
 from lmscore.models.chat import Chat, Turn, render_prompt
@@ -71,12 +71,12 @@ class Tokenizer:
         if text == "" and self.bos_id is not None and not self.chat:
             return Prompt("", [self.bos_id])
         if not text:
-            remedy = "" if self.chat else ". To have the BOS token alone as the context, add it (--add-bos)."
-            raise BadInput(f"{where}: the prompt is empty{remedy}")
+            remedy = Advice(". To have the BOS token alone as the context, add it (", Setting("add-bos", True), ").")
+            raise BadInput(Advice(f"{where}: the prompt is empty", "" if self.chat else remedy))
         try:
             rendered = render_prompt(text, self.chat)
         except BadInput as error:
-            raise BadInput(f"{where}: {error}") from error
+            raise BadInput(Advice(f"{where}: ", message_of(error))) from error
         token_ids, encoding = self._encode(rendered, where)
         self._require_kept(rendered, encoding.ids, where)
         return Prompt(rendered, token_ids)
@@ -97,15 +97,12 @@ class Tokenizer:
         if head != prompt.token_ids:
             remedy = "Start the candidate with a space or a line break, or move the boundary."
             if self.chat:
-                remedy = (
-                    "The chat template ends the prompt: drop any space that begins the candidate, or pass --no-chat."
-                )
+                drop = "The chat template ends the prompt: drop any space that begins the candidate, or "
+                remedy = Advice(drop, PASS, " ", Setting("chat", False), ".")
             elif prompt.text[-1].isspace():
                 remedy = "The prompt ends in a space or line break: move that to the start of the candidates."
-            raise BadInput(
-                f"{where}: a token spans the boundary between {prompt.text[-20:]!r} and {text[:20]!r}, "
-                f"so the candidate would be scored as other text. {remedy}"
-            )
+            fault = f"{where}: a token spans the boundary between {prompt.text[-20:]!r} and {text[:20]!r}, "
+            raise BadInput(Advice(fault, "so the candidate would be scored as other text. ", remedy))
         if not rest:
             raise BadInput(f"{where}: the tokenizer drops the whole candidate {text[:20]!r}")
         if name := self._eos_in(text, rest):
@@ -303,7 +300,7 @@ def _attempt(work: Callable[[], T]) -> T | BadInput:
     try:
         return work()
     except BadInput as error:
-        return BadInput(str(error))  # without its traceback, which would hold on to every refused encoding
+        return BadInput(message_of(error))  # without its traceback, which would hold on to every refused encoding
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:

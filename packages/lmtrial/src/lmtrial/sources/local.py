@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from custody import BadInput
+from custody.kit import message_of
 from lmscore.kit import (
     DEVICES,
     Device,
@@ -34,7 +35,7 @@ from lmtrial.core.rows import ChoiceRow, Finish, ResponseRow
 from lmtrial.core.trial import ModelTable
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
-from lmtrial.tasks.refusals import MAX_SHOWN, advice_as_keys, as_keys, summarised
+from lmtrial.tasks.refusals import advice_as_keys, as_keys, summarised
 
 T = TypeVar("T")
 _FINISHES: dict[str, Finish] = {"stop": "stop", "eos": "eos", "max_new": "cap", "context_limit": "cap"}
@@ -125,7 +126,7 @@ class LocalModel:
             prompts, _ = self._tokenized(cell, cell.calls[part], refused)
             lengths += (len(prompt.token_ids) for prompt in prompts)
         if refused:
-            raise summarised([*map(as_keys, refused[:MAX_SHOWN]), *refused[MAX_SHOWN:]])
+            raise summarised(refused)
         (first,), _ = self._tokenized(cell, cell.calls[:1], refused)
         return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths))
 
@@ -223,5 +224,5 @@ class LocalModel:
 
 
 def _accepted(outcomes: Sequence[T | BadInput], refused: list[str]) -> list[T]:
-    refused += (str(each) for each in outcomes if isinstance(each, BadInput))
+    refused += (as_keys(message_of(each)) for each in outcomes if isinstance(each, BadInput))
     return [each for each in outcomes if not isinstance(each, BadInput)]

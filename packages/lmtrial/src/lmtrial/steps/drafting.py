@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import msgspec
 
-from benchfile import KeyKind, Layout, QuestionFile, parse_table, read_questions
+from benchfile import KeyKind, Layout, NoOptions, QuestionFile, parse_table, read_questions
 from custody import BadInput, check_output
 from custody.kit import StrPath
 from lmscore.kit import is_folder
@@ -91,9 +91,7 @@ def _guess(name: str, layout: Layout, keys_file: StrPath | None) -> tuple[dict[s
     keys = None if keys_file is None else read_file(Path(), os.fspath(keys_file)).data
     try:
         found: QuestionFile = read_questions(data, layout, source=name, keys=keys)
-    except BadInput as error:
-        if "cannot tell where the options are" not in str(error):
-            raise
+    except NoOptions as error:
         table = parse_table(data, source=name, header=layout.header is not False, encoding=layout.encoding)
         guessed = generation_keys(table)
         if guessed is None:

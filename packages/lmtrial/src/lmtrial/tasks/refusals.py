@@ -2,35 +2,14 @@
 
 import contextlib
 import json
-import re
-import shlex
 from collections.abc import Iterator
 
-from custody import BadInput
+from custody import BadInput, RunFailed
+from custody.kit import Setting, message_of, spelled
 
 MAX_SHOWN = 5  # of one kind, such as prompts that are too long
 
-_SWITCHES = {
-    "--no-header": "header = false",
-    "--header": "header = true",
-    "--join-continuations": "join_continuations = true",
-    "--no-chat": "chat = false",
-    "--chat": "chat = true",
-    "--add-bos": "add_bos = true",
-}
-_KEYS = ("options", "key-kind", "keys-file", "key", "id", "category", "encoding", "max-dropped")
-_KEYS_WITHOUT_VALUES = {
-    "--model": "path",
-    "--ckpt": "ckpt",
-    "--tokenizer": "tokenizer",
-    "--eos": "eos",
-    "--date": "date",
-    "--template-var": "template_variables",
-    "--dtype": "dtype",
-}
-# A value is quoted for the shell, or stands where no word of a sentence could: before a flag, or a clause's end.
-_VALUE = r"""('[^']*'(?:"'"'[^']*')*|[\w@%+=,./-]*\w)(?=[.,:;]?$|[.,:;)]\s| --| or )"""
-_FLAG = re.compile(rf"--({'|'.join(_KEYS)})(?![\w-])(?: {_VALUE})?", re.MULTILINE)
+_KEY_OF_FLAG = {"model": "path", "template-var": "template_variables"}  # where the two differ by more than dashes
 
 
 class Refusals:
@@ -46,7 +25,7 @@ class Refusals:
         try:
             yield
         except BadInput as error:
-            self.add(where, str(error))
+            self.add(where, as_keys(message_of(error)))
 
     def require_none(self) -> None:
         if self.found:
@@ -58,34 +37,28 @@ def summarised(messages: list[str]) -> BadInput:
     return BadInput("\n  ".join(messages[:MAX_SHOWN] + rest))
 
 
+class _AsKeys:
+    verb = "set"
+
+    def spell(self, setting: Setting) -> str:
+        key, value = _KEY_OF_FLAG.get(setting.name, setting.name.replace("-", "_")), setting.value
+        if value is None:
+            return f"`{key}`"
+        if key == "template_variables":
+            name, _, given = str(value).partition("=")
+            return f"`{key}.{name} = {given if given in ('true', 'false') else json.dumps(given)}`"
+        return f"`{key} = {json.dumps(value, ensure_ascii=False)}`"
+
+
 @contextlib.contextmanager
 def advice_as_keys() -> Iterator[None]:
-    """The other packages advise flags. A trial has keys in their place."""
+    """The other packages' commands take flags. A trial has keys in their place."""
     try:
         yield
-    except BadInput as error:
-        raise BadInput(as_keys(str(error))) from error
+    except (BadInput, RunFailed) as error:
+        error.args = (as_keys(message_of(error)),)
+        raise
 
 
 def as_keys(message: str) -> str:
-    """A whole command of another tool keeps its flags."""
-    message, tool, command = message.partition("nullrunner test ")
-    message = re.sub(r"\b([Pp])ass(?= (?:one of|--|it as --|the right one as --))", _set, message)
-    message = _FLAG.sub(_as_key, message)
-    for flag, key in (_SWITCHES | _KEYS_WITHOUT_VALUES).items():
-        message = re.sub(rf"{flag}(?![\w-])", f"`{key}`", message)
-    return message + tool + command
-
-
-def _set(found: re.Match[str]) -> str:
-    return "Set" if found[1] == "P" else "set"
-
-
-def _as_key(found: re.Match[str]) -> str:
-    key = found[1].replace("-", "_")
-    if found[2] is None:
-        return f"`{key}`"
-    value = shlex.split(found[2])[0]
-    if key == "max_dropped":
-        return f"`{key} = {value}`"
-    return f"`{key} = {json.dumps(value.split(',') if key == 'options' else value, ensure_ascii=False)}`"
+    return spelled(message, _AsKeys())

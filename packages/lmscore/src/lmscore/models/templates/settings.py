@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from custody import BadInput
+from custody.kit import PASS, Advice, Setting
 from lmscore.models.chat import CLOCK, Chat, marked, moment, names_read, render
 from lmscore.models.templates.turns import answer_opening
 
@@ -40,10 +41,9 @@ def require_named_tokens(chat: Chat, tokenizer_config: Mapping[str, Any]) -> Non
     given = {*tokenizer_config, *chat["special_tokens"], *chat.get("variables", {})}
     for name in ("bos_token", "eos_token"):
         if name not in given and _sample(_with_variable(chat, name, "a token")) != _sample(chat):
-            raise BadInput(
-                f"the chat template writes {name}, which none of the model's files gives: "
-                f"pass it as --template-var {name}=TOKEN, or pass --no-chat"
-            )
+            fault = f"the chat template writes {name}, which none of the model's files gives: "
+            give = Advice(PASS, " it as ", Setting("template-var", f"{name}=TOKEN"))
+            raise BadInput(Advice(fault, give, ", or ", PASS, " ", Setting("chat", False)))
 
 
 def date_warnings(chat: Chat, date: str | None) -> list[str]:
@@ -51,12 +51,14 @@ def date_warnings(chat: Chat, date: str | None) -> list[str]:
     if date is not None or CLOCK not in names_read(chat):
         return []
     if "date" in chat:
-        return [f"the chat template writes the day's date, which is fixed at {chat['date']}. Choose one with --date."]
+        fault = f"the chat template writes the day's date, which is fixed at {chat['date']}. "
+        return [Advice(fault, "Choose one with ", Setting("date"), ".")]
     dated = chat.copy()
     dated["date"] = DEFAULT_DATE
     if _sample(dated) == _sample(chat):
         return []
-    return ["the chat template would write the day's date, and does without since none is fixed. Fix one with --date."]
+    fault = "the chat template would write the day's date, and does without since none is fixed. "
+    return [Advice(fault, "Fix one with ", Setting("date"), ".")]
 
 
 def thinking_warnings(chat: Chat) -> list[str]:
@@ -65,10 +67,8 @@ def thinking_warnings(chat: Chat) -> list[str]:
         if chat.get("variables", {}).get(switch) is True:
             return []
         if _sample(_with_variable(chat, switch, False)) != _sample(chat):
-            return [
-                f"the chat template lets the model think first, {effect}. "
-                f"Switch that off with --template-var {switch}=false."
-            ]
+            remedy = Advice("Switch that off with ", Setting("template-var", f"{switch}=false"), ".")
+            return [Advice(f"the chat template lets the model think first, {effect}. ", remedy)]
     if opened := _OPEN_THINKING.search(answer_opening(chat)):
         return [
             f"the chat template opens a thinking block with {opened[0].strip()}, {effect}. It has no switch for that: "

@@ -14,10 +14,7 @@ from lmtrial.tasks.entries import texts_of
 
 
 def read_table_log(data: bytes, source: str) -> Log:
-    try:
-        table = parse_table(data, source=source)
-    except BadInput as error:  # no key of a trial names the encoding of answers
-        raise BadInput(str(error).replace(", or name its encoding with --encoding", "")) from error
+    table = parse_table(data, source=source, encoding=None)  # no key of a trial names the encoding of answers
     if {"doc", "arguments", "resps"} <= set(table.columns):
         return Log([_lm_eval_row(table, index) for index in range(len(table.rows))], {"format": "lm-eval"})
     return Log(_plain_rows(table), {"format": "table"})
