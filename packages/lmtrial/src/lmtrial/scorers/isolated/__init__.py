@@ -1,0 +1,1 @@
+"""Scoring code that is not ours, run in a child process."""
