@@ -5,7 +5,7 @@ from toys import write_llama
 
 import lmscore
 from lmscore.engine.calls import Sampled
-from lmscore.models.stopping import stop_finder
+from lmscore.models.stopping import stop_finder, stop_place
 from lmscore.models.tokenizer import Tokenizer
 
 from .helpers import EXECUTIONS
@@ -39,3 +39,19 @@ def test_decoding_really_stops_at_a_string_of_several_tokens(tmp_path, execution
     (cut,) = model.decode(["Once"], max_new=40, stop=stop)
     assert (cut.text, cut.stop_reason) == (free.text[: free.text.index(stop)], "stop")
     assert cut.token_ids == free.token_ids[: len(cut.token_ids)] != free.token_ids
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("one\n\ntwo\nQ:", None),
+        ("one\n\n</t>\n\n", None),
+        ("one\n\n</t>\n\ntwo\n\nthree", "one\n\n</t>\n\ntwo"),
+        ("one</t>\nQ: next", "one</t>"),
+    ],
+)
+def test_stop_strings_wait_for_the_end_of_the_thinking_and_the_blank_line_after_it(text, kept):
+    stop, tokens = ["\n\n", "\nQ:"], made("gpt2").encode(text).ids
+    assert stop_place(text, stop, "</t>") == (None if kept is None else len(kept))
+    holds_stop = stop_finder(Tokenizer(made("gpt2"), (0,), None, None, 99, 999), stop, "</t>")
+    assert any(holds_stop(tokens[: at + 1]) for at in range(len(tokens))) == (kept is not None)

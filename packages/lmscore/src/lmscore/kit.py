@@ -10,6 +10,9 @@ from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder,
 from lmscore.models.templates.hazards import chat_hazards, chat_warnings
 from lmscore.models.templates.turns import answer_indent
 from lmscore.models.tokenizer import Prompt, Tokenizer
+from lmscore.models.stopping import stop_place
+from lmscore.texts.documents import DocumentScore, document_tokens, from_the_start, score_documents
+from lmscore.texts.first_choices import FirstChoices, first_choices
 from lmscore.runner.readiness import require_constrainable, require_device
 from lmscore.runner.running import load_with_torch
 

@@ -126,6 +126,10 @@ class Engine(Protocol):
         meter: Meter,
         *,
         stop: Sequence[str] = (),
+        stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
-        """A row ends with the token that completes a `stop` string. `spaced` JSON has a space after `:` and `,`."""
+        """A row ends with the token that completes a `stop` string: with `stop_after`, one that follows that text.
+
+        `spaced` JSON has a space after `:` and `,`.
+        """

@@ -43,11 +43,12 @@ class TorchEngine:
         meter: Meter,
         *,
         stop: Sequence[str] = (),
+        stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
         matcher = None if schema is None else constrain.compile_schema(schema, self._vocabulary, spaced=spaced)
         stops = Stops(self.tokenizer.eos_ids, max_new, self.tokenizer.context_length)
-        holds_stop = stop_finder(self.tokenizer, stop) if stop else None
+        holds_stop = stop_finder(self.tokenizer, stop, stop_after) if stop else None
         with exact_arithmetic(self.device):
             return decode(self.network, prompts, matcher, stops, self.execution, meter, holds_stop) if prompts else []
 

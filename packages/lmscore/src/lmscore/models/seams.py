@@ -15,6 +15,7 @@ import tokenizers
 
 LEAD = "a"
 _TO_A_LINES_FIRST_SEAM = re.compile(r"[^\n]*+\n.*?[A-Za-z](?= )|.+", re.DOTALL)
+_SEAM = re.compile(r"[A-Za-z](?= )")
 _TO_THE_LAST_SEAM = re.compile(r".*[A-Za-z](?= )", re.DOTALL)
 
 # Steps that treat a character, or a run of one kind of character, without regard to the text around it.
@@ -42,6 +43,15 @@ WORD_PATTERNS = [
 def lines(text: str) -> list[str]:
     """Cut at the first seam of each line, so that texts with lines in common have parts in common."""
     return _TO_A_LINES_FIRST_SEAM.findall(text)
+
+
+def stretches(text: str, length: int) -> Iterator[str]:
+    """Cut at the first seam after every `length` characters."""
+    start = 0
+    while found := _SEAM.search(text, start + length):
+        yield text[start : found.end()]
+        start = found.end()
+    yield text[start:]
 
 
 def ending(text: str) -> str:

@@ -10,7 +10,22 @@ from lmscore.models.tokenizer import Tokenizer
 _BROKEN = "\N{REPLACEMENT CHARACTER}"  # what a part of a character decodes to
 
 
-def stop_finder(tokenizer: Tokenizer, stop: Sequence[str]) -> Callable[[Tokens], bool]:
+def stop_place(text: str, stop: Sequence[str], after: str | None = None) -> int | None:
+    """Where the earliest stop string begins. With `after`, only one that follows that text counts.
+
+    Models put a blank line after their thinking, so whitespace that directly follows `after` stops nothing.
+    """
+    start = words_start = 0
+    if after:
+        if after not in text:
+            return None
+        start = text.index(after) + len(after)
+        words_start = len(text) - len(text[start:].lstrip())
+    places = (text.find(each, words_start if each.isspace() else start) for each in stop)
+    return min((place for place in places if place >= 0), default=None)
+
+
+def stop_finder(tokenizer: Tokenizer, stop: Sequence[str], after: str | None = None) -> Callable[[Tokens], bool]:
     """The finder is asked after every token, so it looks only for a stop string that the last one completes."""
     if isinstance(stop, str) or not all(isinstance(each, str) and each for each in stop):
         raise BadInput("stop takes a list of strings, none of them empty")
@@ -27,7 +42,6 @@ def stop_finder(tokenizer: Tokenizer, stop: Sequence[str]) -> Callable[[Tokens],
         recent = tokenizer.text(tokens[-reach:])
         if _BROKEN not in recent and not any(each in recent for each in stop):
             return False
-        text = tokenizer.text(tokens)
-        return any(each in text for each in stop)
+        return stop_place(tokenizer.text(tokens), stop, after) is not None
 
     return holds_stop

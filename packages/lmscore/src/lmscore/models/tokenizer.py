@@ -7,9 +7,10 @@ parts (see `seams`), and hand whatever looks amiss to the rule, which words ever
 import functools
 import itertools
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import tokenizers
@@ -22,6 +23,7 @@ from lmscore.models.chat import Chat, Turn, render_prompt
 
 T = TypeVar("T")
 MAX_CHARACTERS = 2_000_000
+_STRETCH_CHARACTERS = 1 << 14
 _BATCH_CHARACTERS = 1 << 20  # the library keeps some hundred bytes for each token of a batch
 
 
@@ -167,6 +169,14 @@ class Tokenizer:
             or [each.token_ids for each in own if isinstance(each, Candidate)]
             for own in self.candidates(prompts, texts, where=lambda index, at: where[index])
         ]
+
+    def stretches(self, text: str, *, where: str) -> Iterator[list[int]]:
+        """The tokens of a text of any length, a stretch at a time, with no BOS and no chat template."""
+        unlimited = replace(self, bos_id=None, chat=None, context_length=sys.maxsize)
+        for number, part in enumerate(seams.stretches(text, _STRETCH_CHARACTERS) if self._lead else [text]):
+            lead, lead_tokens = (seams.LEAD, self._lead) if number else ("", 0)
+            token_ids = self._kept_ids([part], lead, lead_tokens)[part]
+            yield token_ids or unlimited.prompt(lead + part, where=where).token_ids[lead_tokens:]
 
     def response(self, sampled: Sampled, stop: Sequence[str]) -> str:
         """The decoded text, up to the earliest stop string."""

@@ -33,7 +33,7 @@ def is_readable(target: str) -> bool:
 
 
 def _final_answer(response: str) -> list[Any]:
-    """math-verify would join several boxes into a set, or prefer an earlier "final answer". Here the last box counts."""
+    """math-verify would join several boxes into a set, or prefer an earlier "final answer". Here the last counts."""
     if not _BOX.search(response):
         return _parsed(response)
     box = _last_box(response)

@@ -49,7 +49,9 @@ _IS_CORRECT = re.compile(
     rf"{_CLOSES} (?i:is (?:the )?(?:correct|right|best|answer)(?: (?:answer|option|choice|one))?)"
     rf"{_BOLD}?(?:[.!,:;]|\s*\Z|\n| because| since| as )"
 )
-_IS_REJECTED = re.compile(rf"{_CLOSES}[:.]? ?(?i:(?:is |would be )?(?:wrong|incorrect)|is ?(?:not|n't)|can(?:not|'t))\b|{_CLOSES}\?")
+_IS_REJECTED = re.compile(
+    rf"{_CLOSES}[:.]? ?(?i:(?:is |would be )?(?:wrong|incorrect)|is ?(?:not|n't)|can(?:not|'t))\b|{_CLOSES}\?"
+)
 _ANOTHER = re.compile(rf"{_CLOSES}(?:,? (?:and|or|&) |, ?| ?[/、或和] ?| ){_OPENS}{_OPTION}{_OPENS}(?=[A-Za-z](?!\w))")
 _ENDS = re.compile(rf"[{_BOLD})\].!。\s]*\Z")
 _LABELS = re.compile(rf"{_BOLD}?(?:[)\].:,]|\s*\n| [-–—(]| (?:because|since)\b)")
@@ -83,9 +85,15 @@ def _places(text: str, count: int) -> Iterator[int]:
     """Where a letter stands alone, and is no article, pronoun or variable."""
     for found in _LETTER.finditer(text):
         letter, is_before_a_word = found[0], _NEXT_WORD.match(text, found.end())
-        if letter.islower() and (letter not in string.ascii_lowercase[:count] or re.match(r" (?!or |and )", _after(text, found.start()))):
+        if letter.islower() and (
+            letter not in string.ascii_lowercase[:count] or re.match(r" (?!or |and )", _after(text, found.start()))
+        ):
             continue
-        if letter in "AI" and is_before_a_word and not re.search(r"(?i)(?:option|choice) \Z", _before(text, found.start())):
+        if (
+            letter in "AI"
+            and is_before_a_word
+            and not re.search(r"(?i)(?:option|choice) \Z", _before(text, found.start()))
+        ):
             continue
         yield found.start()
 
@@ -110,7 +118,9 @@ def _unstated(text: str, places: Sequence[int]) -> int | None:
     places = [
         place
         for place in places
-        if not (_IS_REJECTED.match(_after(text, place)) or _NEGATES.search(_before(text, place)) or _is_listed(text, place))
+        if not (
+            _IS_REJECTED.match(_after(text, place)) or _NEGATES.search(_before(text, place)) or _is_listed(text, place)
+        )
     ]
     if not places:
         return None
@@ -130,7 +140,9 @@ def _unstated(text: str, places: Sequence[int]) -> int | None:
 
 def _is_listed(text: str, place: int) -> bool:
     """Whether the letter labels a line in a list of the options, as when a response goes through them all."""
-    if not _LABELS.match(text, place + 1) or not re.search(rf"(?:\A|\n|: ?)[- ]{{0,2}}{_OPENS}{_OPTION}{_OPENS}\Z", _before(text, place)):
+    if not _LABELS.match(text, place + 1) or not re.search(
+        rf"(?:\A|\n|: ?)[- ]{{0,2}}{_OPENS}{_OPTION}{_OPENS}\Z", _before(text, place)
+    ):
         return False
     label = rf"(?:\A|\n)[- ]{{0,2}}{_OPENS}{_OPTION}{_OPENS}{{}}{_BOLD}?[)\].:]"
     earlier, later = (re.escape(chr(ord(text[place]) + step)) for step in (-1, 1))
@@ -138,7 +150,11 @@ def _is_listed(text: str, place: int) -> bool:
     if line_end >= 0 and re.match(label.replace("{}", later), text[line_end : line_end + _NEAR]):
         return text[place] in "Aa" or not _STATES.search(_before(text, place))
     previous_line = text[text.rfind("\n", 0, max(line_start, 0)) + 1 : max(line_start, 0)]
-    return bool(re.match(label.replace("{}", earlier), previous_line)) and not _STATES.search(_before(text, place)) and not _ENDS.match(text, place + 1)
+    return (
+        bool(re.match(label.replace("{}", earlier), previous_line))
+        and not _STATES.search(_before(text, place))
+        and not _ENDS.match(text, place + 1)
+    )
 
 
 def _is_hedged(text: str, place: int, count: int) -> bool:
@@ -150,7 +166,9 @@ def _is_hedged(text: str, place: int, count: int) -> bool:
         return False
     other = text[found.end()]
     is_a_word = other in "AaI" and _NEXT_WORD.match(text, found.end() + 1)
-    return other.isupper() == text[place].isupper() and not is_a_word and not _IS_REJECTED.match(_after(text, found.end()))
+    return (
+        other.isupper() == text[place].isupper() and not is_a_word and not _IS_REJECTED.match(_after(text, found.end()))
+    )
 
 
 def _before(text: str, place: int) -> str:

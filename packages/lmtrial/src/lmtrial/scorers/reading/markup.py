@@ -12,7 +12,8 @@ _WRAPPERS = (
     "num|SI|qty|ensuremath|operatorname"
 )
 _BRACES = re.compile(
-    rf"\\[{{}}]|(?P<wrapper>\\(?:{_WRAPPERS}) ?\{{)|(?P<argument>(?:\\[A-Za-z]+(?:\[[^\]]{{0,20}}\])?|[\^_√]) ?\{{)|[{{}}]"
+    rf"\\[{{}}]|(?P<wrapper>\\(?:{_WRAPPERS}) ?\{{)|"
+    rf"(?P<argument>(?:\\[A-Za-z]+(?:\[[^\]]{{0,20}}\])?|[\^_√]) ?\{{)|[{{}}]"
 )
 _STEPS = [
     (re.compile(pattern), replacement)
@@ -35,7 +36,7 @@ _STEPS = [
 
 
 def without_markup(text: str) -> str:
-    """The text with a `GAP` for each tag, wrapper and bare brace. The braces of other commands stay, as in \\sqrt{2}."""
+    """The text with a `GAP` for each tag, wrapper and bare brace. Other commands keep theirs, as in \\sqrt{2}."""
     text = html.unescape(re.sub(r"&#(?=\w{9})", "&", text.replace(GAP, " ")))  # Python refuses a very long code
     for pattern, replacement in _STEPS:
         text = pattern.sub(replacement, text)

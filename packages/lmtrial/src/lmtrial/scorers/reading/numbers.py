@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from lmtrial.scorers.reading.markup import GAP, THIN_SPACE, narrowed, without_markup
 
 _NEAR = 120  # characters on either side of a figure that can change what it means
-_DASHES = "-–—"  # a hyphen or a minus sign, an en dash, and an em dash
+_DASHES = r"\-–—"  # a hyphen or a minus sign, an en dash, and an em dash
 _SIGNS = str.maketrans({**dict.fromkeys("−‐‑﹣➖˗", "-"), "‒": "–", "―": "—", "’": "'", "٫": ".", "٬": ","})
 _CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|HKD|SGD|KRW|BRL|MXN|RUB|SEK|NOK|DKK|PLN|ZAR|TRY|IDR|PHP|NGN"
 _LENGTHS = r"[kcdm]?m|ft|in|yd|mi|s|sec|units?|inch(?:es)?|feet|(?:centi|kilo)?met(?:er|re)s?"
+_UNIT = rf"[ {GAP}{THIN_SPACE}$~]{{1,6}}(?:[a-z]{{1,2}}/)?(?:{_LENGTHS})[{GAP}$]{{0,3}}"
 _ZEROS = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
 _ZEROS |= {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _SCALE = rf"(?i:{'|'.join(_ZEROS)})(?:s?(?![A-Za-z]))"
@@ -22,10 +23,10 @@ _STEPS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         # The power of a unit is no number: 25 m^2.
-        (rf"(?<=\d)([ {GAP}{THIN_SPACE}$~]{{1,6}}(?:[a-z]{{1,2}}/)?(?:{_LENGTHS})[{GAP}$]{{0,3}})\^(?:[23](?!\d)|\{{[23]\}})", r"\1"),
+        (rf"(?<=\d)({_UNIT})\^(?:[23](?!\d)|\{{[23]\}})", r"\1"),
         (r"\^ ?(?:\\circ|\{\\circ\}|\{?" + GAP + r"?(?:st|nd|rd|th)\b" + GAP + r"?\}?)", "°"),
         # A star between two operands is an operator. Any other is emphasis.
-        (r"(?<=[A-Za-z0-9)])(?:\*\*?(?=[\d(])| \*\*? )|(?<=[\d)])\*\*?(?=-\d)", "×"),
+        (r"(?:(?<=[\d)])|(?<=\b[A-Za-z]))\*\*?(?=[\d(])|(?<=[\w)]) \*\*? |(?<=[\d)])\*\*?(?=-\d)", "×"),
         (rf"(?<![A-Za-z])(?:(?:{_CODES}|Rs\.?|Rp|kr) ?(?=[-–$\d])|(?:US|CA?|AU?|NZ|HK|R|S)\$)", "$"),
         (r"[*`\"“”$]|~~|(?<![A-Za-z0-9)}])_++|_(?![\d{(])", GAP),
         (rf"(?<=[{_DASHES}])(?:{GAP}[ {THIN_SPACE}]?|{THIN_SPACE})++", ""),
@@ -35,7 +36,7 @@ _STEPS = [
         (rf"[ {THIN_SPACE}]{{2,}}", " "),
         (rf"(?<!\d){THIN_SPACE}|{THIN_SPACE}(?!\d)", " "),
     ]
-]  # fmt: skip
+]
 _FIGURE = re.compile(rf"(?:(?<![A-Za-z.])\.)?[0-9]++(?:(?:[.,，'_·{THIN_SPACE}]|,{THIN_SPACE})[0-9]++)*+")
 _GROUPED = re.compile(
     rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<mark>[,'_{THIN_SPACE}])\d{{3}}(?:(?P=mark)\d{{3}})*|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -44,7 +45,8 @@ _GROUPED = re.compile(
 
 # Each of these is matched against the end of what stands before a figure, or before its sign.
 _TAIL = re.compile(
-    r"(?:[/⁄∕÷^×⋅√∛±∓≤≥≠_]|[\w)}] ?[+·]|\d ?x|\w [<>]=?|[A-Za-z\d][<]=?|!=|\d :|[\d)] ?(?:plus|times|over|divided by|point)"
+    r"(?:[/⁄∕÷^×⋅√∛±∓≤≥≠_]|[\w)}] ?[+·]|\d ?x|\w [<>]=?|[A-Za-z\d][<]=?|!=|\d :"
+    r"|[\d)] ?(?:plus|times|over|divided by|point)"
     r"|\\(?!approx|to\b|[Rr]ightarrow|implies|therefore|sim\b|item\b|hline|checkmark)[A-Za-z]+(?:\[\d+\]|_\d+)?"
     r"|\b(?:sqrt|cbrt|log\d*|ln|exp|sin|cos|tan|root of|power of)|分之) ?\(? ?\Z"
     r"|(?:\d[:;]|\d[eE]|[A-Za-zα-ωΑ-Ω}]|\d[点點])\Z"
@@ -60,7 +62,9 @@ _HEAD = re.compile(
 _SIGN = re.compile(rf"(?P<dash>[{_DASHES}]+)(?P<space> ?)\(?\Z|(?P<word>\b(?i:negative|minus) |[负負]|零下)\Z|\+\Z")
 _SCALED = re.compile(rf"[ -]?(?P<scale>{_SCALE})(?P<more> ?{_SCALE})?")
 
-_TARGET_LEAD = re.compile(r"(?:.*(?:\b(?:is|are|was|were|equals)|[=:]))?[\s#≈~]*(?:[-–+] ?|negative |minus )?", re.DOTALL)
+_TARGET_LEAD = re.compile(
+    r"(?:.*(?:\b(?:is|are|was|were|equals)|[=:]))?[\s#≈~]*(?:[-–+] ?|negative |minus )?", re.DOTALL
+)
 _TARGET_UNIT = re.compile(r"(?:[^\W\d]|[\s%°./²³'-]){0,40}")
 _NO_UNIT = re.compile(
     r"(?i)\b(?:or|and|to|[ap]\.?m|bce?|(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"

@@ -10,7 +10,7 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def words_of(text: str) -> list[str]:
-    """SQuAD leaves nothing of "A+" or "*", and so finds them equal. Here such a text stays as it is, but for its case."""
+    """SQuAD leaves nothing of "A+" or "*", and so finds them equal. Here such a text loses only its case."""
     lower = text.lower()
     return _ARTICLE.sub(" ", lower.translate(_NO_PUNCTUATION)).split() or lower.split()
 
