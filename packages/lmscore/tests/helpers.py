@@ -3,8 +3,9 @@ import json
 
 import torch
 
-from lmscore.engine.calls import EosScore, Score
-from lmscore.engine.network import DecoderNetwork
+from lmscore.engine.calls import EosScore, Request, Score
+from lmscore.engine.choosing.rows import Row
+from lmscore.engine.network import DecoderNetwork, stream
 from lmscore.engine.walk import Budget
 from lmscore.engine.weights import load_raw
 
@@ -21,6 +22,15 @@ def network(checkpoint, **budget):
     stream = io.BytesIO()
     torch.save(checkpoint, stream)
     return DecoderNetwork(load_raw(stream, source="toy", device="cpu", dtype="float32")[0], Budget(**budget))
+
+
+def decode(network, prompts, stops, execution, meter, sampling=None):
+    """Each prompt's seed is its place in the list."""
+    requests = [Request(prompt, seed) for seed, prompt in enumerate(prompts)]
+    ((_, found),) = stream(
+        network, [requests], lambda prompt: Row(prompt, None, sampling=sampling), stops, execution, meter
+    )
+    return found
 
 
 def write_cases(folder, cases=CASES, name="cases.jsonl"):

@@ -8,12 +8,11 @@ from custody import RunFailed
 from lmscore.engine.batch import pages
 from lmscore.engine.batch.stems import find_stems
 from lmscore.engine.calls import Meter, Stops
-from lmscore.engine.greedy import Row
+from lmscore.engine.choosing.rows import Row
 from lmscore.engine.logits import top_two
-from lmscore.engine.network import decode
 
 from . import twin
-from .helpers import EXECUTIONS, network
+from .helpers import EXECUTIONS, decode, network
 
 CHECKPOINT = raw_checkpoint(tie_embeddings=False, n_loop=2)
 prompts = st.lists(st.lists(st.integers(3, 5), min_size=1, max_size=10), min_size=1, max_size=6)
@@ -28,7 +27,7 @@ budgets = st.fixed_dictionaries(
 def assert_as_independent(checkpoint, prompts, stops, **budget):
     decoder, meter = network(checkpoint, **budget), Meter()
     found, expected = (
-        decode(decoder, prompts, None, stops, execution, counting)
+        decode(decoder, prompts, stops, execution, counting)
         for execution, counting in (("shared", meter), ("independent", Meter()))
     )
     for ours, theirs in zip(found, expected, strict=True):
@@ -41,7 +40,7 @@ def assert_as_independent(checkpoint, prompts, stops, **budget):
 @pytest.mark.parametrize("execution", EXECUTIONS)
 def test_both_executions_give_the_twins_tokens_and_stops(execution):
     stops, batch = Stops(tuple(range(0, 264, 6)), 3, context_length=10), [[3 + 7 * n] * n for n in range(1, 11)]
-    found = decode(network(CHECKPOINT), batch, None, stops, execution, Meter())
+    found = decode(network(CHECKPOINT), batch, stops, execution, Meter())
     expected = [twin.greedy(CHECKPOINT, prompt, **vars(stops)) for prompt in batch]
     assert [(list(each.token_ids), each.stop_reason) for each in found] == expected
     assert {reason for _, reason in expected} == {"eos", "max_new", "context_limit"}
@@ -70,7 +69,7 @@ def test_room_is_given_by_use_and_a_finished_rows_place_goes_to_a_waiting_prompt
     lengths, meter = [24, *[4] * 12], Meter()
     rows = [Row([5, 100 + at], None, holds_stop=lambda tokens, n=n: len(tokens) == n) for at, n in enumerate(lengths)]
     decoder = network(CHECKPOINT, draft=0, page=4, response=8, rows=3, cache_bytes=100 * 256)
-    decoder.finish(rows, Stops((), 90, 1024), "shared", meter)
+    list(decoder.finish(rows, Stops((), 90, 1024), "shared", meter))
     assert [len(row.tokens) for row in rows] == lengths
     assert meter.forward_calls == 23 + 6  # the longest row's steps, and a prefill for each two that come in
 
@@ -92,7 +91,7 @@ def test_eos_is_looked_at_first_and_a_token_needs_a_position_to_be_fed_back(prom
 def test_shared_computes_a_common_prefix_once_and_nothing_for_a_finished_row():
     batch = [[*range(10, 60), last] for last in range(100, 120)]
     meter = Meter()
-    found = decode(network(CHECKPOINT, draft=0), batch, None, Stops(tuple(range(0, 264, 6)), 8, 100), "shared", meter)
+    found = decode(network(CHECKPOINT, draft=0), batch, Stops(tuple(range(0, 264, 6)), 8, 100), "shared", meter)
     lengths = [len(each.token_ids) for each in found]
     assert len(set(lengths)) > 2
     assert meter.forward_positions == 50 + sum(lengths)
@@ -118,4 +117,4 @@ def test_a_nan_logit_fails_decoding(execution):
     checkpoint = raw_checkpoint(tie_embeddings=False)
     checkpoint["model"]["head.weight"][250] = torch.nan
     with pytest.raises(RunFailed, match="NaN"):
-        decode(network(checkpoint), [[5]], None, Stops((0,), 4, 10), execution, Meter())
+        decode(network(checkpoint), [[5]], Stops((0,), 4, 10), execution, Meter())

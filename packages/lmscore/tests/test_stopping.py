@@ -5,7 +5,7 @@ from toys import write_llama
 
 import lmscore
 from lmscore.engine.calls import Sampled
-from lmscore.models.stopping import stop_finder, stop_place
+from lmscore.models.stopping import stop_finder, stop_finders, stop_place
 from lmscore.models.tokenizer import Tokenizer
 
 from .helpers import EXECUTIONS
@@ -55,3 +55,11 @@ def test_stop_strings_wait_for_the_end_of_the_thinking_and_the_blank_line_after_
     assert stop_place(text, stop, "</t>") == (None if kept is None else len(kept))
     holds_stop = stop_finder(Tokenizer(made("gpt2"), (0,), None, None, 99, 999), stop, "</t>")
     assert any(holds_stop(tokens[: at + 1]) for at in range(len(tokens))) == (kept is not None)
+
+
+@given(st.lists(PARTS, min_size=1, max_size=16).map("".join), STOPS, st.sampled_from(["<|end|>", "Q:", "s ", "猫"]))
+def test_with_think_end_only_a_stop_after_that_text_counts(text, stop, end):
+    tokenizer, tokens = Tokenizer(made("gpt2"), (0,), None, None, 99, 999), made("gpt2").encode(text).ids
+    holds_stop, starts = stop_finders(tokenizer, stop, end)(), [tokens[: at + 1] for at in range(len(tokens))]
+    stopped = (start for start in starts if stop_place(tokenizer.text(start), stop, end) is not None)
+    assert next(filter(holds_stop, starts), None) == next(stopped, None)

@@ -8,14 +8,13 @@ import lmscore
 from custody import BadInput, CheckFailed
 from lmscore.engine.calls import Meter, Pair, Stops
 from lmscore.engine.decoder import attention
-from lmscore.engine.network import decode
 from lmscore.engine.network import score as scored
 from lmscore.engine.shape import hub_shape
 from lmscore.engine.weights import load_safetensors
 from lmscore.likelihood.protocol import LIKELIHOOD
 from lmscore.runner.running import load_with_torch, run
 
-from .helpers import EXECUTIONS, values, write_cases
+from .helpers import EXECUTIONS, decode, values, write_cases
 
 transformers = pytest.importorskip("transformers")
 
@@ -155,5 +154,5 @@ def test_prefixes_are_shared_where_a_check_allows_and_a_note_says_where_not(
         )
         assert shared == pytest.approx(independent, abs=1e-4)
         assert (meter.forward_positions == 15 + 6 + 4 * 4, not meter.notes) == (shares, shares)
-        shared, independent = (decode(network, prompts, None, stops, each, Meter()) for each in EXECUTIONS)
+        shared, independent = (decode(network, prompts, stops, each, Meter()) for each in EXECUTIONS)
         assert [each.token_ids for each in shared] == [each.token_ids for each in independent]

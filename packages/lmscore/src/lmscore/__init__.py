@@ -1,4 +1,4 @@
-"""Exact likelihoods and greedy decoding, under pinned studies. torch is imported only when weights load."""
+"""Exact likelihoods and decoding that replays, under pinned studies. torch is imported only when weights load."""
 
 from lmscore.api import freeze, merge, plan, report, run, verify
 from lmscore.engine.calls import Score

@@ -3,6 +3,8 @@
 # ruff: noqa: F401, I001
 # To open a model and call it:
 from lmscore.engine.calls import TOLERANCE, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Sampled, StopReason
+from lmscore.engine.calls import Decoding, Request
+from lmscore.engine.choosing.keys import Sampling, response_seed, sampling_of
 from lmscore.models.chat import Chat, Turn, render_prompt
 from lmscore.models.files import checkpoint_sha256
 from lmscore.models.opened import ModelRecord, OpenModel, open_model

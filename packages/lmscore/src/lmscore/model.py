@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ from typing import Literal, TypeVar
 
 from custody import BadInput
 from custody.kit import StrPath
-from lmscore.engine.calls import Device, Dtype, Ending, Engine, Execution, Meter, Pair, Score
+from lmscore.engine.calls import Decoding, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Request, Score
+from lmscore.engine.choosing.keys import response_seed, sampling_of
 from lmscore.models.chat import Turn
 from lmscore.models.opened import open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
+from lmscore.models.stopping import stop_place
 from lmscore.models.templates.hazards import chat_warnings
 from lmscore.models.tokenizer import Tokenizer
 
@@ -73,11 +76,22 @@ class Model:
         schema: Mapping[str, object] | None = None,
         stop: str | Sequence[str] = (),
         spaced: bool = False,
+        think_end: str | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repeats: int = 1,
+        seed: int = 0,
     ) -> list[Response]:
-        """Greedy continuations, each up to its first `stop` string.
+        """Continuations, each up to its first `stop` string; with `think_end`, the first after that text.
 
         With a JSON Schema, only tokens that keep to it can be chosen: in compact form, or `spaced` after `:` and `,`.
+        With none of `temperature`, `top_k` and `top_p`, decoding is greedy. The result has the `repeats` of the first
+        prompt, then those of the next. A sample follows from the `seed`, the prompt and the number of the repeat.
         """
+        sampling = sampling_of(temperature, top_k, top_p, repeats)
+        if type(seed) is not int:
+            raise BadInput(f"seed is a whole number, and not {seed!r}")
         texts, stop = list(prompts), [stop] if isinstance(stop, str) else list(stop)
         if isinstance(prompts, str) or not all(map(_is_prompt, texts)) or max_new < 1:
             raise BadInput(
@@ -88,12 +102,20 @@ class Model:
         where = [f"prompt {index}" for index in range(len(texts))]
         tokens = [prompt.token_ids for prompt in _accepted(self._tokenizer.prompts(texts, where=where))]
         self._warn_of_hazards(where, texts, [()] * len(texts))
+        requests, seen = [], Counter[tuple[int, ...]]()
+        for prompt in map(tuple, tokens):
+            first = seen[prompt]  # a prompt that comes again gets further repeats, and not the same ones
+            seen[prompt] += repeats
+            requests += [Request(prompt, response_seed(seed, prompt, repeat)) for repeat in range(first, seen[prompt])]
+        decoding = Decoding(max_new, schema, spaced, stop, think_end, sampling)
         with _noting() as meter:
-            sampled = self._engine.decode(tokens, max_new, schema, meter, stop=stop, spaced=spaced)
-        return [
-            Response(self._tokenizer.response(each, stop), each.token_ids, each.margins, each.stop_reason)
-            for each in sampled
-        ]
+            sampled = dict(self._engine.stream([requests], decoding, meter))[0]
+        responses = []
+        for each in sampled:
+            text = self._tokenizer.text(each.decoded)
+            text = text[: stop_place(text, stop, think_end)]
+            responses.append(Response(text, each.token_ids, each.margins, each.stop_reason))
+        return responses
 
     def _warn_of_hazards(
         self, where: Sequence[str], prompts: Sequence[str | Sequence[Turn]], candidates: Sequence[Sequence[str]]

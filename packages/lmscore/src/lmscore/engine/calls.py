@@ -1,9 +1,11 @@
 """What goes into the engine and what comes out, and the meter that counts the work as it happens."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
+
+from lmscore.engine.choosing.keys import Sampling
 
 Execution = Literal["independent", "shared"]
 Dtype = Literal["float32", "bfloat16", "float16"]
@@ -54,16 +56,48 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Sampled:
-    """Greedy tokens, with a final EOS if there was one, and by how much each one's logit beat the next best."""
+    """A response's tokens, with a final EOS if there was one.
+
+    Each token has a margin, the least change in the logits that would have given another token, and that rival.
+    """
 
     token_ids: tuple[int, ...]
     margins: tuple[float, ...]
     stop_reason: Ending
+    rivals: tuple[int, ...] = ()
 
     @property
     def decoded(self) -> tuple[int, ...]:
         """EOS counts as sampled, not as decoded."""
         return self.token_ids[:-1] if self.stop_reason == "eos" else self.token_ids
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One response to make. The `seed` decides its noise, if it is sampled.
+
+    `forced` gives, by their place in the response, tokens to take whatever is chosen: the other side of a close call.
+    """
+
+    prompt: Tokens
+    seed: int = 0
+    forced: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How the responses of one call are made. With no `sampling` they are greedy.
+
+    A response ends with the token that completes a `stop` string. With `think_end`, only one after that text counts.
+    `spaced` JSON has a space after `:` and `,`.
+    """
+
+    max_new: int
+    schema: Mapping[str, object] | None = None
+    spaced: bool = False
+    stop: Sequence[str] = ()
+    think_end: str | None = None
+    sampling: Sampling | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +163,9 @@ class Engine(Protocol):
         stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
-        """A row ends with the token that completes a `stop` string: with `stop_after`, one that follows that text.
+        """Greedy responses, all at once. The settings are those of `Decoding`; `stop_after` is its `think_end`."""
 
-        `spaced` JSON has a space after `:` and `,`.
-        """
+    def stream(
+        self, parts: Sequence[Sequence[Request]], decoding: Decoding, meter: Meter
+    ) -> Iterator[tuple[int, list[Sampled]]]:
+        """Each part's index and responses, as soon as it is whole. Parts start in order, and share one batch."""

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 
 from lmscore.engine.calls import Execution, Meter, Pair, Stops
-from lmscore.engine.greedy import Row, choose
+from lmscore.engine.choosing.rows import Row, choose
 from lmscore.engine.packed import decode_packed, fault, read_packed
 from lmscore.engine.score import Reading, read_logits, targets
 
@@ -40,11 +40,13 @@ class HfNetwork:
         whole = iter(self._read_whole(apart, eos_id, execution, meter))
         return [next(packed if each else whole) for each in packs]
 
-    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
+    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> Iterator[Row]:
         lengths = [min(len(row.prompt) + stops.max_new - 1, stops.context_length) for row in rows]
-        if together := list(itertools.compress(rows, self._packs(lengths, execution, meter))):
-            decode_packed(self.model, together, stops, meter)
-        self._finish_whole([row for row in rows if not row.sampled], stops, execution, meter)
+        packs = self._packs(lengths, execution, meter)
+        if together := list(itertools.compress(rows, packs)):
+            yield from decode_packed(self.model, together, stops, meter)
+        for _, part in itertools.groupby([row for row in rows if not row.sampled], lambda row: row.part):
+            yield from self._finish_whole(list(part), stops, execution, meter)
 
     def _packs(self, lengths: Sequence[int], execution: Execution, meter: Meter) -> list[bool]:
         """Which sequences of these lengths are packed. The check is made at the longest's, rounded up."""
@@ -87,7 +89,7 @@ class HfNetwork:
                 meter.advance(len(own))
         return [readings[index] for index in range(len(pairs))]
 
-    def _finish_whole(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
+    def _finish_whole(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> Iterator[Row]:
         for batch in self._batches(rows, lambda row: len(row.prompt), execution):
             cache: dict[str, Any] = {}
             while live := [index for index, row in enumerate(batch) if not row.sampled]:
@@ -99,6 +101,7 @@ class HfNetwork:
                 )
                 cache = {name: value for name, value in output.items() if name in _CACHE_NAMES}
                 choose(output.logits[live, -1].float(), [batch[index] for index in live], stops, meter)
+            yield from batch
 
     def forward(self, rows: list[list[int]], keep: int, meter: Meter, *, use_cache: bool = False, **more: Any) -> Any:
         """The output has logits for at least the last `keep` positions."""

@@ -33,6 +33,14 @@ def top_two(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return best[:, 0], top, scores.scatter_(1, best, -math.inf).amax(-1)
 
 
+def top_two_ids(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The ids [2, rows] of each row's best and next best, and their scores. Overwrites the best with -inf."""
+    best = _argmax(scores)[:, None]
+    top = scores.gather(1, best)
+    second = _argmax(scores.scatter_(1, best, -math.inf))[:, None]
+    return torch.cat([best, second], dim=1).T, torch.cat([top, scores.gather(1, second)], dim=1).T
+
+
 def eos_columns(log_probs: Tensor, eos_id: int) -> tuple[Tensor, ...]:
     """The fields of an `EosScore` for each row of [rows, vocab], which this overwrites. It waits for no device."""
     eos = log_probs[:, eos_id].clone()

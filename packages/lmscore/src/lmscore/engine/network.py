@@ -1,14 +1,13 @@
 """The one interface to loaded weights, and our decoder behind it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from lmscore.engine.batch.schedule import decode_shared
-from lmscore.engine.calls import Execution, Meter, Pair, Sampled, Score, Stops, Tokens
-from lmscore.engine.constrain import Matcher
+from lmscore.engine.calls import Execution, Meter, Pair, Request, Sampled, Score, Stops, Tokens
+from lmscore.engine.choosing.rows import Row, decode_independent
 from lmscore.engine.decoder import Decoder
-from lmscore.engine.greedy import Row, decode_independent
 from lmscore.engine.score import Reading, read_independent, read_shared
 from lmscore.engine.walk import Budget
 
@@ -20,8 +19,8 @@ class Network(Protocol):
     def read(self, pairs: Sequence[Pair], eos_id: int | None, execution: Execution, meter: Meter) -> list[Reading]:
         """Each candidate's tokens, and then EOS unless it is None."""
 
-    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
-        """Decode each row until it stops."""
+    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> Iterator[Row]:
+        """Decode each row until it stops, and yield it then."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,13 @@ class DecoderNetwork:
         read = read_shared if execution == "shared" else read_independent
         return read(self.decoder, pairs, eos_id, self.budget, meter)
 
-    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> None:
+    def finish(self, rows: Sequence[Row], stops: Stops, execution: Execution, meter: Meter) -> Iterator[Row]:
         if execution == "shared":
-            decode_shared(self.decoder, rows, stops, self.budget, meter)
+            yield from decode_shared(self.decoder, rows, stops, self.budget, meter)
         else:
             for row in rows:
                 decode_independent(self.decoder, row, stops, meter)
+                yield row
 
 
 def score(network: Network, pairs: Sequence[Pair], eos_id: int, execution: Execution, meter: Meter) -> list[Score]:
@@ -63,21 +63,33 @@ def _read(
     return readings
 
 
-def decode(
+def stream(
     network: Network,
-    prompts: Sequence[Tokens],
-    matcher: Matcher | None,
+    parts: Sequence[Sequence[Request]],
+    new_row: Callable[[Tokens], Row],
     stops: Stops,
     execution: Execution,
     meter: Meter,
-    holds_stop: Callable[[Tokens], bool] | None = None,
-) -> list[Sampled]:
-    """Greedy tokens for each prompt. Under `shared`, a prompt that comes again is decoded once."""
-    keys = [tuple(prompt) if execution == "shared" else index for index, prompt in enumerate(prompts)]
+) -> Iterator[tuple[int, list[Sampled]]]:
+    """Each part's responses, once it has them all. Under `shared`, a request that comes again is decoded once."""
     rows: dict[object, Row] = {}
-    for key, prompt in zip(keys, prompts, strict=True):
-        if key not in rows:
-            rows[key] = Row(prompt, matcher.deep_copy() if matcher else None, calls=0, holds_stop=holds_stop)
-        rows[key].calls += 1
-    network.finish(list(rows.values()), stops, execution, meter)
-    return [sampled for key in keys if (sampled := rows[key].sampled)]
+    asked: dict[Row, list[int]] = {}  # the part of each call that a row answers
+    own: list[list[Row]] = [[] for _ in parts]
+    prompts: dict[tuple[int, ...], tuple[int, ...]] = {}  # the repeats of a prompt hold one copy of it
+    for index, part in enumerate(parts):
+        for request in part:
+            prompt = prompts.setdefault(tokens := tuple(request.prompt), tokens)
+            row = new_row(prompt)
+            row.seed, row.forced, row.part, row.calls = request.seed, dict(request.forced), index, 0
+            key = (prompt, request.seed if row.sampling else 0, request.forced) if execution == "shared" else len(rows)
+            row = rows.setdefault(key, row)
+            row.calls += 1
+            asked.setdefault(row, []).append(index)
+            own[index].append(row)
+    yield from ((index, []) for index, part in enumerate(parts) if not part)
+    missing = [len(part) for part in parts]
+    for row in network.finish(list(asked), stops, execution, meter) if asked else ():
+        for index in asked[row]:
+            missing[index] -= 1
+            if not missing[index]:
+                yield index, [each.sampled for each in own[index] if each.sampled]

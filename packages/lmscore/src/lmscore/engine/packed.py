@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn.attention import sdpa_kernel
 
 from lmscore.engine.calls import Meter, Pair, Stops
-from lmscore.engine.greedy import Row, choose
-from lmscore.engine.prefixes import Indices, Tree, build_tree
+from lmscore.engine.choosing.rows import Row, choose, in_starting_order
+from lmscore.engine.prefixes import Indices, Tree, build_tree, tree_in_order
 from lmscore.engine.score import Lookups, Reading
 from lmscore.engine.walk import KERNELS
 
@@ -94,17 +94,19 @@ def read_packed(model: Any, pairs: Sequence[Pair], eos_id: int | None, meter: Me
     return lookups.readings()
 
 
-def decode_packed(model: Any, rows: Sequence[Row], stops: Stops, meter: Meter) -> None:
-    """Rows whose prompts all differ, in waves of neighbours."""
-    tree = build_tree([(row.prompt, ()) for row in rows])
+def decode_packed(model: Any, rows: Sequence[Row], stops: Stops, meter: Meter) -> Iterator[Row]:
+    """In waves of neighbours."""
+    rows = in_starting_order(rows)
     wave, slots = list[Row](), 0
-    for index, common in zip(tree.order, tree.common, strict=True):
-        slots += len(rows[index].prompt) - common + stops.max_new if wave else 0
+    for row, common in zip(rows, tree_in_order([row.prompt for row in rows]).common, strict=True):
+        slots += len(row.prompt) - common + stops.max_new if wave else 0
         if slots > _SPARE or len(wave) == _ROWS:
             _decode_wave(Packed(model, meter), wave, stops, meter)
+            yield from wave
             wave, slots = [], 0
-        wave.append(rows[index])
+        wave.append(row)
     _decode_wave(Packed(model, meter), wave, stops, meter)
+    yield from wave
 
 
 def fault(model: Any, vocab_size: int, length: int) -> str | None:
@@ -138,10 +140,10 @@ def fault(model: Any, vocab_size: int, length: int) -> str | None:
 
 
 def _decode_wave(packed: Packed, rows: list[Row], stops: Stops, meter: Meter) -> None:
-    """`rows` are in the tree's order."""
-    tree = build_tree([(row.prompt, ()) for row in rows])
+    tree = tree_in_order([row.prompt for row in rows])
     leaves = np.concatenate(tree.tails)
-    logits = torch.cat(list(packed.walk(tree, leaves, forget=False)))
+    distinct, own = np.unique(leaves, return_inverse=True)
+    logits = torch.cat(list(packed.walk(tree, distinct, forget=False)))[own.tolist()]
     sees = _sees(tree, leaves, np.arange(len(tree.tokens)))
     while True:
         choose(logits, rows, stops, meter)

@@ -37,13 +37,25 @@ def build_tree(parts: Sequence[tuple[Tokens, Tokens]]) -> Tree:
         return (first > second) - (first < second)
 
     order.sort(key=functools.cmp_to_key(compared))
+    return _tree(packed, order)
+
+
+def tree_in_order(sequences: Sequence[Tokens]) -> Tree:
+    """A tree whose walk meets the sequences as they are given, and so shares only what neighbours have in common."""
+    packed = {key: array("i", each).tobytes() for key, each in {id(each): each for each in sequences}.items()}
+    return _tree([(packed[id(each)], b"") for each in sequences], list(range(len(sequences))))
+
+
+def _tree(packed: Sequence[tuple[bytes, bytes]], order: list[int]) -> Tree:
     tokens, positions, ends = array("q"), array("q"), array("q")
     path: list[int] = []
-    common, tails = [], [np.empty(0, np.int64)] * len(parts)
+    common, tails = [], [np.empty(0, np.int64)] * len(packed)
     previous = np.empty(0, np.intc)
     for index in order:
         sequence = np.frombuffer(b"".join(packed[index]), np.intc)
         shared, count = _common_length(previous, sequence), len(tokens)
+        if shared == len(sequence) < len(previous):  # the walk has passed its last token, and must meet it again
+            shared -= 1
         for node in path[shared:]:
             ends[node] = count
         path[shared:] = range(count, count + len(sequence) - shared)
@@ -51,7 +63,7 @@ def build_tree(parts: Sequence[tuple[Tokens, Tokens]]) -> Tree:
         positions.extend(range(shared, len(sequence)))
         ends.extend([0] * (len(sequence) - shared))
         common.append(shared)
-        tails[index] = np.array(path[len(parts[index][0]) - 1 :])
+        tails[index] = np.array(path[len(packed[index][0]) // sequence.itemsize - 1 :])
         previous = sequence
     for node in path:
         ends[node] = len(tokens)

@@ -1,21 +1,22 @@
 """The last step before the work: preflight the device, then and only then load the weights. This imports torch."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from custody import CheckFailed
+from custody import BadInput, CheckFailed
 from lmscore.engine import constrain
-from lmscore.engine.calls import Device, Execution, Meter, Pair, Sampled, Score, Stops, Tokens
+from lmscore.engine.calls import Decoding, Device, Execution, Meter, Pair, Request, Sampled, Score, Stops, Tokens
+from lmscore.engine.choosing.rows import Row
 from lmscore.engine.device import available_memory, choose_device, exact_arithmetic, preflight
 from lmscore.engine.memory import memory_need
-from lmscore.engine.network import DecoderNetwork, Network, decode, likelihoods, score
+from lmscore.engine.network import DecoderNetwork, Network, likelihoods, score, stream
 from lmscore.engine.walk import Budget
 from lmscore.engine.weights import load_raw, load_safetensors
 from lmscore.models.files import RAW_CHECKPOINT
 from lmscore.models.layout import CONFIG
 from lmscore.models.opened import OpenModel
-from lmscore.models.stopping import stop_finder
+from lmscore.models.stopping import stop_finders
 from lmscore.models.tokenizer import Tokenizer
 
 
@@ -46,11 +47,29 @@ class TorchEngine:
         stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
-        matcher = None if schema is None else constrain.compile_schema(schema, self._vocabulary, spaced=spaced)
-        stops = Stops(self.tokenizer.eos_ids, max_new, self.tokenizer.context_length)
-        holds_stop = stop_finder(self.tokenizer, stop, stop_after) if stop else None
-        with exact_arithmetic(self.device):
-            return decode(self.network, prompts, matcher, stops, self.execution, meter, holds_stop) if prompts else []
+        decoding = Decoding(max_new, schema, spaced, stop, stop_after)
+        return dict(self.stream([[Request(prompt) for prompt in prompts]], decoding, meter))[0]
+
+    def stream(
+        self, parts: Sequence[Sequence[Request]], decoding: Decoding, meter: Meter
+    ) -> Iterator[tuple[int, list[Sampled]]]:
+        matcher = None
+        if decoding.schema is not None:
+            if decoding.think_end:
+                raise BadInput("a schema holds from the first token, so a response under one cannot have a `think_end`")
+            matcher = constrain.compile_schema(decoding.schema, self._vocabulary, spaced=decoding.spaced)
+        new_finder = stop_finders(self.tokenizer, decoding.stop, decoding.think_end)
+
+        def new_row(prompt: Tokens) -> Row:
+            own = matcher.deep_copy() if matcher else None
+            return Row(prompt, own, holds_stop=new_finder(), sampling=decoding.sampling)
+
+        stops = Stops(self.tokenizer.eos_ids, decoding.max_new, self.tokenizer.context_length)
+        finished = stream(self.network, parts, new_row, stops, self.execution, meter)
+        for _ in parts:
+            with exact_arithmetic(self.device):  # left at each part, since the caller's own code runs between them
+                part = next(finished)
+            yield part
 
     @functools.cached_property
     def _vocabulary(self) -> constrain.Vocabulary:

@@ -8,6 +8,7 @@ from lmscore.engine.calls import Tokens
 from lmscore.models.tokenizer import Tokenizer
 
 _BROKEN = "\N{REPLACEMENT CHARACTER}"  # what a part of a character decodes to
+Finder = Callable[[Tokens], bool]
 
 
 def stop_place(text: str, stop: Sequence[str], after: str | None = None) -> int | None:
@@ -25,7 +26,31 @@ def stop_place(text: str, stop: Sequence[str], after: str | None = None) -> int 
     return min((place for place in places if place >= 0), default=None)
 
 
-def stop_finder(tokenizer: Tokenizer, stop: Sequence[str], after: str | None = None) -> Callable[[Tokens], bool]:
+def stop_finders(tokenizer: Tokenizer, stop: Sequence[str], think_end: str | None) -> Callable[[], Finder | None]:
+    """Makes the finder of each response. With `think_end`, a stop string counts only after the first such text."""
+    if think_end is not None and not (isinstance(think_end, str) and think_end):
+        raise BadInput("think_end takes the text that ends a model's thinking, such as '</think>'")
+    if not stop:
+        return lambda: None
+    holds_stop = stop_finder(tokenizer, stop, after=think_end)
+    if think_end is None:
+        return lambda: holds_stop
+    holds_end = stop_finder(tokenizer, [think_end])
+
+    def new_finder() -> Finder:
+        answering = False
+
+        def holds_stop_in_answer(tokens: Tokens) -> bool:
+            nonlocal answering
+            answering = answering or holds_end(tokens)  # so a long thought is not decoded again at each stop in it
+            return answering and holds_stop(tokens)
+
+        return holds_stop_in_answer
+
+    return new_finder
+
+
+def stop_finder(tokenizer: Tokenizer, stop: Sequence[str], after: str | None = None) -> Finder:
     """The finder is asked after every token, so it looks only for a stop string that the last one completes."""
     if isinstance(stop, str) or not all(isinstance(each, str) and each for each in stop):
         raise BadInput("stop takes a list of strings, none of them empty")

@@ -1,1 +1,1 @@
-"""Greedy decoding in the shared execution: many rows a step, which come and go."""
+"""Decoding in the shared execution: many rows a step, which come and go."""

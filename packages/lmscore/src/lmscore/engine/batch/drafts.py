@@ -1,7 +1,8 @@
 """Guesses at a row's next tokens, from what followed its latest ones before.
 
 A step reads all the weights and a row's whole cache, however few tokens it feeds. So it also feeds the guesses, and
-keeps each one that proves to be the model's own greedy choice. They change the cost, and never decide a token.
+keeps each one that proves to be the model's own choice, with that position's noise if it samples. They change
+the cost, and never decide a token.
 """
 
 from collections.abc import Sequence

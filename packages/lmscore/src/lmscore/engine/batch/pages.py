@@ -45,6 +45,10 @@ class Pool:
     def pages(self, slots: int) -> int:
         return -(-slots // self.size)
 
+    def as_stem(self, past: Tensor) -> Tensor:
+        """The cache of a stem, from its keys and values [depth, 2, length, kv_heads, head]."""
+        return past.transpose(2, 3).contiguous()
+
     def store(self, place: Place, past: Tensor) -> None:
         """A new row's keys and values, [depth, 2, length, kv_heads, head]."""
         first, place.length = len(self.owners), past.shape[2]

@@ -1,12 +1,13 @@
 """Which rows decode in each step.
 
 Prompts are prefilled as a prefix tree, in its order, whenever finished rows have left room. Room is promised by how
-long responses have been so far, not by the cap. If they outgrow it, the newest rows give up their pages, and start a
-later round from the tokens that they have. All of this follows from the call and the budget, never from the clock.
+long responses have been so far, not by the cap. If they outgrow it, the newest rows give up their pages, and are the
+first to start again, from the tokens that they have. All of this follows from the call and the budget, never
+from the clock.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,10 @@ from torch import Tensor
 from lmscore.engine.batch.drafts import History, guesses
 from lmscore.engine.batch.pages import Place, Pool
 from lmscore.engine.batch.stems import find_stems
-from lmscore.engine.calls import Meter, Stops
+from lmscore.engine.calls import Meter, Stops, Tokens
+from lmscore.engine.choosing.rows import Row, choices, in_starting_order
 from lmscore.engine.decoder import Decoder
-from lmscore.engine.greedy import Row, best_tokens
-from lmscore.engine.prefixes import build_tree
+from lmscore.engine.prefixes import tree_in_order
 from lmscore.engine.walk import Budget, Walk
 
 _REFILL = 8  # a prefill reads all the weights, so it waits until it adds one row for every so many that are live
@@ -38,35 +39,66 @@ class _Member:
         return self.row.position + 1 - self.place.start
 
 
-def decode_shared(decoder: Decoder, rows: Sequence[Row], stops: Stops, budget: Budget, meter: Meter) -> None:
-    while waiting := {(*row.prompt, *row.tokens): row for row in rows if not row.sampled}:
-        _Round(decoder, waiting, stops, budget, meter).run()
+def decode_shared(decoder: Decoder, rows: Sequence[Row], stops: Stops, budget: Budget, meter: Meter) -> Iterator[Row]:
+    """Yields each row when it has ended."""
+    return _Batch(decoder, in_starting_order(rows), stops, budget, meter).run()
 
 
-class _Round:
-    def __init__(
-        self, decoder: Decoder, rows: dict[tuple[int, ...], Row], stops: Stops, budget: Budget, meter: Meter
-    ) -> None:
+class _Prefill:
+    """Walks the tree of these sequences, a few rows at a time. Equal neighbours are walked once."""
+
+    def __init__(self, decoder: Decoder, sequences: Sequence[Tokens], budget: Budget, meter: Meter) -> None:
+        self.tree = tree_in_order(sequences)
+        self.leaves = [int(tail[0]) for tail in self.tree.tails]
+        self.walk = Walk(decoder, self.tree, budget, meter)
+        self.latest: dict[int, Tensor] = {}  # the state of the leaf at which the walk stands: more repeats may come
+
+    def states(self, members: Sequence[_Member], pool: Pool) -> list[Tensor]:
+        """The final state of each of the next members, whose past goes to its stems and pages."""
+        states = list[Tensor]()
+
+        def store(reached: dict[int, Tensor]) -> None:
+            while len(states) < len(members) and (member := members[len(states)]).leaf in reached:
+                for stem in member.place.stems:
+                    if stem.cache is None:
+                        stem.cache = pool.as_stem(self.walk.path(member.leaf, slice(stem.start, stem.stop)))
+                pool.store(member.place, self.walk.path(member.leaf, slice(member.place.start, None)))
+                states.append(reached[member.leaf])
+
+        store(self.latest)
+        if leaves := [member.leaf for member in members[len(states) :]]:
+            for read, found in self.walk.states(np.unique(leaves)):
+                store(dict(zip(read.tolist(), found, strict=True)))
+            self.latest = {leaves[-1]: states[-1]}
+        return states
+
+
+class _Batch:
+    def __init__(self, decoder: Decoder, rows: Sequence[Row], stops: Stops, budget: Budget, meter: Meter) -> None:
         self.decoder, self.stops, self.budget, self.meter = decoder, stops, budget, meter
-        listed, tree = list(rows.items()), build_tree([(tokens, ()) for tokens in rows])
-        stems = find_stems(tree.common, shortest=budget.page // 2 + 1, saving=budget.stem_saving)
+        self.prefill = _Prefill(decoder, [row.prompt for row in rows], budget, meter)
+        stems = find_stems(self.prefill.tree.common, shortest=budget.page // 2 + 1, saving=budget.stem_saving)
         self.waiting = [
-            _Member(listed[index][1], Place(own), int(tree.tails[index][0]), History(listed[index][0]))
-            for index, own in zip(tree.order, stems, strict=True)
+            _Member(row, Place(own), leaf, History(row.prompt))
+            for row, own, leaf in zip(rows, stems, self.prefill.leaves, strict=True)
         ][::-1]
         self.live: list[_Member] = []  # in the tree's order, so that the rows of a stem are neighbours
-        self.walk = Walk(decoder, tree, budget, meter)
         most = [math.ceil((each.slots + self._left(each.row)) / budget.page) for each in self.waiting]
         fitting = budget.cache_bytes // (budget.page * decoder.slot_bytes)
         self.pool = Pool(decoder, max(*most, min(sum(most), fitting)), budget.page)  # any one row always fits
         self.sampled = self.finished = 0
 
-    def run(self) -> None:
+    def run(self) -> Iterator[Row]:
         while self.waiting or self.live:
             if admitted := self._admit():
                 self._choose(admitted, self._prefill(admitted), [[] for _ in admitted])
             else:
                 self._step()
+            if done := [each for each in self.live if each.row.sampled]:
+                self.finished += len(done)
+                self.pool.release([each.place for each in done])
+                self.live = [each for each in self.live if not each.row.sampled]
+                yield from (each.row for each in done)
 
     def _left(self, row: Row) -> int:
         """How many more tokens it may sample."""
@@ -79,7 +111,8 @@ class _Round:
         room, stems = self.pool.capacity, set()
 
         def promised(member: _Member) -> int:
-            ahead = min(self._left(member.row), max(expected - len(member.row.tokens), self.budget.page))
+            made = len(member.row.tokens)  # a row that is already long will likely go on, and costs much to pause
+            ahead = min(self._left(member.row), max(expected - made, made // 4, self.budget.page))
             new = [stem for stem in member.place.stems if stem not in stems]
             stems.update(new)
             return self.pool.pages(member.slots + ahead) + sum(stem.stop - stem.start for stem in new) // self.pool.size
@@ -98,15 +131,14 @@ class _Round:
         return admitted
 
     def _prefill(self, admitted: list[_Member]) -> Tensor:
-        parts, members = [], iter(admitted)
-        for read, states in self.walk.states(np.array([member.leaf for member in admitted])):
-            parts.append(states)
-            for leaf, member in zip(read.tolist(), members, strict=False):
-                for stem in member.place.stems:
-                    if stem.cache is None:
-                        stem.cache = self.walk.path(leaf, slice(stem.start, stem.stop)).transpose(2, 3).contiguous()
-                self.pool.store(member.place, self.walk.path(leaf, slice(member.place.start, None)))
-        return torch.cat(parts)
+        states = []
+        if paused := [member for member in admitted if member.row.tokens]:
+            sequences = [(*member.row.prompt, *member.row.tokens) for member in paused]
+            again = _Prefill(self.decoder, sequences, self.budget, self.meter)
+            for member, leaf in zip(paused, again.leaves, strict=True):
+                member.leaf = leaf
+            states = again.states(paused, self.pool)
+        return torch.stack(states + self.prefill.states(admitted[len(paused) :], self.pool))
 
     def _step(self) -> None:
         most = [0 if each.row.matcher else min(self.budget.draft, self._left(each.row) - 1) for each in self.live]
@@ -114,7 +146,9 @@ class _Round:
         needed = [self.pool.pages(each.slots + len(draft)) for each, draft in zip(self.live, drafts, strict=True)]
         while sum(needed) > self.pool.capacity:
             del needed[-1], drafts[-1]
-            self.pool.release([self.live.pop().place])
+            self.waiting.append(paused := self.live.pop())
+            self.pool.release([paused.place])
+            paused.place = Place(paused.place.stems)
         tokens, positions = list[int](), list[int]()
         for each, draft in zip(self.live, drafts, strict=True):
             each.place.length = each.slots - 1
@@ -127,20 +161,21 @@ class _Round:
     def _choose(self, members: list[_Member], states: Tensor, drafts: list[list[int]]) -> None:
         """A row takes the choice at its latest token, and then the one at each guess that was right."""
         rows = [each.row for each, draft in zip(members, drafts, strict=True) for _ in range(1 + len(draft))]
-        size, choices = self.budget.shared_rows(self.decoder.shape.vocab_size), []
+        places = [
+            len(each.row.tokens) + ahead
+            for each, draft in zip(members, drafts, strict=True)
+            for ahead in range(1 + len(draft))
+        ]
+        size, chosen = self.budget.shared_rows(self.decoder.shape.vocab_size), []
         for at in range(0, len(rows), size):
             logits = self.decoder.logits(states[at : at + size], self.meter, multiple=8)
-            choices += best_tokens(logits, rows[at : at + size])
+            chosen += choices(logits, rows[at : at + size], places[at : at + size])
         at = 0
         for each, draft in zip(members, drafts, strict=True):
-            for (token, margin), guess in zip(choices[at : at + len(draft) + 1], [*draft, None], strict=True):
-                each.row.take(token, margin, self.stops, self.meter)
-                each.history.add(token)
+            for choice, guess in zip(chosen[at : at + len(draft) + 1], [*draft, None], strict=True):
+                each.row.take(choice, self.stops, self.meter)
+                each.history.add(each.row.tokens[-1])
                 self.sampled += 1
-                if each.row.sampled or token != guess:
+                if each.row.sampled or each.row.tokens[-1] != guess:
                     break
             at += len(draft) + 1
-        if done := [each.place for each in members if each.row.sampled]:
-            self.finished += len(done)
-            self.pool.release(done)
-            self.live = [each for each in self.live if not each.row.sampled]

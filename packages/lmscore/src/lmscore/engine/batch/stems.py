@@ -11,7 +11,7 @@ from torch import Tensor
 class Stem:
     start: int
     stop: int
-    cache: Tensor | None = None  # [depth, 2, kv_heads, stop - start, head], once the walk has passed it
+    cache: Tensor | None = None  # in the layout of the pool, once the walk has passed it
 
 
 def find_stems(common: Sequence[int], *, shortest: int, saving: int) -> list[list[Stem]]:

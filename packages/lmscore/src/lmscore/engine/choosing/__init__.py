@@ -1,0 +1,1 @@
+"""The choice of each token, greedy or sampled, and the row that takes it."""
