@@ -1,23 +1,34 @@
 """A task's templates, rendered in jinja2's sandbox. A row's text is a value, and is never rendered itself."""
 
-import functools
 import string
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
-import jinja2.sandbox
+import jinja2
 
-from benchfile import as_text
 from custody import BadInput
 from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.sandbox.environment import evaluated, rendered
 
+T = TypeVar("T")
 Values = dict[str, Any]
 
 
 def render(key: str, template: str, values: Mapping[str, Any], *, entry: Entry | None = None) -> str:
     """`key` names the template in a refusal."""
+    return _run(rendered, key, template, values, entry)
+
+
+def evaluate(key: str, expression: str, values: Mapping[str, Any], *, entry: Entry | None = None) -> Any:
+    """The value of an expression, such as the list that `answer.aliases` gives."""
+    return _run(evaluated, key, expression, values, entry)
+
+
+def _run(
+    work: Callable[[str, Mapping[str, Any]], T], key: str, template: str, values: Mapping[str, Any], entry: Entry | None
+) -> T:
     try:
-        return _compiled(template).render(values)
+        return work(template, values)
     except jinja2.TemplateSyntaxError as error:
         raise BadInput(f"`{key}` is not a Jinja template: {error.message}, on its line {error.lineno}") from error
     except jinja2.UndefinedError as error:
@@ -47,23 +58,6 @@ def letter(place: int) -> str:
     """A to Z, then AA, AB and so on."""
     rounds, rest = divmod(place, 26)
     return (letter(rounds - 1) if rounds else "") + string.ascii_uppercase[rest]
-
-
-@functools.lru_cache(maxsize=256)
-def _compiled(template: str) -> jinja2.Template:
-    sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_as_typed
-    )
-    sandbox.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
-    del sandbox.filters["random"], sandbox.globals["lipsum"]  # a prompt must be the same each time
-    return sandbox.from_string(template)
-
-
-def _as_typed(value: object) -> object:
-    """A missing value is empty, and not "None"; 1.50 stays 1.50."""
-    if callable(value) and not isinstance(value, jinja2.Undefined):
-        raise TypeError("it prints a method, not a field: write row['NAME'] for a field, or add () to call the method")
-    return as_text(value) if value is None or isinstance(value, float) else value
 
 
 def _blanked(value: Any) -> Any:
