@@ -10,7 +10,9 @@ from math_verify.errors import TimeoutException
 
 _SECONDS = 5  # math-verify's own limit, for each reading and each comparison
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-_HAS_DELIMITERS = re.compile(r"(?<!\\)\$.+(?<!\\)\$|\\\(.+\\\)|\\\[.+\\\]", re.DOTALL)
+_DELIMITED = re.compile(r"((?<!\\)\$\$?[^$]+(?<!\\)\$\$?|\\\(.+?\\\)|\\\[.+?\\\])", re.DOTALL)
+_FORMULA_WORD = r"(?:\\[A-Za-z]++|[A-Za-z](?![A-Za-z])|[^\sA-Za-z$:])++(?!\S)"
+_BARE_FORMULA = re.compile(rf"(?<!\S){_FORMULA_WORD}(?:(?<![.;]) {_FORMULA_WORD})*")
 
 
 def compare(response: str, targets: Sequence[str], is_bare: bool) -> tuple[str, str | None]:
@@ -25,17 +27,10 @@ def compare(response: str, targets: Sequence[str], is_bare: bool) -> tuple[str, 
         return "timed_out", None
 
 
-def is_readable(target: str) -> bool:
-    try:
-        return bool(_formula(target))
-    except TimeoutException:
-        return False
-
-
 def _final_answer(response: str) -> list[Any]:
     """math-verify would join several boxes into a set, or prefer an earlier "final answer". Here the last counts."""
     if not _BOX.search(response):
-        return _parsed(response)
+        return _parsed(_delimited(response))
     box = _last_box(response)
     return _parsed(rf"$\boxed{{{box}}}$") if box and box.strip() else []
 
@@ -46,9 +41,21 @@ def _formula(text: str) -> list[Any]:
     text = text.rpartition("####")[2].strip()
     if _BOX.search(text):
         return _final_answer(text)
-    if _HAS_DELIMITERS.search(text):
+    if _DELIMITED.search(text):
         return _parsed(text)
     return _parsed(rf"$\boxed{{{' '.join(text.split())}}}$") if text else []
+
+
+def _delimited(response: str) -> str:
+    """The response with dollar signs around the LaTeX that has none, so that it is read whole."""
+
+    def enclosed(found: re.Match[str]) -> str:
+        formula = found[0].rstrip(".,;")
+        is_latex = re.search(r"\\[A-Za-z]|[\^√π]", formula)
+        return f"${formula}${found[0][len(formula) :]}" if is_latex else found[0]
+
+    parts = _DELIMITED.split(response)
+    return "".join(part if place % 2 else _BARE_FORMULA.sub(enclosed, part) for place, part in enumerate(parts))
 
 
 def _last_box(text: str) -> str | None:

@@ -14,7 +14,7 @@ _DASHES = r"\-–—"  # a hyphen or a minus sign, an en dash, and an em dash
 _SIGNS = str.maketrans({**dict.fromkeys("−‐‑﹣➖˗", "-"), "‒": "–", "―": "—", "’": "'", "٫": ".", "٬": ","})
 _CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|HKD|SGD|KRW|BRL|MXN|RUB|SEK|NOK|DKK|PLN|ZAR|TRY|IDR|PHP|NGN"
 _LENGTHS = r"[kcdm]?m|ft|in|yd|mi|s|sec|units?|inch(?:es)?|feet|(?:centi|kilo)?met(?:er|re)s?"
-_UNIT = rf"[ {GAP}{THIN_SPACE}$~]{{1,6}}(?:[a-z]{{1,2}}/)?(?:{_LENGTHS})[{GAP}$]{{0,3}}"
+_UNIT = rf"[ {GAP}{THIN_SPACE}$~*_`)]{{1,9}}(?:[a-z]{{1,2}}/)?(?:{_LENGTHS})[{GAP}$]{{0,3}}"
 _ZEROS = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
 _ZEROS |= {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _SCALE = rf"(?i:{'|'.join(_ZEROS)})(?:s?(?![A-Za-z]))"
@@ -59,7 +59,9 @@ _HEAD = re.compile(
     r"|\)? ?(?:[\^×⋅÷√π¼-¾⅐-⅞]|\\(?:pi|sqrt|[dt]?frac|times|cdot|div|over|pm|ln|log|sin|cos|tan)(?![A-Za-z])"
     r"|[/+] ?(?:[\\(π√]|[abeinxyz](?![A-Za-z])))| (?:pi|squared|cubed|and a (?:half|quarter|third))\b| ?[kK]\b(?<=k)"
 )
-_SIGN = re.compile(rf"(?P<dash>[{_DASHES}]+)(?P<space> ?)\(?\Z|(?P<word>\b(?i:negative|minus) |[负負]|零下)\Z|\+\Z")
+_SIGN = re.compile(
+    rf"(?P<dash>[{_DASHES}]+)(?P<space> ?)\(?\Z|(?P<word>(?<![A-Za-z])(?i:negative|minus) |[负負]|零下)\Z|\+\Z"
+)
 _SCALED = re.compile(rf"[ -]?(?P<scale>{_SCALE})(?P<more> ?{_SCALE})?")
 
 _TARGET_LEAD = re.compile(
@@ -107,7 +109,7 @@ def _last_figure(text: str) -> _Figure | None:
 
 def _read(figure: _Figure) -> str | None:
     grouped = _GROUPED.fullmatch(figure.digits)
-    if not grouped or figure.before.count("{") > figure.before.count("}") or _HEAD.match(figure.after):
+    if not grouped or _is_an_argument(figure) or _HEAD.match(figure.after):
         return None
     if _may_be_a_last_group(figure) or (grouped["fraction"] and re.match(r"\.\.\.|…|\\l?dots", figure.after)):
         return None
@@ -119,6 +121,12 @@ def _read(figure: _Figure) -> str | None:
     whole = (re.sub(r"\D", "", grouped["whole"]) + fraction[:zeros]).lstrip("0") or "0"
     plain = f"{whole}.{fraction[zeros:]}".rstrip("0").rstrip(".")
     return plain if plain == "0" else sign + plain
+
+
+def _is_an_argument(figure: _Figure) -> bool:
+    """Whether it stands in the braces of a command, such as \\frac. No formula spans a blank line."""
+    paragraph = figure.before.rpartition("\n\n")[2]
+    return paragraph.count("{") > paragraph.count("}")
 
 
 def _may_be_a_last_group(figure: _Figure) -> bool:
@@ -135,7 +143,7 @@ def _sign(figure: _Figure) -> str | None:
     """Either "-" or "". None if the sign is uncertain, or the figure is only the tail of something."""
     before = figure.before[-_NEAR:]
     found = _SIGN.search(before)
-    lead = before[: found.start()] if found else before
+    lead = re.sub(r"\n *- \Z", "\n", before[: found.start()]) if found else before  # less a bullet before the sign
     if found and found["dash"] and re.search(r"\d[%°]? ?\Z", lead):
         return "" if _ends_a_range(lead, found, figure.digits) else None
     if found and found["dash"] == "-" and found["space"] and _is_bullet(figure):

@@ -10,12 +10,10 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def words_of(text: str) -> list[str]:
-    """SQuAD leaves nothing of "A+" or "*", and so finds them equal. Here such a text loses only its case."""
-    lower = text.lower()
-    return _ARTICLE.sub(" ", lower.translate(_NO_PUNCTUATION)).split() or lower.split()
+    return _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 
 def token_f1(given: Sequence[str], wanted: Sequence[str]) -> float:
     """The harmonic mean of the precision and the recall of the words, each counted as often as both sides have it."""
     shared = sum((Counter(given) & Counter(wanted)).values())
-    return 2 * shared / (len(given) + len(wanted)) if shared else 0.0
+    return 2 * shared / (len(given) + len(wanted)) if given or wanted else 1.0
