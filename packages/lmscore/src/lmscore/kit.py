@@ -3,19 +3,19 @@
 # ruff: noqa: F401, I001
 # To open a model and call it:
 from lmscore.engine.calls import TOLERANCE, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Sampled, StopReason
-from lmscore.engine.calls import Decoding, Request
+from lmscore.engine.calls import Decoding, Request, Tokens
 from lmscore.engine.choosing.keys import Sampling, response_seed, sampling_of
 from lmscore.models.chat import Chat, Turn, render_prompt
-from lmscore.models.files import checkpoint_sha256
+from lmscore.models.files import ModelFiles, checkpoint_sha256
 from lmscore.models.opened import ModelRecord, OpenModel, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
 from lmscore.models.templates.hazards import chat_hazards, chat_warnings
 from lmscore.models.templates.turns import answer_indent
 from lmscore.models.tokenizer import Prompt, Tokenizer
-from lmscore.models.stopping import stop_place
+from lmscore.models.stopping import stop_finders, stop_place
 from lmscore.texts.documents import DocumentScore, document_tokens, from_the_start, score_documents
 from lmscore.texts.first_choices import FirstChoices, first_choices
-from lmscore.runner.readiness import require_constrainable, require_device
+from lmscore.runner.readiness import require_constrainable, require_device, schema_grammar
 from lmscore.runner.running import load_with_torch
 
 # To write a protocol:

@@ -38,13 +38,20 @@ def read_vocabulary(tokenizer_json: str, *, vocab_size: int, eos_ids: Sequence[i
         raise BadInput(f"constrained decoding cannot use this tokenizer: {error}") from error
 
 
+def lark_grammar(schema: Mapping[str, object], *, spaced: bool) -> str:
+    """The schema in llguidance's Lark syntax, which vLLM takes too."""
+    if spaced:
+        return _SPACED_GRAMMAR + json.dumps({**schema, "x-guidance": _SPACED})
+    return "start: %json " + json.dumps({**schema, "x-guidance": _COMPACT})
+
+
 def compile_schema(schema: Mapping[str, object], vocabulary: Vocabulary, *, spaced: bool = False) -> Matcher:
     """A matcher at the start of the schema, of which each call takes its own copy.
 
     JSON is compact unless `spaced`. That can change the answer: most models have learnt a value after ": ".
     """
     if spaced:
-        grammar = _SPACED_GRAMMAR + json.dumps({**schema, "x-guidance": _SPACED})
+        grammar = lark_grammar(schema, spaced=True)
     else:
         grammar = Matcher.grammar_from_json_schema(dict(schema), overrides=_COMPACT)
     matcher = Matcher(vocabulary, grammar, log_level=0)

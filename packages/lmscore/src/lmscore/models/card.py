@@ -37,9 +37,10 @@ def raw_card(files: ModelFiles) -> Card:
     return Card(shape, shape.context_length, shape.vocab_size, step)
 
 
-def folder_card(files: ModelFiles, named_tokens: dict[str, str]) -> Card:
+def folder_card(files: ModelFiles, named_tokens: dict[str, str], *, loads_here: bool = True) -> Card:
+    """A model that `loads_here` is refused if neither our decoder nor transformers could run it."""
     config, source = files.json(CONFIG), str(files.paths[CONFIG])
-    shape = _shape(config, source)
+    shape = _shape(config, source) if loads_here else None
     text_model = dict(config)
     if isinstance(config.get("text_config"), dict):
         text_model.update(config["text_config"])
@@ -49,6 +50,10 @@ def folder_card(files: ModelFiles, named_tokens: dict[str, str]) -> Card:
         *_listed(files.json(GENERATION_CONFIG).get("eos_token_id")),
         *_listed(text_model.get("eos_token_id")),
     ]
+    if loads_here and shape is None:
+        from lmscore.models.pretrained import require_loadable
+
+        require_loadable(config, source)
     template = _template(files)
     return Card(
         shape,
@@ -72,6 +77,8 @@ def _shape(config: Mapping[str, Any], source: str) -> Shape | None:
 
 def _with_defaults(config: Mapping[str, Any], source: str) -> dict[str, Any]:
     """The text model's settings, with those that the file leaves to transformers, as Gemma 3's does."""
+    if importlib.util.find_spec("transformers") is None:
+        raise BadInput(f"{source} leaves vocab_size to transformers' default. Install lmscore's `hf` extra.")
     import transformers
 
     refusal = f"{source} gives no vocab_size: it does not describe a language model"

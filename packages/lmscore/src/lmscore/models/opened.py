@@ -80,12 +80,14 @@ def open_model(
     template_variables: Mapping[str, object] | None = None,
     date: str | None = None,
     as_in_1_0: bool = False,
+    loads_here: bool = True,
 ) -> OpenModel:
     """`stack` closes the weights' files, and the result's `run` says what the two `if` options decided.
 
     With `chat_if_any`, a model that has no chat template takes plain text. With `bos_if_expected`, a BOS is added
     if transformers' tokenizer would add one. The chat template sees `template_variables`, and `date` as today.
     `as_in_1_0` replays a result of lmscore 1.0, which took tokens from tokenizer.json alone and no EOS from a template.
+    Without `loads_here`, another program will run the weights, so they need not suit our engine.
     """
     found = _find_raw(spec, paths) if is_raw(spec, paths) else _find_folder(spec, paths)
     files = ModelFiles.open(found.paths, spec.sha256, stack)
@@ -105,7 +107,7 @@ def open_model(
         added = new_tokens(declared, vocabulary)
         vocabulary.add_tokens(added)
         vocabulary.encode_special_tokens = files.json(TOKENIZER_CONFIG).get("split_special_tokens") is True
-        card = folder_card(files, declared.named)
+        card = folder_card(files, declared.named, loads_here=loads_here)
 
     if chat_if_any and card.chat is None:
         run = msgspec.structs.replace(run, chat=False)

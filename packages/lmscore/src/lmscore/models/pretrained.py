@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,43 @@ from lmscore.models.files import ModelFiles
 from lmscore.models.layout import CONFIG, TOKENIZER
 
 _STORED_MASKS = (".attn.bias", ".masked_bias")  # GPT-2's files hold them, and its class has no use for them
+_ON_VLLM = 'lmtrial can run the weights on vLLM: set engine = "vllm" in its table.'
+
+
+def require_loadable(config: Mapping[str, Any], source: str) -> None:
+    """Refuse what config.json alone shows that `load_hf` would refuse, so that a plan says it before any run."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    if (kind := config.get("model_type")) not in list(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES):
+        raise BadInput(
+            f"{source} has the model_type {kind!r}, which transformers {transformers.__version__} cannot load as a "
+            f"causal language model. If vLLM knows it, {_ON_VLLM}"
+        )
+    text_model = config["text_config"] if isinstance(config.get("text_config"), dict) else {}
+    quantization = config.get("quantization_config") or text_model.get("quantization_config")
+    if isinstance(quantization, dict) and (fault := _quantization_fault(quantization)):
+        method = quantization.get("quant_method", "bitsandbytes")
+        raise BadInput(
+            f"{source} describes weights that {method} has quantized, and transformers cannot load them here "
+            f"({fault}). As they are, {_ON_VLLM}"
+        )
+
+
+def _quantization_fault(quantization: dict[str, Any]) -> str | None:
+    """A missing package or an unknown method. A missing GPU is none, since a plan may be made on a login node."""
+    from transformers.quantizers import AutoHfQuantizer
+
+    quantizers: Any = AutoHfQuantizer
+    with _quiet():
+        if "quant_method" in quantization and not quantizers.supports_quant_method(quantization):
+            return "it does not know that method"
+        try:
+            quantizers.from_config(quantization, pre_quantized=True).validate_environment(device_map=None)
+        except ImportError as error:
+            return " ".join(str(error).split()).rstrip(".")
+        except Exception:  # each quantizer raises its own for a device that it cannot use
+            return None
+    return None
 
 
 def load_hf(files: ModelFiles, *, device: Device, dtype: Dtype) -> HfNetwork:

@@ -18,3 +18,10 @@ def require_constrainable(tokenizer: Tokenizer, schema: Mapping[str, object]) ->
 
     text, size = tokenizer.vocabulary.to_str(), tokenizer.model_vocab_size
     constrain.compile_schema(schema, constrain.read_vocabulary(text, vocab_size=size, eos_ids=tokenizer.eos_ids))
+
+
+def schema_grammar(schema: Mapping[str, object], *, spaced: bool) -> str:
+    """For another engine that decodes by llguidance, so that it allows the very texts that ours does."""
+    from lmscore.engine import constrain
+
+    return constrain.lark_grammar(schema, spaced=spaced)
