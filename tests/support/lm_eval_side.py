@@ -1,0 +1,147 @@
+"""lm-eval's own tasks, run both by lm-eval and as a trial, on a stand-in for the hub."""
+
+import contextlib
+import functools
+import json
+import warnings
+
+import tomli_w
+
+from lmtrial.tasks.trialfile import trial_fields
+
+TASKS = (
+    *("hellaswag", "winogrande", "arc_challenge", "mmlu_miscellaneous", "gsm8k"),
+    *("lambada_openai", "wikitext", "nq_open", "aime24"),
+)
+MAIN_METRICS = {"hellaswag": "acc_norm", "arc_challenge": "acc_norm", "wikitext": "bits_per_byte"}
+
+
+def cut_hub(source, folder, questions, *, page_characters=None):
+    """A copy with only the first questions of each scored split. The splits that give shots stay whole."""
+    for path in (each for each in source.rglob("*") if each.is_file()):
+        lines = path.read_text("utf-8").rstrip("\n").split("\n")
+        if path.stem in ("test", "validation") or "AIME_2024" in path.parent.parent.name:
+            lines = lines[:questions]
+        if path.suffix == ".jsonl" and "wikitext" in path.parent.name:
+            lines = [json.dumps({"page": json.loads(line)["page"][:page_characters]}) for line in lines]
+        (folder / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path.relative_to(source)).write_text("\n".join(lines) + "\n", "utf-8")
+    return folder
+
+
+@contextlib.contextmanager
+def inside(hub):
+    """`datasets` finds OWNER/NAME in this folder, keeps its cache there, and never asks the real hub."""
+    from unittest.mock import patch
+
+    with warnings.catch_warnings(action="ignore"), contextlib.chdir(hub):
+        import datasets.config
+
+        with patch.multiple(datasets.config, HF_HUB_OFFLINE=True, HF_DATASETS_CACHE=hub / ".cache"):
+            yield
+
+
+@functools.cache
+def whole_index(include_path=None):
+    from lm_eval.tasks import TaskManager
+
+    return TaskManager(include_path=include_path)
+
+
+def run_lm_eval(model, names, logs, *, shots=None, chat=False, cap=None, include_path=None):
+    """What `lm_eval --log_samples --output_path LOGS` does, without starting it anew. Returns its figures."""
+    import lm_eval
+    from lm_eval.loggers import EvaluationTracker
+
+    tracker = EvaluationTracker(output_path=str(logs))
+    results = lm_eval.simple_evaluate(
+        model=model,
+        tasks=list(names),
+        num_fewshot=shots,
+        apply_chat_template=chat,
+        fewshot_as_multiturn=chat,
+        gen_kwargs={"max_gen_toks": cap} if cap else None,
+        task_manager=whole_index(include_path),
+        evaluation_tracker=tracker,
+        bootstrap_iters=0,
+    )
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results=results, samples=samples)
+    for name, own in samples.items():
+        tracker.save_results_samples(task_name=name, samples=own)
+    return results["results"]
+
+
+def log_of(logs, name):
+    (path,) = logs.rglob(f"samples_{name}_2*.jsonl")
+    return path
+
+
+def samples_of(logs, name, filter=None):
+    """By id, under the task's first filter unless another is named."""
+    samples = [json.loads(line) for line in log_of(logs, name).read_text("utf-8").rstrip("\n").split("\n")]
+    return {str(each["doc_id"]): each for each in samples if each["filter"] == (filter or samples[0]["filter"])}
+
+
+def edit_trial(folder, change):
+    fields = trial_fields((folder / "trial.toml").read_text("utf-8"))
+    change(fields)
+    (folder / "trial.toml").write_text(tomli_w.dumps(fields), "utf-8")
+
+
+_ARC = """
+dataset_path: allenai/ai2_arc
+dataset_name: ARC-Challenge
+output_type: multiple_choice
+training_split: train
+test_split: test
+doc_to_text: "Question: {{question}}\\nAnswer:"
+doc_to_choice: "{{choices.text}}"
+doc_to_target: "{{choices.label.index(answerKey)}}"
+metadata: {version: 2.5}
+"""
+_CODE = """
+import math, random
+
+def shuffled(dataset):
+    def one(doc):
+        texts = list(doc["choices"]["text"])
+        right = texts[doc["choices"]["label"].index(doc["answerKey"])]
+        random.shuffle(texts)
+        return {"texts": texts, "right": texts.index(right)}
+    return dataset.map(one)
+
+def mass(doc, results):
+    weights = [math.exp(total / 50) for total, _ in results]
+    return {"mass": weights[0] / sum(weights)}
+"""
+# Each is like some task of lm-eval's whose data the stand-in lacks.
+_OWN_TASKS = {
+    "spaced": 'doc_to_text: "{{question}}\\nAnswer: "\ntarget_delimiter: ""\ntag: own_tag',
+    "prefilled": 'gen_prefix: "It is"\ndescription: "About {{id}}.\\n"\nfewshot_delimiter: "\\n--\\n"\ntag: own_tag',
+    "repeated": 'doc_to_choice: "{{[choices.text[0], choices.text[1]] * 2}}"',
+    "sentences": 'doc_to_text: ""\ntarget_delimiter: ""\ndoc_to_target: 0\nnum_fewshot: 0',
+    "two_keys": 'doc_to_target: "{{[0, 2]}}"\nnum_fewshot: 0',
+    "mass": "process_results: !function code.mass\nmetric_list: [{metric: mass, aggregation: mean}]",
+    "shuffled": "process_docs: !function code.shuffled\ndoc_to_choice: texts\ndoc_to_target: right",
+}
+_OWN_GROUP = """
+group: own_group
+task:
+  - own_tag
+  - task: winogrande
+    num_fewshot: 1
+  - group: inner
+    task: [own_repeated, mmlu_miscellaneous]
+    aggregate_metric_list: [{metric: acc, weight_by_size: false}]
+aggregate_metric_list: [{metric: acc, weight_by_size: true}]
+"""
+
+
+def write_own_tasks(folder):
+    """Tasks for --include-path, named own_NAME, and the group own_group."""
+    folder.mkdir(parents=True)
+    files = {f"{name}.yaml": f"include: _arc\ntask: own_{name}\n{text}\n" for name, text in _OWN_TASKS.items()}
+    for name, text in (files | {"_arc": _ARC, "code.py": _CODE, "group.yaml": _OWN_GROUP}).items():
+        (folder / name).write_text(text)
+    return folder
