@@ -34,6 +34,12 @@ def pytest_xdist_auto_num_workers(config):
     return min(os.cpu_count() or 1, 8 if config.option.markexpr == "not slow" else 2)
 
 
+def pytest_collection_modifyitems(items):
+    """Files in which every test is slow go first, so that no worker begins one when the others are nearly done."""
+    has_quick_tests = {item.path for item in items if not item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path in has_quick_tests)
+
+
 @pytest.fixture(scope="session")
 def needs():
     """`needs(found, what)` skips a test whose outside requirement is absent; under `.ci/run` it fails instead."""

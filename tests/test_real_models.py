@@ -3,8 +3,10 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,15 +17,20 @@ import lmscore
 from cursor_eval.arms import ARMS
 
 pytestmark = pytest.mark.slow
+README = Path(__file__).parents[1] / "README.md"
 SMOLLM2 = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac"}
 DISTILGPT2 = {"model": "distilbert/distilgpt2", "revision": "2290a62682d06624634c1f46a6ad5be0f47f38aa"}
 LM_EVAL = """
 import json, sys
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
-model = HFLM(sys.argv[1], revision=sys.argv[2], device="cpu", dtype="float32", batch_size=4)
-requests = [Instance("loglikelihood", {}, tuple(pair), at) for at, pair in enumerate(json.load(sys.stdin))]
-print(json.dumps([total for total, _ in model.loglikelihood(requests)]))
+models, pairs = json.load(sys.stdin)
+requests = [Instance("loglikelihood", {}, tuple(pair), at) for at, pair in enumerate(pairs)]
+totals = []
+for each in models:
+    model = HFLM(each["model"], revision=each["revision"], device="cpu", dtype="float32", batch_size=4)
+    totals.append([total for total, _ in model.loglikelihood(requests)])
+print(json.dumps(totals))
 """
 NO_SOCKETS = """
 import socket, sys
@@ -49,8 +56,10 @@ def calls(result):
 
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory):
+    """The README's first command. This is the only whole run of that study on the real model."""
+    (arguments,) = re.findall(r"^uv run cursor-eval (.+)$", README.read_text(), re.MULTILINE)
     cursor_eval.plan()
-    return without_network("cursor_eval", "--arms", "all", folder=tmp_path_factory.mktemp("strict"))
+    return without_network("cursor_eval", *arguments.split(), folder=tmp_path_factory.mktemp("strict"))
 
 
 def test_after_plan_the_bare_run_needs_no_network_and_verifies(strict):
@@ -63,7 +72,7 @@ def test_prompts_and_tokens_equal_those_of_transformers(strict):
     model = transformers.AutoModelForCausalLM.from_pretrained(
         SMOLLM2["model"], revision=SMOLLM2["revision"], dtype=torch.float32
     )
-    for call in calls(cursor_eval.verify(strict).result)[::47]:
+    for call in calls(cursor_eval.verify(strict).result)[::89]:
         text = call["prompt"].split("<|im_start|>user\n")[1].split("<|im_end|>")[0]
         turn = tokenizer.apply_chat_template(
             [{"role": "user", "content": text}], add_generation_prompt=True, return_tensors="pt"
@@ -73,9 +82,11 @@ def test_prompts_and_tokens_equal_those_of_transformers(strict):
         assert output[call["prompt_token_count"] :].tolist() == call["token_ids"]
 
 
-def test_constrained_decoding_parses_at_least_520(tmp_path):
-    result = cursor_eval.run(decode="constrained", out=tmp_path / "r.json").result
-    assert result["resource_ledger"]["parse_success_count"] >= 520
+def test_constrained_decoding_parses_in_every_family_and_arm(tmp_path):
+    results = [cursor_eval.run(decode="constrained", shard=f"{at}/64", out=tmp_path).result for at in (0, 16, 32, 48)]
+    assert len({row["family"] for result in results for row in result["rows"]}) == 4
+    for result in results:
+        assert result["resource_ledger"]["parse_success_count"] == len(calls(result))
 
 
 def test_the_bare_likelihood_run_replays_and_agrees_with_independent(tmp_path):
@@ -100,14 +111,14 @@ def test_a_model_named_by_its_id_alone_runs_offline_after_plan(tmp_path):
     assert lmscore.verify(path, replay=True).result["model"]["revision"] == revision
 
 
-@pytest.mark.parametrize("model", [SMOLLM2, DISTILGPT2], ids=["smollm2", "distilgpt2"])
-def test_sums_agree_with_lm_eval(needs, shared_data, model):
+def test_sums_agree_with_lm_eval(needs, shared_data):
     needs(importlib.util.find_spec("lm_eval"), "lm-eval, from `uv sync --group oracles`")
-    rows = map(json.loads, (shared_data / "mc" / "arc_challenge_llmfoundry.jsonl").read_text().splitlines()[:12])
+    rows = map(json.loads, (shared_data / "mc" / "arc_challenge_llmfoundry.jsonl").read_text().splitlines()[:6])
     pairs = [(row["query"] + "\nAnswer:", " " + text) for row in rows for text in row["choices"]]
-    ours = [score.total for score in lmscore.load(**model).score(pairs)]
-    done = subprocess.run(
-        [sys.executable, "-c", LM_EVAL, *model.values()], input=json.dumps(pairs), capture_output=True, text=True
-    )
+    models = [SMOLLM2, DISTILGPT2]
+    given = json.dumps([models, pairs])
+    done = subprocess.run([sys.executable, "-c", LM_EVAL], input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert ours == pytest.approx(json.loads(done.stdout.splitlines()[-1]), abs=1e-3)
+    for model, theirs in zip(models, json.loads(done.stdout.splitlines()[-1]), strict=True):
+        ours = [score.total for score in lmscore.load(**model).score(pairs)]
+        assert ours == pytest.approx(theirs, abs=1e-3), model

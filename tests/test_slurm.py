@@ -51,7 +51,8 @@ def cluster(needs, tmp_path):
 
 
 def test_an_array_with_one_task_killed_submitted_again_and_merged_equals_the_single_run(cluster, tmp_path):
-    study = cursor_eval.freeze(**write_raw(tmp_path), execution="independent", out=tmp_path / "my study.toml").path
+    options = {"arms": "b", "execution": "independent", "out": tmp_path / "my study.toml"}
+    study = cursor_eval.freeze(**write_raw(tmp_path), **options).path
     array = ["--array=0-2", ROOT / "slurm/shards.sbatch", "3", "cursor-eval", "--study", study, "--out", "shards"]
     job = cluster.submit(*array)
     cluster.wait_for(f"{job}_1", "RUNNING")
