@@ -8,10 +8,10 @@ from pathlib import Path
 
 import tomli_w
 
-from lmtrial.cells.marking import picks
 from lmtrial.findings import derive
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import read_history
+from lmtrial.scorers.likeliest_option import pick
 from lmtrial.sources.local import Machine
 from lmtrial.steps.preparing import prepared
 
@@ -118,6 +118,6 @@ def differences(folder, batch):
             continue
         counts["prompts"] += [each["arg_1"] for each in asked] != list(call.choices)
         for theirs, ours in (("acc", "total"), ("acc_norm", "per_character")):
-            (pick,) = picks([row], ours)
-            counts[theirs] += pick is not None and (pick == key) != bool(sample[theirs])
+            picked = pick(row, ours)
+            counts[theirs] += picked is not None and (picked == key) != bool(sample[theirs])
     return counts

@@ -155,7 +155,8 @@ def test_other_code_needs_an_amendment_but_a_finished_trial_does_not(folder, eng
 def test_a_withdrawn_claim_and_its_model_stay_in_the_result(ran, folder, engine):
     result = amended(folder, engine, models=["big"], claims={})
     assert (result["claims"]["wins"]["status"], result["claims"]["wins"]["verdict"]) == ("withdrawn", "supported")
-    assert result["earlier_cells"] == [{"name": "small/quiz", "run": 1, "n": 60, "right": 15}]
+    (earlier,) = result["earlier_cells"]
+    assert earlier.items() >= {"name": "small/quiz", "run": 1, "n": 60, "right": 15, "score": 0.25}.items()
 
 
 def test_a_claim_withdrawn_before_the_first_run_still_counts(folder, engine):

@@ -7,8 +7,10 @@ import pytest
 
 import lmtrial
 from custody import BadInput
+from lmtrial.core.records import RulePin
+from lmtrial.core.rows import Case, Question, ResponseRow
 from lmtrial.core.trial import TaskTable
-from lmtrial.tasks.answers import AnswerRule
+from lmtrial.scorers.catalog import todays_rule
 
 from .trials import QUIZ, SUMS, Scripted, findings_of, write_rows, write_trial
 
@@ -16,7 +18,13 @@ PERSON = {"type": "object", "properties": {"age": {"type": "number"}, "ok": {}},
 
 
 def rule(answer, schema=None):
-    return AnswerRule(msgspec.convert(SUMS | {"answer": answer}, TaskTable), schema)
+    task = msgspec.convert(SUMS | {"answer": answer}, TaskTable)
+    return todays_rule(task)(task, RulePin(id=todays_rule(task).id, settings={"json_schema": schema}))
+
+
+def outcome_of(scorer, response, target):
+    question = Question("q", None, None, [], None, None, "", None, target)
+    return scorer.mark(ResponseRow("q", response, "eos"), Case(question)).outcome
 
 
 @pytest.mark.parametrize(
@@ -58,7 +66,7 @@ def test_the_last_number(response, number):
     ],
 )
 def test_exact_and_regex_answers(answer, response, target, outcome):
-    assert rule(answer).judge(response, "eos", target) == outcome
+    assert outcome_of(rule(answer), response, target) == outcome
 
 
 @pytest.mark.parametrize(
@@ -74,7 +82,7 @@ def test_exact_and_regex_answers(answer, response, target, outcome):
     ],
 )
 def test_json_is_strict_and_compared_by_value(response, outcome):
-    assert rule({"json": "a.json"}, PERSON).judge(response, "eos", '{"age": 49, "ok": true}') == outcome
+    assert outcome_of(rule({"json": "a.json"}, PERSON), response, '{"age": 49, "ok": true}') == outcome
 
 
 def test_a_schema_fetches_nothing():

@@ -10,8 +10,8 @@ import pytest
 import lmtrial
 from custody import CheckFailed, sha256_file
 from custody.kit import file_json
-from lmtrial.core.rows import table_bytes
 from lmtrial.folder.archive import Part
+from lmtrial.formats.tables import table_bytes
 
 from .trials import BIG_WINS, QUIZ, SUMS, findings_of, hash_again, rewrite, write_trial
 

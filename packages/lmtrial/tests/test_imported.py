@@ -10,7 +10,8 @@ import pytest
 
 import lmtrial
 from custody import BadInput, CheckFailed
-from lmtrial.core.rows import ResponseRow, table_bytes
+from lmtrial.core.rows import ResponseRow
+from lmtrial.formats.tables import table_bytes
 
 from .trials import LETTERED, QUIZ, SUMS, findings_of, hash_again, quiz_rows, rewrite, rows_of, sum_rows, write_trial
 from .trials import write_rows as write

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import dataclasses
 import html
 import json
 import re
@@ -103,7 +104,10 @@ def test_the_page_has_no_word_of_the_contracts_and_no_path(finished):
 
 
 def test_the_page_follows_from_the_records_whatever_their_order(finished, findings):
-    derived = findings_of(finished)
+    in_sorted_order = msgspec.json.decode(
+        msgspec.json.encode(findings.result, order="sorted"), type=type(findings.result)
+    )
+    derived = dataclasses.replace(findings_of(finished), result=in_sorted_order)
     assert list(derived.result.claims) != list(findings.result.claims)
     assert page.render(derived) == page.render(findings) == (finished / "report.html").read_bytes()
 
@@ -198,7 +202,7 @@ def test_a_private_task_gives_no_text_away(findings):
     for data in (whole, table, documents.markdown(findings), documents.tex(findings)):
         assert shown.SECRET.encode() not in data
     private = questions.packed_tasks(findings)[2]
-    assert (private.held("marks"), private.held("texts"), private.held("responses")) == (10, 0, 0)
+    assert (private.held("results"), private.held("texts"), private.held("responses")) == (10, 0, 0)
 
 
 def test_a_page_that_would_be_too_large_says_what_it_leaves_out(findings, monkeypatch):

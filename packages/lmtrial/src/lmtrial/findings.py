@@ -8,15 +8,17 @@ import msgspec
 from custody import CheckFailed
 from lmtrial.cells.figures import cell_results
 from lmtrial.cells.marking import Marked, Marker
+from lmtrial.cells.pins import has_own_digests
 from lmtrial.claims.standing import claim_results
-from lmtrial.core.identity import cell_digest
 from lmtrial.core.records import CellPin, TrialPlan
 from lmtrial.core.result import TOLERANCE, EarlierCell, Event, TrialResult
-from lmtrial.core.rows import Question
+from lmtrial.core.rows import AnswerRow, Question
 from lmtrial.core.trial import Trial
-from lmtrial.folder.archive import LOCK, PARTS, Archive, part_name, plan_name
+from lmtrial.folder.archive import LOCK, MARKS, PARTS, Archive, part_name, plan_name, scores_name
 from lmtrial.folder.changes import changes_between
 from lmtrial.folder.history import History, RecordedRun
+from lmtrial.stats.decision import rounded
+from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of, parse_trial
 
 
@@ -51,7 +53,6 @@ def derive(archive: Archive, history: History) -> Findings:
     _require_one_model_a_cell(marker, plan)
     trial = parse_trial(plan.text)
     result = TrialResult(
-        schema="trial_result_v1",
         title=trial.title,
         standing="locked" if history.lock else "exploratory",
         alpha=trial.alpha,
@@ -73,42 +74,48 @@ def _require_whole(archive: Archive, plan: TrialPlan, digest: str) -> None:
     if stated != cells_of(trial) or set(plan.models) != set(trial.models) or set(plan.tasks) != set(trial.tasks):
         raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the cells of its own trial")
     for name, cell in plan.cells.items():
-        pins = (plan.models[cell.model], trial.tasks[cell.task], plan.tasks[cell.task])
-        if cell.digest != cell_digest(*pins, cell.prompts_sha256, cell.part_size, cell.answers):
+        if not has_own_digests(plan, cell):
             raise CheckFailed(f"{archive.folder / plan_name(digest)} gives {name} the digest of another cell")
         if missing := archive.missing_parts(cell):
             raise CheckFailed(
                 f"the cell {name} lacks {len(missing)} of its {len(cell.parts)} parts, first "
                 f"{archive.folder / part_name(cell, missing[0])}. If its run was stopped, `lmtrial run` finishes it."
             )
+        if missing := archive.missing_scores(cell):
+            raise CheckFailed(
+                f"the cell {name} lacks its marks in {archive.folder / scores_name(cell, missing[0])}. If its run was "
+                "stopped, `lmtrial run` finishes it."
+            )
 
 
 def _require_parts_of_runs(archive: Archive, history: History, marker: Marker) -> None:
     """Each part names the run that made it, and that run had set out to."""
     makers: dict[str, set[str]] = {}
-    planned: dict[str, tuple[CellPin, int, bool]] = {}
+    planned: dict[str, tuple[CellPin, int, type[AnswerRow]]] = {}
     for run in history.runs:
         for name in run.record.cells:
             cell = run.plan.cells[name]
             makers.setdefault(cell.digest, set()).add(run.sha256)
-            choice = parse_trial(run.plan.text).tasks[cell.task].is_choice
-            planned |= {part_name(cell, index): (cell, index, choice) for index in range(len(cell.parts))}
+            row = kind_of(parse_trial(run.plan.text).tasks[cell.task]).row
+            planned |= {part_name(cell, index): (cell, index, row) for index in range(len(cell.parts))}
     plan = history.runs[-1].plan
     read = {
         part_name(cell, part.header.index): part
         for name, cell in plan.cells.items()
         for part in marker.marked(plan, name).parts
     }
+    cells = (cell for run in history.runs for cell in run.plan.cells.values() if cell.scores)
+    marks = {scores_name(cell, index) for cell in cells for index in range(len(cell.parts))}
     for name in archive.own_files():
-        if not name.startswith(f"{PARTS}/"):
+        if not name.startswith((f"{PARTS}/", f"{MARKS}/")) or name in marks:
             continue
         if name in planned:
-            cell, index, choice = planned[name]
-            if (read.get(name) or archive.part(cell, index, choice=choice)).header.run in makers[cell.digest]:
+            cell, index, row = planned[name]
+            if (read.get(name) or archive.part(cell, index, row)).header.run in makers[cell.digest]:
                 continue
         raise CheckFailed(
-            f"{archive.folder / name} is of no run in runs/: the record of its run was removed, or it was put there "
-            "from elsewhere"
+            f"{archive.folder / name} belongs to no run in runs/: the record of its run was removed, or it was put "
+            "there from elsewhere"
         )
 
 
@@ -129,9 +136,17 @@ def _earlier_cells(marker: Marker, history: History, plan: TrialPlan) -> list[Ea
         for name in run.record.cells:
             if (cell := run.plan.cells[name]).digest not in known:
                 known.add(cell.digest)
-                right = int(marker.marked(run.plan, name).correct.sum()) if marker.is_finished(run.plan, name) else None
-                found.append(EarlierCell(name, run.record.number, cell.rows, right))
+                found.append(_earlier_cell(marker, run, name))
     return found
+
+
+def _earlier_cell(marker: Marker, run: RecordedRun, name: str) -> EarlierCell:
+    rows = run.plan.cells[name].rows
+    if not marker.is_finished(run.plan, name):
+        return EarlierCell(name, run.record.number, rows, None)
+    scores = marker.marked(run.plan, name).scores
+    right = int(scores.correct.sum()) if scores.scale.binary else None
+    return EarlierCell(name, run.record.number, rows, right, rounded(scores.mean), scores.scale)
 
 
 def _events(history: History) -> Iterator[Event]:

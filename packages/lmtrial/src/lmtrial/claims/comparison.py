@@ -7,7 +7,9 @@ import msgspec
 import numpy as np
 
 from custody import BadInput
-from lmtrial.cells.marking import Bools, Ints, Marker, RowLayout, marked_picks
+from lmtrial.cells.layout import Ints, RowLayout
+from lmtrial.cells.marking import Bools, Marker, marked_picks, scorer_in
+from lmtrial.core.names import CellId
 from lmtrial.core.records import TrialPlan
 from lmtrial.core.result import Decided, Pairs
 from lmtrial.core.rows import Question
@@ -15,7 +17,7 @@ from lmtrial.core.trial import CHANCE, ClaimTable
 from lmtrial.stats import intervals
 from lmtrial.stats.decision import decide
 from lmtrial.stats.power import Power, power_of
-from lmtrial.tasks.trialfile import parse_trial, task_of
+from lmtrial.tasks.trialfile import parse_trial
 
 
 @dataclass(frozen=True)
@@ -47,24 +49,24 @@ class Pairing:
 
 
 def pairing(plan: TrialPlan, claim: ClaimTable, questions_of: Callable[[str], Sequence[Question]]) -> Pairing:
-    shapes = [
-        RowLayout.of(questions_of(task_of(cell)), plan.cells[cell].variant if cell in plan.cells else "plain")
-        for cell in claim.cells
-    ]
-    if len({tuple(question.marks[0] for question in shape.questions) for shape in shapes}) > 1:
+    sides, tasks = [CellId.of(cell) for cell in claim.cells], parse_trial(plan.text).tasks
+    if any(tasks[side.task].repeats > 1 or not scorer_in(plan, side.task).scale.binary for side in sides):
+        raise BadInput("a claim needs one answer to each question, which is right or wrong")
+    layouts = [RowLayout.of(questions_of(side.task), side.variant) for side in sides]
+    if len({tuple(question.fingerprints[0] for question in layout.questions) for layout in layouts}) > 1:
         raise BadInput(
             f"{claim.of} and {claim.over} are not on the same questions. Their tasks need the same `file`, `id`, "
             "`sample` and `skip`, and the same rows dropped."
         )
-    widest = max(shapes, key=lambda shape: len(shape.owners))
-    places = [np.arange(len(shape.owners)) if shape.rotated else widest.owners for shape in shapes]
-    clustered = next((shape for shape in shapes if shape.questions[0].cluster is not None), None)
+    widest = max(layouts, key=lambda layout: len(layout.owners))
+    places = [np.arange(len(layout.owners)) if layout.rotated else widest.owners for layout in layouts]
+    clustered = next((layout for layout in layouts if layout.questions[0].cluster is not None), None)
     clusters = widest.clusters
     if clustered:
         clusters = np.array([question.cluster for question in clustered.questions])[widest.owners]
-    surface = plan.tasks[task_of(claim.of)].surface
+    surface = plan.tasks[sides[0].task].surface
     hits = (
-        marked_picks(shapes[0].questions, surface).correct
+        marked_picks(layouts[0].questions, surface).correct
         if surface and claim.measure == "surface_controlled"
         else None
     )

@@ -8,13 +8,14 @@ import msgspec
 
 from lmtrial.cells.marking import Marker
 from lmtrial.claims.comparison import decide_claim
-from lmtrial.core.identity import claim_digest
+from lmtrial.claims.identity import claim_digest
+from lmtrial.core.names import CellId
 from lmtrial.core.records import TrialPlan
 from lmtrial.core.result import ClaimResult, Decided, Status
 from lmtrial.core.rows import Question
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History, RecordedRun
-from lmtrial.tasks.trialfile import parse_trial, task_of
+from lmtrial.tasks.trialfile import parse_trial
 
 
 @dataclass(frozen=True)
@@ -101,19 +102,20 @@ def seen_before(
     plan, asked = version.plan, set[tuple[str, str]]()
     for cell in parse_trial(plan.text).claims[version.name].cells if before else ():
         if cell in plan.cells:
-            own = questions[task_of(cell)] if questions else archive.questions(plan.tasks[task_of(cell)].questions)
-            asked |= _marks(plan.models[plan.cells[cell].model].weights, own)
+            task = CellId.of(cell).task
+            own = questions[task] if questions else archive.questions(plan.tasks[task].questions)
+            asked |= _fingerprints(plan.models[plan.cells[cell].model].weights, own)
     return [run.record.number for run in runs[:before] if _gave_any(archive, run, asked)]
 
 
 def _gave_any(archive: Archive, run: RecordedRun, asked: set[tuple[str, str]]) -> bool:
     cells = (run.plan.cells[name] for name in run.record.cells)
     given = {(run.plan.models[cell.model].weights, run.plan.tasks[cell.task].questions) for cell in cells}
-    return any(not asked.isdisjoint(_marks(weights, archive.questions(digest))) for weights, digest in given)
+    return any(not asked.isdisjoint(_fingerprints(weights, archive.questions(digest))) for weights, digest in given)
 
 
-def _marks(weights: str, questions: Sequence[Question]) -> set[tuple[str, str]]:
-    return {(weights, mark) for question in questions for mark in question.marks}
+def _fingerprints(weights: str, questions: Sequence[Question]) -> set[tuple[str, str]]:
+    return {(weights, each) for question in questions for each in question.fingerprints}
 
 
 def _first_verdict(
@@ -129,13 +131,12 @@ def _first_verdict(
 
 
 def _digests(plan: TrialPlan) -> dict[str, str]:
-    trial = parse_trial(plan.text)
-    return {name: claim_digest(trial, plan, claim) for name, claim in trial.claims.items()}
+    return {name: claim_digest(plan, claim) for name, claim in parse_trial(plan.text).claims.items()}
 
 
 def _version(plan: TrialPlan, name: str, runs_before: int, m: int, stood: bool = True) -> Version:
     trial = parse_trial(plan.text)
-    terms = (claim_digest(trial, plan, trial.claims[name]), trial.alpha, trial.seed, plan.code_sha256)
+    terms = (claim_digest(plan, trial.claims[name]), trial.alpha, trial.seed, plan.code_sha256)
     return Version(name, plan, terms, runs_before, m, stood)
 
 

@@ -44,9 +44,23 @@ class SurfacePin(Record, frozen=True, kw_only=True):
     picks: str
 
 
+class RulePin(Record, frozen=True, kw_only=True):
+    """How a task is marked: the rule's permanent id, the author's files that it reads, and all else that it needs."""
+
+    id: str
+    files: dict[str, Digest] = msgspec.field(default_factory=dict)
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("@")[0]
+
+
 class TaskPin(Record, frozen=True, kw_only=True):
     """Files are named as the trial names them. `questions` is the digest of the table in `questions/`."""
 
+    kind: str
+    rule: RulePin
     revision: str | None
     files: dict[str, Digest]
     shots_files: dict[str, Digest]
@@ -72,7 +86,10 @@ class AnswersPin(Record, frozen=True):
 
 
 class CellPin(Record, frozen=True, kw_only=True):
-    """`digest` covers the model, the prompts and the settings, and names the folder of the cell's parts."""
+    """`digest` covers the model, the prompts and the settings, and names the folder of the cell's parts.
+
+    `scores` names the folder of its stored scores, if the folder's other files cannot give them again.
+    """
 
     model: str
     task: str
@@ -82,18 +99,39 @@ class CellPin(Record, frozen=True, kw_only=True):
     rows: Annotated[int, Meta(ge=1)]
     part_size: Annotated[int, Meta(ge=1)]
     answers: AnswersPin | None = None
+    repeats: Annotated[int, Meta(ge=1)] = 1
+    scores: Digest | None = None
 
     @property
     def parts(self) -> list[slice]:
         return [slice(start, min(start + self.part_size, self.rows)) for start in range(0, self.rows, self.part_size)]
 
 
+class Rules(Record, frozen=True, kw_only=True):
+    """The permanent ids of the rules that decide intervals and statuses. A corrected rule gets a new id."""
+
+    accuracy: Literal["wilson@1"]
+    paired: Literal["tango@1"]
+    controlled: Literal["mover@1"]
+    clustered: Literal["design_effect@1"]
+    standing: Literal["standing@1"]
+
+
+TODAYS_RULES = Rules(
+    accuracy="wilson@1",
+    paired="tango@1",
+    controlled="mover@1",
+    clustered="design_effect@1",
+    standing="standing@1",
+)
+
+
 class TrialPlan(Record, frozen=True, kw_only=True):
     """`plans/DIGEST.json`: one version of `trial.toml`, with pins of all that it names."""
 
-    schema: Literal["trial_plan_v1"]
     text: str
     code_sha256: Digest
+    rules: Rules
     models: dict[str, ModelPin]
     tasks: dict[str, TaskPin]
     cells: dict[str, CellPin]
@@ -102,7 +140,6 @@ class TrialPlan(Record, frozen=True, kw_only=True):
 class Stage(Record, frozen=True, kw_only=True):
     """`lock/pins.json`, and the end of each amendment: a plan, and the runs that had begun before it was fixed."""
 
-    schema: Literal["trial_stage_v1"]
     plan: Digest
     written_at: str
     runs_before: int
@@ -124,7 +161,6 @@ class RunRecord(Record, frozen=True, kw_only=True):
     `arrived` pins the imported answers that it reads and that its plan still awaited, by their pattern.
     """
 
-    schema: Literal["trial_run_v1"]
     number: int
     previous: Digest | None
     started_at: str

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from lmtrial.core.records import Digest, Record, SourceKind, Token, Variant
+from lmtrial.core.scores import RIGHT_OR_WRONG, Scale
 from lmtrial.core.trial import Measure, Metric, Test
 
 Verdict = Literal["supported", "contradicted", "inconclusive"]
@@ -13,11 +14,15 @@ TOLERANCE = 2e-6  # figures are stored to six decimals, and another scipy may ro
 
 
 class Figure(Record, frozen=True, kw_only=True):
-    """At level 1 − alpha. There is no interval for the picker, nor for a subset with too few clusters."""
+    """A mean score, with its interval at level 1 − alpha. Scores that are right or wrong have `right` and `accuracy`.
+
+    There is no interval for the picker, nor for a subset with too few clusters.
+    """
 
     n: int
-    right: int
-    accuracy: float
+    score: float
+    right: int | None
+    accuracy: float | None
     low: float | None
     high: float | None
     chance: float | None
@@ -49,6 +54,7 @@ class CellResult(Figure, frozen=True, kw_only=True):
     task: str
     variant: Variant
     source: SourceKind | Literal["surface"]
+    scale: Scale = RIGHT_OR_WRONG
     metric: Metric | None = None
     metrics: dict[Metric, Figure] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
@@ -118,16 +124,17 @@ class Event(Record, frozen=True, kw_only=True):
 
 
 class EarlierCell(Record, frozen=True):
-    """A cell that some run worked on, and that the last plan no longer has. `right` is null if it was not finished."""
+    """A cell that some run worked on, and that the last plan no longer has. It has a `score` if it was finished."""
 
     name: str
     run: int
     n: int
     right: int | None
+    score: float | None = None
+    scale: Scale = RIGHT_OR_WRONG
 
 
 class TrialResult(Record, frozen=True, kw_only=True):
-    schema: Literal["trial_result_v1"]
     title: str
     standing: Literal["locked", "exploratory"]
     alpha: float

@@ -1,37 +1,44 @@
-"""The rows of a trial's parquet files: the questions of a task, and the answers in one part of a cell."""
+"""The rows of a trial's tables: the questions of a task, and the answers in one part of a cell."""
 
-import io
-import json
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from custody import CheckFailed
-from custody.kit import sha256_bytes
+from lmtrial.core.names import RowKey
 from lmtrial.core.records import Digest, Record
+from lmtrial.core.scores import Outcome
 
-Outcome = Literal["right", "wrong", "unparsed", "cut_off"]
 Finish = Literal["stop", "eos", "cap", "refused", "filtered", "unknown"]
 LogLikelihood = Annotated[float, msgspec.Meta(ge=-1e39, le=0)]
 Length = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Question(msgspec.Struct, frozen=True, gc=False):
-    """`marks` know a question by its content, first by its whole row.
-
-    A private task stores no `text`, `options` or `target`.
-    """
+    """`fingerprints` are short hashes by which it is known again. The first is that of its whole row."""
 
     id: str
     category: str | None
     cluster: int | None
-    marks: list[str]
+    fingerprints: list[str]
     option_count: int | None
     key: int | None
     text: str | None
     options: list[str] | None
     target: str | None
+
+    def without_text(self) -> "Question":
+        """As a private task stores it."""
+        return msgspec.structs.replace(self, text=None, options=None, target=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A question as a scorer sees it. Only a scorer whose scores are stored is given the `row` of the task's file."""
+
+    question: Question
+    row: Mapping[str, Any] | None = None
 
 
 class ChoiceRow(msgspec.Struct, frozen=True, gc=False):
@@ -43,11 +50,16 @@ class ChoiceRow(msgspec.Struct, frozen=True, gc=False):
     characters: list[Length]
     tokens: list[Length] | None
 
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id, self.rotation)
+
 
 class ResponseRow(msgspec.Struct, frozen=True, gc=False):
-    """A private task stores the `outcome` in the place of the `response`, which lies under `private/`.
+    """A private task stores no `response`, which lies under `private/`.
 
-    `reason` is the finish in the words of the server or the tool that made the response.
+    `reason` is the finish in the words of the server or the tool that made the response. Only a private cell that has
+    no stored scores has an `outcome` in its rows.
     """
 
     id: str
@@ -55,12 +67,28 @@ class ResponseRow(msgspec.Struct, frozen=True, gc=False):
     finish: Finish
     outcome: Outcome | None = None
     reason: str | None = None
+    rotation: int = 0
+    repeat: int = 0
+
+    @classmethod
+    def of(cls, key: RowKey, response: str, finish: Finish, reason: str | None = None) -> "ResponseRow":
+        return cls(key.question, response, finish, reason=reason, rotation=key.rotation, repeat=key.repeat)
+
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id, self.rotation, self.repeat)
+
+    def without_text(self) -> "ResponseRow":
+        """As a private task stores it."""
+        return msgspec.structs.replace(self, response=None, outcome=None)
+
+
+AnswerRow = ChoiceRow | ResponseRow
 
 
 class PartHeader(Record, frozen=True, kw_only=True):
     """In a part's metadata. `about` is what the source says of itself, such as its device."""
 
-    schema: Literal["trial_part_v1"]
     cell: Digest
     index: int
     run: Digest
@@ -69,39 +97,12 @@ class PartHeader(Record, frozen=True, kw_only=True):
 
 
 class QuestionsHeader(Record, frozen=True):
-    schema: Literal["trial_questions_v1"]
+    """In the metadata of a table of questions."""
 
 
-R = TypeVar("R", Question, ChoiceRow, ResponseRow)
-H = TypeVar("H", PartHeader, QuestionsHeader)
-AnswerRow = ChoiceRow | ResponseRow
+class ScoresHeader(Record, frozen=True, kw_only=True):
+    """In the metadata of the stored scores of one part. `part_sha256` is the hash of the part that was marked."""
 
-
-def questions_digest(questions: Sequence[Question]) -> str:
-    """Of the rows, and not of the parquet file, whose bytes depend on the version of Arrow."""
-    return sha256_bytes(json.dumps([msgspec.structs.astuple(question) for question in questions]).encode())
-
-
-def table_bytes(rows: Sequence[Question] | Sequence[AnswerRow], header: PartHeader | QuestionsHeader) -> bytes:
-    import pyarrow
-    import pyarrow.parquet
-
-    columns = {name: [getattr(row, name) for row in rows] for name in rows[0].__struct_fields__}
-    sink = io.BytesIO()
-    table = pyarrow.table(columns, metadata={"lmtrial": msgspec.json.encode(header)})
-    pyarrow.parquet.write_table(table, sink, compression="zstd", write_statistics=False)
-    return sink.getvalue()
-
-
-def read_table(data: bytes, row: type[R], header: type[H], *, source: str) -> tuple[list[R], H]:
-    import pyarrow
-    import pyarrow.parquet
-
-    rows: Any = list[row]  # type: ignore[valid-type]
-    try:
-        table = pyarrow.parquet.ParquetFile(io.BytesIO(data)).read(use_threads=False)
-        return msgspec.convert(table.to_pylist(), rows), msgspec.json.decode(
-            table.schema.metadata[b"lmtrial"], type=header
-        )
-    except (pyarrow.ArrowException, OSError, KeyError, TypeError, ValueError, msgspec.DecodeError) as error:
-        raise CheckFailed(f"{source} is damaged, or is not a table that lmtrial wrote: {error}") from error
+    scores: Digest
+    index: int
+    part_sha256: Digest

@@ -64,7 +64,7 @@ class AnswerTable(Table, frozen=True, kw_only=True):
 
 
 class TaskTable(Table, frozen=True, kw_only=True):
-    """A generation task if it has `answer`, and otherwise a choice task."""
+    """Which of these keys a task may have depends on its kind."""
 
     file: Text
     hub: Text | None = None
@@ -98,27 +98,40 @@ class TaskTable(Table, frozen=True, kw_only=True):
     controls: tuple[Control, ...] = ()
     choices_only: str | None = None
 
-    answer: Literal["exact", "last_number"] | AnswerTable | None = None
+    answer: Text | AnswerTable | None = None
     target: Text | None = None
     constrained: bool = False
     stop: Text | tuple[Text, ...] = ()
     max_tokens: Positive = 256
+    repeats: Positive = 1
 
     @property
-    def is_choice(self) -> bool:
-        return self.answer is None
+    def answer_table(self) -> AnswerTable:
+        """The keys of `answer`, which all have their defaults unless it is a table."""
+        return self.answer if isinstance(self.answer, AnswerTable) else AnswerTable()
 
     @property
     def is_constrained(self) -> bool:
-        return self.constrained or (isinstance(self.answer, AnswerTable) and self.answer.constrained)
+        return self.constrained or self.answer_table.constrained
 
     @property
     def is_compact(self) -> bool:
-        return isinstance(self.answer, AnswerTable) and self.answer.compact
+        return self.answer_table.compact
 
     @property
     def stops(self) -> tuple[str, ...]:
         return (self.stop,) if isinstance(self.stop, str) else self.stop
+
+
+# These keys act only through the questions and the prompts, which have digests of their own.
+PROMPT_KEYS: tuple[str, ...] = (
+    *("file", "hub", "revision", "encoding", "header", "id", "category", "sample", "skip", "cluster"),
+    *("prompt", "system", "preamble", "allow", "shots", "shots_file", "shot_answer", "target", "repeats"),
+    *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
+    *("choice", "controls", "choices_only"),
+)
+# These keys decide how rows are marked. They can change without asking a model again.
+MARKING_KEYS: tuple[str, ...] = ("metric", "answer")
 
 
 class ClaimTable(Table, frozen=True, kw_only=True):
@@ -140,10 +153,19 @@ class ClaimTable(Table, frozen=True, kw_only=True):
 
 
 class Trial(Table, frozen=True, kw_only=True):
-    schema: Literal["trial_v1"]
     title: Text = "A trial"
     alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
     seed: int = 1234
     models: Annotated[dict[str, ModelTable], Meta(min_length=1)]
     tasks: Annotated[dict[str, TaskTable], Meta(min_length=1)]
     claims: dict[str, ClaimTable] = field(default_factory=dict)
+
+
+def given_keys(table: Table) -> dict[str, Any]:
+    """The keys of a table whose values are not the default ones, as JSON values."""
+    given = {}
+    for each in msgspec.structs.fields(table):
+        default = each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory()
+        if (value := getattr(table, each.name)) != default:
+            given[each.name] = given_keys(value) if isinstance(value, Table) else msgspec.to_builtins(value)
+    return given

@@ -1,31 +1,27 @@
 """The sealed files of a trial: where each lies, and reading and writing it. Each is written once, and whole."""
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from custody import BadInput, CheckFailed, read_pinned, seal_bytes, strict_json
 from custody.kit import MIB, StrPath, decode_text, file_json, is_litter, read_regular, sha256_bytes
 from lmtrial.core.records import CellPin, TrialPlan
-from lmtrial.core.rows import (
-    AnswerRow,
-    ChoiceRow,
-    PartHeader,
-    Question,
-    QuestionsHeader,
-    ResponseRow,
-    questions_digest,
-    read_table,
-    table_bytes,
-)
+from lmtrial.core.rows import AnswerRow, PartHeader, Question, QuestionsHeader, ResponseRow, ScoresHeader
+from lmtrial.core.scores import Mark
+from lmtrial.formats.digests import questions_digest
+from lmtrial.formats.records import as_stored, checked_fields, from_stored
+from lmtrial.formats.tables import read_table, table_bytes
 from lmtrial.tasks.trialfile import TRIAL
 
-LOCK, PLANS, QUESTIONS, RUNS, PARTS, RESULTS = OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "results")
+OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "marks", "results")
+LOCK, PLANS, QUESTIONS, RUNS, PARTS, MARKS, RESULTS = OWN_FOLDERS
 PRIVATE = "private"
 REPORT = "report.html"
 ATTRIBUTES, IGNORE = ".gitattributes", ".gitignore"
@@ -39,13 +35,14 @@ _FOR_GIT = {
         f"!/{REPORT}",
     ],
 }
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True)
 class Part:
     header: PartHeader
     rows: Sequence[AnswerRow]
+    sha256: str = ""  # of its file, once it is sealed
 
 
 def plan_name(digest: str) -> str:
@@ -60,8 +57,12 @@ def part_name(cell: CellPin, index: int) -> str:
     return f"{PARTS}/{cell.digest[:16]}/{index:04d}.parquet"
 
 
-def record_bytes(record: object) -> bytes:
-    return file_json(msgspec.to_builtins(record))
+def scores_name(cell: CellPin, index: int) -> str:
+    return f"{MARKS}/{(cell.scores or '')[:16]}/{index:04d}.parquet"
+
+
+def record_bytes(record: msgspec.Struct) -> bytes:
+    return file_json(as_stored(record))
 
 
 class Archive:
@@ -90,8 +91,18 @@ class Archive:
         return read_regular(self.folder / name, limit=MAX_FILE_BYTES)
 
     def read_record(self, name: str, kind: type[T]) -> T:
+        with self._reading(name):
+            return from_stored(strict_json(self.read(name), source="it"), kind)
+
+    def read_fields(self, name: str, kind: type[T]) -> dict[str, Any]:
+        """A record in the version in which it is stored."""
+        with self._reading(name):
+            return checked_fields(strict_json(self.read(name), source="it"), kind)
+
+    @contextlib.contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
         try:
-            return msgspec.convert(strict_json(self.read(name), source="it"), kind)
+            yield
         except (BadInput, msgspec.ValidationError) as error:
             raise CheckFailed(
                 f"{self.folder / name} is damaged, or is of a later version of lmtrial: {error}"
@@ -120,16 +131,17 @@ class Archive:
         return sorted(name for name in names if not is_litter(name) and not name.endswith(".custody-tmp"))
 
     def last_number(self, folder: str) -> int:
-        """Of the files named 0001, 0002 and so on. 0 if there is none."""
+        """The highest number among a folder's files 0001, 0002 and so on, or 0 if it has no such file."""
         names = (re.fullmatch(r"([0-9]{4,9})\.\w+", path.name) for path in (self.folder / folder).glob("*"))
         return max((int(name[1]) for name in names if name), default=0)
 
     def keep_bytes_under_git(self) -> None:
         for name, lines in _FOR_GIT.items():
             path = self.folder / name
-            if lines[-1].encode() not in (path.read_bytes().splitlines() if path.exists() else []):
+            there = path.read_bytes().splitlines() if path.exists() else []
+            if lacking := [line for line in lines if line.encode() not in there]:
                 with path.open("a") as stream:
-                    stream.write("\n".join(["", *lines, ""]))
+                    stream.write("\n".join(["", *lacking, ""]))
 
     def plan(self, digest: str) -> TrialPlan:
         if digest not in self._plans:
@@ -140,7 +152,7 @@ class Archive:
     def add_plan(self, plan: TrialPlan, questions: Sequence[Sequence[Question]]) -> str:
         for table, pin in zip(questions, plan.tasks.values(), strict=True):
             if not self.has(questions_name(pin.questions)):
-                self.seal(questions_name(pin.questions), table_bytes(table, QuestionsHeader("trial_questions_v1")))
+                self.seal(questions_name(pin.questions), table_bytes(table, QuestionsHeader()))
         data = record_bytes(plan)
         self.seal(plan_name(sha256_bytes(data)), data)
         return sha256_bytes(data)
@@ -157,19 +169,34 @@ class Archive:
     def missing_parts(self, cell: CellPin) -> list[int]:
         return [index for index in range(len(cell.parts)) if not self.has(part_name(cell, index))]
 
-    def part(self, cell: CellPin, index: int, *, choice: bool) -> Part:
+    def part(self, cell: CellPin, index: int, row: type[AnswerRow]) -> Part:
         name = part_name(cell, index)
-        rows: Sequence[AnswerRow]
-        if choice:
-            rows, header = read_table(self.read(name), ChoiceRow, PartHeader, source=str(self.folder / name))
-        else:
-            rows, header = read_table(self.read(name), ResponseRow, PartHeader, source=str(self.folder / name))
+        data = self.read(name)
+        rows: Sequence[Any]
+        rows, header = read_table(data, row, PartHeader, source=str(self.folder / name))
         if (header.cell, header.index) != (cell.digest, index):
             raise CheckFailed(f"{self.folder / name} is a part of another cell, or has another's name")
-        return Part(header, rows)
+        return Part(header, rows, sha256_bytes(data))
 
     def add_part(self, cell: CellPin, part: Part) -> None:
         self.seal(part_name(cell, part.header.index), table_bytes(part.rows, part.header))
+
+    def missing_scores(self, cell: CellPin) -> list[int]:
+        """The parts whose marks are to be stored, and are not yet."""
+        return [index for index in range(len(cell.parts)) if cell.scores and not self.has(scores_name(cell, index))]
+
+    def scores(self, cell: CellPin, part: Part) -> list[Mark]:
+        name = scores_name(cell, part.header.index)
+        marks, header = read_table(self.read(name), Mark, ScoresHeader, source=str(self.folder / name))
+        if header != _scores_header(cell, part) or len(marks) != len(part.rows):
+            raise CheckFailed(
+                f"{self.folder / name} does not hold the marks of {part_name(cell, part.header.index)}: one of the two "
+                "was replaced. Restore it from a copy of the folder."
+            )
+        return marks
+
+    def add_scores(self, cell: CellPin, part: Part, marks: Sequence[Mark]) -> None:
+        self.seal(scores_name(cell, part.header.index), table_bytes(marks, _scores_header(cell, part)))
 
     def keep_private_from_git(self) -> None:
         if not self.has(f"{PRIVATE}/.gitignore"):
@@ -182,7 +209,19 @@ class Archive:
         self.seal(f"{PRIVATE}/{sha256_bytes(data)[:16]}.json", data)
         return sha256_bytes(data)
 
-    def private(self, digest: str) -> list[str] | None:
+    def whole_rows(self, part: Part) -> Sequence[AnswerRow] | None:
+        """A part's rows with their private responses put back, or None if those are not in this copy of the folder."""
+        if (digest := part.header.private_sha256) is None:
+            return part.rows
         path = self.folder / PRIVATE / f"{digest[:16]}.json"
-        responses: list[str] | None = strict_json(read_pinned(path, digest)) if path.exists() else None
-        return responses
+        if not path.exists():
+            return None
+        texts = strict_json(read_pinned(path, digest))
+        if len(texts) != len(part.rows) or not all(isinstance(row, ResponseRow) for row in part.rows):
+            raise CheckFailed(f"{path} does not hold one response for each row of its part")
+        pairs = zip(part.rows, texts, strict=True)
+        return [msgspec.structs.replace(row, response=text, outcome=None) for row, text in pairs]
+
+
+def _scores_header(cell: CellPin, part: Part) -> ScoresHeader:
+    return ScoresHeader(scores=cell.scores or "", index=part.header.index, part_sha256=part.sha256)

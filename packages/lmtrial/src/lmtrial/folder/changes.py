@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from lmtrial.core.records import TrialPlan
+from lmtrial.core.records import RulePin, TrialPlan
 from lmtrial.core.result import Change
 from lmtrial.tasks.trialfile import trial_fields
 
@@ -21,6 +21,8 @@ def changes_between(before: TrialPlan, after: TrialPlan) -> list[Change]:
 def _pins(plan: TrialPlan) -> dict[str, object]:
     return {
         "pins.code": plan.code_sha256,
+        "pins.rules": msgspec.to_builtins(plan.rules),
+        **{f"pins.rules.{name}.{pin.rule.name}": _rule(pin.rule) for name, pin in plan.tasks.items()},
         **{f"pins.models.{name}": {**pin.files, **pin.settings} for name, pin in plan.models.items()},
         **{
             f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.questions}
@@ -32,6 +34,11 @@ def _pins(plan: TrialPlan) -> dict[str, object]:
             if cell.answers
         },
     }
+
+
+def _rule(pin: RulePin) -> dict[str, object]:
+    """A JSON Schema is left out, since the hash of its file shows that it changed."""
+    return {"id": pin.id, **{key: value for key, value in pin.settings.items() if key != "json_schema"}}
 
 
 def _differences(before: object, after: object, key: str) -> Iterator[Change]:

@@ -1,4 +1,4 @@
-"""What was fixed when: the lock, its amendments and the runs, each held to the others."""
+"""What was fixed when: the lock, its amendments and the runs, checked against each other."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,11 @@ from custody import BadInput, CheckFailed, Deviation, Lock, read_lock
 from custody.kit import now, sha256_bytes
 from lmtrial.core.records import RunRecord, Stage, Token, TrialPlan
 from lmtrial.folder.archive import LOCK, RUNS, Archive, plan_name, record_bytes
+from lmtrial.formats.records import as_stored, from_stored
 from lmtrial.tasks.trialfile import TRIAL
 
 LOCKED_TRIAL, LOCK_FILE, PINS = f"{LOCK}/{TRIAL}", f"{LOCK}/{TRIAL}.sha256", f"{LOCK}/pins.json"
-_STAGE_BLOCK = re.compile(r"\n```json\n(\{\"schema\":\"trial_stage_v1\".*\})\n```\s*\Z")
+_STAGE_BLOCK = re.compile(r"\n```json\n(\{\"schema\":\"trial_stage_v[0-9]+\".*\})\n```\s*\Z")
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,17 @@ class History:
         return self.runs[-1].plan if self.runs else None
 
     @property
+    def plans(self) -> list[TrialPlan]:
+        """Every plan that was fixed or run."""
+        return [*(fixed.plan for fixed in self.fixed), *(run.plan for run in self.runs)]
+
+    @property
     def deviations(self) -> list[str]:
         return [deviation.sha256 for deviation in self.lock.deviations] if self.lock else []
 
     def next_stage(self, plan: str, note: str) -> Stage:
         last = self.runs[-1].sha256 if self.runs else None
-        return Stage(
-            schema="trial_stage_v1", plan=plan, written_at=now(), runs_before=len(self.runs), last_run=last, note=note
-        )
+        return Stage(plan=plan, written_at=now(), runs_before=len(self.runs), last_run=last, note=note)
 
 
 def run_name(number: int) -> str:
@@ -68,7 +72,7 @@ def run_name(number: int) -> str:
 
 def stage_block(stage: Stage) -> str:
     """Ends an amendment's text, so that one sealed file holds both what people read and what is pinned."""
-    return f"\n```json\n{msgspec.json.encode(stage).decode()}\n```"
+    return f"\n```json\n{msgspec.json.encode(as_stored(stage)).decode()}\n```"
 
 
 def read_history(archive: Archive) -> History:
@@ -101,7 +105,6 @@ def add_run(
     while True:
         history = read_history(archive)
         record = RunRecord(
-            schema="trial_run_v1",
             number=len(history.runs) + 1,
             previous=history.runs[-1].sha256 if history.runs else None,
             started_at=now(),
@@ -164,10 +167,10 @@ def _fixed(archive: Archive, lock: Lock) -> list[FixedPlan]:
 
 
 def _stage_of(deviation: Deviation, archive: Archive) -> Stage | None:
-    """None for a note that was added with `custody deviate`."""
+    """The stage that ends an amendment. A note that was added with `custody deviate` has none."""
     block = _STAGE_BLOCK.search(deviation.text)
     try:
-        return msgspec.json.decode(block[1], type=Stage) if block else None
+        return from_stored(msgspec.json.decode(block[1]), Stage) if block else None
     except msgspec.DecodeError as error:
         raise CheckFailed(f"{archive.folder / LOCK / deviation.name} ends in a damaged record: {error}") from error
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from custody import RunFailed
+from lmtrial.core.names import RowKey
 from lmtrial.core.records import CellPin
 from lmtrial.core.rows import ResponseRow
 from lmtrial.folder.archive import PRIVATE, Archive, part_name
@@ -22,20 +23,20 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class Journal:
-    """Of one cell, with a file for each part. Lines are only ever added."""
+    """The replies of one cell, with a file for each part. Lines are only ever added."""
 
     def __init__(self, archive: Archive, cell: CellPin, *, private: bool) -> None:
         self._archive, self._cell, self._private = archive, cell, private
         self._folder = archive.folder / PRIVATE / JOURNAL if private else archive.folder / JOURNAL
 
-    def replies(self, index: int) -> dict[str, Reply]:
-        """By question. A line that a kill or a full disk tore is passed over, so its question is asked again."""
-        found: dict[str, Reply] = {}
+    def replies(self, index: int) -> dict[RowKey, Reply]:
+        """One part's replies. A line that a kill or a full disk tore is passed over, so its call is made again."""
+        found: dict[RowKey, Reply] = {}
         with contextlib.suppress(FileNotFoundError):
             for line in self._path(index).read_bytes().split(b"\n"):
                 with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
                     reply = msgspec.json.decode(line, type=Reply)
-                    found.setdefault(reply.row.id, reply)
+                    found.setdefault(reply.row.key, reply)
         return found
 
     def add(self, index: int, reply: Reply) -> None:

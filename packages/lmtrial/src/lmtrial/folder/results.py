@@ -17,7 +17,7 @@ TOP_FILES = (TRIAL, ATTRIBUTES, IGNORE, REPORT)
 _OWN_NAME = re.compile(
     r"lock/(?:trial\.toml|pins\.json|DEVIATION_[0-9]+\.md)(?:\.sha256)?(?:\.tsr)?"
     r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}\.parquet|runs/[0-9]{4,}\.json"
-    r"|parts/(?P<cell>[0-9a-f]{16})/[0-9]{4,}\.parquet|results/[0-9]{4,}\.(?:json|html|sums|sums\.tsr)"
+    r"|(?:parts|marks)/(?P<cell>[0-9a-f]{16})/[0-9]{4,}\.parquet|results/[0-9]{4,}\.(?:json|html|sums|sums\.tsr)"
 )
 
 
@@ -30,7 +30,7 @@ def sums_name(number: int) -> str:
 
 
 def last_sealed(archive: Archive) -> int:
-    """0 if there is none. A result is sealed once it has its sums."""
+    """The number of the last result that has its sums, or 0 if no result has them."""
     return next((number for number in range(archive.last_number(RESULTS), 0, -1) if archive.has(sums_name(number))), 0)
 
 
@@ -55,7 +55,7 @@ def unlisted(archive: Archive, hashes: Mapping[str, str], number: int) -> list[s
 
 
 def page_name(number: int) -> str:
-    """Of a result's report, once a later one has taken its place."""
+    """The name of a result's report, once a later one has taken its place."""
     return f"{RESULTS}/{number:04d}.html"
 
 
@@ -64,6 +64,7 @@ def require_no_foreign_file(archive: Archive, history: History) -> None:
     names = archive.own_files()
     runs = history.runs if len(history.runs) == archive.last_number(RUNS) else read_history(archive).runs
     cells = {None, *(run.plan.cells[name].digest[:16] for run in runs for name in run.record.cells)}
+    cells |= {cell.scores[:16] for run in runs for cell in run.plan.cells.values() if cell.scores}
     for name in names:
         if not (found := _OWN_NAME.fullmatch(name)):
             raise BadInput(
@@ -72,8 +73,8 @@ def require_no_foreign_file(archive: Archive, history: History) -> None:
             )
         if found["cell"] not in cells:
             raise CheckFailed(
-                f"{archive.folder / name} is of no run in {RUNS}/: restore that run's record, or start a new folder "
-                f"with {TRIAL} and the data"
+                f"{archive.folder / name} belongs to no run in {RUNS}/: restore that run's record, or start a new "
+                f"folder with {TRIAL} and the data"
             )
 
 

@@ -1,1 +1,1 @@
-"""The rules that give a response its score, one file a rule."""
+"""The rules that give each row its mark, one in each file. `catalog` lists them."""

@@ -144,7 +144,7 @@ class LocalModel:
             raise summarised(refused)
         engine, task = self._loaded(), cell.task.table
         about = {"device": engine.device, "device_name": engine.device_name}
-        if task.is_choice:
+        if cell.task.kind.asks_likelihoods:
             pairs = [
                 Pair(prompt.token_ids, each) for prompt, own in zip(prompts, candidates, strict=True) for each in own
             ]
@@ -167,7 +167,7 @@ class LocalModel:
             spaced=not task.is_compact,
         )
         responses = [
-            ResponseRow(call.id, self._model.tokenizer.response(each, task.stops), _FINISHES[each.stop_reason])
+            ResponseRow.of(call.key, self._model.tokenizer.response(each, task.stops), _FINISHES[each.stop_reason])
             for call, each in zip(calls, sampled, strict=True)
         ]
         return Answered(responses, about, [min(each.margins) for each in sampled])
@@ -194,7 +194,7 @@ class LocalModel:
         found = tokenizer.prompts([call.turns() if chat else call.plain() for call in calls], where=where)
         kept = [place for place, prompt in enumerate(found) if isinstance(prompt, Prompt)]
         prompts = _accepted(found, refused)
-        if task.is_choice:
+        if cell.task.kind.asks_likelihoods:
             texts = [self._choices(calls[place]) for place in kept]
             return prompts, _accepted(
                 tokenizer.continuations(prompts, texts, where=[where[place] for place in kept]), refused

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lmtrial.core.names import RowKey
 from lmtrial.core.rows import Finish, ResponseRow
 
 # In the words of OpenAI's protocol, of the servers that stray from it, of inspect, and of a trial itself.
@@ -20,10 +21,10 @@ def is_failure(reason: str | None) -> bool:
     return (reason or "").lower() in _FAILURES
 
 
-def response_row(name: str, text: str, reason: str | None, stops: Sequence[str], *, refused: bool) -> ResponseRow:
+def response_row(key: RowKey, text: str, reason: str | None, stops: Sequence[str], *, refused: bool) -> ResponseRow:
     """A text that ran past a stop string ends there, as it would have here, even if a cap came later."""
     finish = "refused" if refused else _FINISHES.get((reason or "").lower(), "unknown")
     ends = [text.index(stop) for stop in stops if stop in text]
     if ends and finish not in ("refused", "filtered"):
         finish = "stop"
-    return ResponseRow(name, text[: min(ends, default=len(text))], finish, reason=reason)
+    return ResponseRow.of(key, text[: min(ends, default=len(text))], finish, reason)

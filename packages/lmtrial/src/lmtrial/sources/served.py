@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from custody import BadInput, CheckFailed, RunFailed
 from custody.kit import sha256_json
+from lmtrial.core.names import RowKey
 from lmtrial.core.records import ModelPin
+from lmtrial.core.rows import ResponseRow
 from lmtrial.core.trial import ModelTable
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.journal import Journal, Reply
@@ -47,7 +49,7 @@ class ServedModel:
         return ()
 
     def inspect(self, cell: CellWork) -> Inspection:
-        if cell.task.table.is_choice:
+        if not cell.task.kind.asks_responses:
             raise BadInput(
                 "a choice task is scored by likelihood, and a served model gives only text. Make it a generation task: "
                 "show the options in `prompt`, and set `target` and `answer`, such as answer = { regex = '([A-D])' }. "
@@ -78,27 +80,27 @@ class ServedModel:
             named = named or _name(reply.about)
             _require_same_name(cell, named, _name(reply.about))
             journal.add(index, reply)
-            replies[reply.row.id] = reply
+            replies[reply.row.key] = reply
             advance(1)
 
         try:
-            self._ask(cell, [call for call in calls if call.id not in replies], keep)
+            self._ask(cell, [call for call in calls if call.key not in replies], keep)
         except RunFailed as error:
             raise RunFailed(
                 f"{cell.name}, {error}\n  No answer was counted for it. All replies so far are kept, and the same "
                 "command goes on from them."
             ) from None
-        return _answered(replies[call.id] for call in calls)
+        return _answered(replies[call.key] for call in calls)
 
     def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
-        replies: dict[str, Reply] = {}
+        replies: dict[RowKey, Reply] = {}
 
         def keep(reply: Reply) -> None:
-            replies[reply.row.id] = reply
+            replies[reply.row.key] = reply
             advance(1)
 
         self._ask(cell, calls, keep)
-        return _answered(replies[call.id] for call in calls)
+        return _answered(replies[call.key] for call in calls)
 
     def release(self) -> None:
         if self._server:
@@ -118,7 +120,7 @@ class ServedModel:
             if index in missing:
                 yield from (reply.about for reply in journal.replies(index).values())
             else:
-                yield self._archive.part(cell.pin, index, choice=False).header.about
+                yield self._archive.part(cell.pin, index, ResponseRow).header.about
 
     def _ask(self, cell: CellWork, calls: Sequence[Call], keep: Callable[[Reply], None]) -> None:
         """A request starts only once an earlier reply is kept. After a failure, only those in flight go on.

@@ -116,7 +116,7 @@ class Server:
             "server": self._software,
         }
         return Reply(
-            response_row(call.id, text, reason and self._kept(reason), task.stops, refused=bool(message.refusal)),
+            response_row(call.key, text, reason and self._kept(reason), task.stops, refused=bool(message.refusal)),
             {name: self._kept(value) for name, value in about.items() if value},
         )
 

@@ -1,14 +1,12 @@
 """What a trial asks of a model, wherever it runs."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import msgspec
-
 from lmtrial.core.records import CellPin, ModelPin
-from lmtrial.core.rows import AnswerRow, ResponseRow
-from lmtrial.tasks.answers import AnswerRule
+from lmtrial.core.rows import AnswerRow, Case, ResponseRow
 from lmtrial.tasks.preparation import PreparedTask
 from lmtrial.tasks.prompts import Call
 
@@ -26,16 +24,19 @@ class CellWork:
     def calls_of(self, index: int) -> Sequence[Call]:
         return self.calls[self.pin.parts[index]]
 
-    def as_stored(self, index: int, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
-        """The rows of a part. A private task has each outcome in the place of its response."""
-        if self.task.table.is_choice or not self.task.table.private:
+    def cases_of(self, index: int) -> list[Case]:
+        """The question of each row of a part."""
+        return [self._cases[call.id] for call in self.calls_of(index)]
+
+    def as_stored(self, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
+        """Rows as a part holds them, which for a private task is without their responses."""
+        if not self.task.table.private:
             return list(rows)
-        rule = AnswerRule(self.task.table, self.task.pin.json_schema)
-        return [
-            msgspec.structs.replace(row, response=None, outcome=rule.judge(row.response or "", row.finish, target))
-            for row, target in zip(rows, self.task.targets[self.pin.parts[index]], strict=True)
-            if isinstance(row, ResponseRow)
-        ]
+        return [row.without_text() if isinstance(row, ResponseRow) else row for row in rows]
+
+    @functools.cached_property
+    def _cases(self) -> dict[str, Case]:
+        return {case.question.id: case for case in self.task.cases}
 
 
 @dataclass(frozen=True)

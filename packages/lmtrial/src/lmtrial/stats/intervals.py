@@ -164,6 +164,8 @@ def require_same_length(n: int, *columns: NDArray[Any] | None) -> None:
 
 def _evidence(first: Bools, second: Bools | None, strata: list[Stratum], clusters: Ints | None) -> Evidence:
     require_same_length(len(first), second, clusters)
+    if not all(side is None or side.dtype == bool or np.isin(side, (0, 1)).all() for side in (first, second)):
+        raise ValueError("these intervals are for answers that are right or wrong, and some score is neither 0 nor 1")
     values = np.asarray(first, dtype=np.float64)
     if second is not None:
         values = values - second

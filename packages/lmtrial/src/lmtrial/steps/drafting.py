@@ -81,7 +81,7 @@ def init(
     parse_trial(text)
     _copy(copies, folder)
     (folder / TRIAL).write_bytes(text.encode())
-    kind = "choice" if task["is_choice"] else "generation"
+    kind = "choice" if task["has_options"] else "generation"
     return {"path": str(folder / TRIAL), "task": name, "kind": kind, "files": list(copies), "reading": notes}
 
 
@@ -96,8 +96,8 @@ def _guess(name: str, layout: Layout, keys_file: StrPath | None) -> tuple[dict[s
         guessed = generation_keys(table)
         if guessed is None:
             raise BadInput(f"{error}\n  If it has no options, name its columns `question` and `answer`.") from error
-        return {"is_choice": False, **guessed}, list(table.notes)
-    return {"is_choice": True, "sample": len(found.questions), "shots": 0, **choice_prompts(found)}, list(found.notes)
+        return {"has_options": False, **guessed}, list(table.notes)
+    return {"has_options": True, "sample": len(found.questions), "shots": 0, **choice_prompts(found)}, list(found.notes)
 
 
 def _copies(data: str, names: Sequence[str]) -> tuple[dict[str, str], str]:

@@ -53,7 +53,7 @@ def _difference(findings: Findings, work: CellWork, files: Mapping[str, str]) ->
     except BadInput as error:
         return str(error)
     for index, part in enumerate(findings.marked(work.name).parts):
-        if list(part.rows) != work.as_stored(index, again.rows[work.pin.parts[index]]):
+        if work.as_stored(part.rows) != work.as_stored(again.rows[work.pin.parts[index]]):
             return f"{part_name(work.pin, index)} holds other answers"
         if part.header.about != again.about:
             return f"{part_name(work.pin, index)} has other counts of what was passed over"

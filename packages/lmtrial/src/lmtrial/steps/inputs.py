@@ -1,19 +1,19 @@
 """A trial's inputs against their pins, as far as they are at hand. A benchmark's file may not be ours to pass on."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from custody import CheckFailed, sha256_file
 from custody.kit import require_sha256
-from lmtrial.core.rows import ChoiceRow, ResponseRow
+from lmtrial.core.rows import ChoiceRow
 from lmtrial.findings import Findings
-from lmtrial.folder.archive import PRIVATE, part_name, plan_name, questions_name
+from lmtrial.folder.archive import part_name, plan_name, questions_name
 from lmtrial.sources.local import model_paths
 from lmtrial.steps.imports import import_notes
-from lmtrial.tasks.answers import AnswerRule
+from lmtrial.steps.scoring import stored_score_notes
 from lmtrial.tasks.files import data_root, matching
-from lmtrial.tasks.preparation import PreparedTask, files_at, prepare_tasks, schema_name
+from lmtrial.tasks.preparation import PreparedTask, files_at, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
 
 
@@ -57,17 +57,17 @@ def check_inputs(
             notes.append(
                 f"The files of {name} match their pins, but the code installed here reads them otherwise: {fault}"
             )
-    return tasks, [*notes, *_private_notes(findings, tasks), *import_notes(findings, tasks, same_code=same_code)]
+    return tasks, [*notes, *stored_score_notes(findings, tasks), *import_notes(findings, tasks, same_code=same_code)]
 
 
 def _absent_files(findings: Findings, name: str, root: Path | None) -> list[str]:
-    """Those that are there must match. A JSON Schema is the author's own, and must be there."""
-    pin, schema, absent = findings.plan.tasks[name], schema_name(findings.trial.tasks[name]), []
+    """Those that are there must match. The files of its rule are the author's own, and must be there."""
+    pin, absent = findings.plan.tasks[name], []
     for file, digest in {**pin.files, **pin.shots_files, **pin.other_files}.items():
-        place = findings.marker.archive.folder if file == schema else root
+        place = findings.marker.archive.folder if file in pin.rule.files else root
         if place and os.path.lexists(place / file):
             require_sha256(place / file, expected=digest, found=sha256_file(place / file))
-        elif file == schema:
+        elif file in pin.rule.files:
             raise CheckFailed(f"{findings.marker.archive.folder / file} is missing: the task {name} pins it")
         else:
             absent.append(file)
@@ -106,25 +106,3 @@ def _difference(findings: Findings, name: str, task: PreparedTask) -> str | None
             if isinstance(row, ChoiceRow) and row.characters != call.characters:
                 return f"{part_name(cell, at // cell.part_size)} has other lengths for the choices of question {row.id}"
     return None
-
-
-def _private_notes(findings: Findings, tasks: Mapping[str, PreparedTask]) -> Iterator[str]:
-    """A private task's outcomes are stored, and not derived, so they are judged again where that is possible."""
-    archive = findings.marker.archive
-    for name, cell in findings.plan.cells.items():
-        table, parts = findings.trial.tasks[cell.task], findings.marked(name).parts
-        if table.is_choice or not table.private:
-            continue
-        responses = [archive.private(part.header.private_sha256 or "") for part in parts]
-        if cell.task not in tasks or None in responses:
-            yield f"{name} is private. Without its data and {PRIVATE}/, its responses were not judged again."
-            continue
-        rule = AnswerRule(table, tasks[cell.task].pin.json_schema)
-        for index, (part, texts) in enumerate(zip(parts, responses, strict=True)):
-            for row, text, target in zip(
-                part.rows, texts or (), tasks[cell.task].targets[cell.parts[index]], strict=False
-            ):
-                if not isinstance(row, ResponseRow) or row.outcome != rule.judge(text, row.finish, target):
-                    raise CheckFailed(
-                        f"{archive.folder / part_name(cell, index)} has the wrong outcome for question {row.id}"
-                    )

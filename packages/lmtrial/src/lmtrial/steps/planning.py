@@ -74,13 +74,12 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
 def _exposed_warnings(archive: Archive, history: History, ready: PreparedTrial) -> Iterator[str]:
     """What a folder has sealed stays in it."""
     private = {name: task for name, task in ready.tasks.items() if task.table.private}
-    plans = [each.plan for each in history.fixed] + [each.plan for each in history.runs] if private else []
+    plans = history.plans if private else []
     tables = {pin.questions for plan in plans for pin in plan.tasks.values()}
-    shown = {
-        mark for digest in tables for each in archive.questions(digest) if each.text is not None for mark in each.marks
-    }
+    public = (question for digest in tables for question in archive.questions(digest) if question.text is not None)
+    shown = {each for question in public for each in question.fingerprints}
     for name, task in private.items():
-        if any(not shown.isdisjoint(question.marks) for question in task.questions):
+        if any(not shown.isdisjoint(question.fingerprints) for question in task.questions):
             yield (
                 f"[tasks.{name}]: it is private, but this folder already holds some of its questions, from when it was "
                 "not. Do not share this folder: start a new one, and disclose these runs with --seen."

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from custody.kit.code import Code
+from lmtrial.cells.pins import new_cell_pin
 from lmtrial.claims.comparison import claim_power, pairing
 from lmtrial.claims.standing import Version, locked_versions, seen_before, stages_of
-from lmtrial.core.identity import cell_digest
-from lmtrial.core.records import CellPin, TrialPlan
+from lmtrial.core.names import CellId
+from lmtrial.core.records import TODAYS_RULES, CellPin, TrialPlan
 from lmtrial.core.rows import Question
 from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import Archive
@@ -22,7 +23,7 @@ from lmtrial.stats.power import Power
 from lmtrial.steps.code import trial_code
 from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
-from lmtrial.tasks.trialfile import TRIAL, cells_of, task_of, usable_tables
+from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 
 # Where a kill loses no part's work, large parts keep a server busy, and the files few.
 _PART_SIZE_ELSEWHERE = 1024
@@ -83,7 +84,7 @@ class PreparedTrial:
         current = {version.name: version for version in versions if version.plan is self.plan}
         found = {}
         for name, claim in self.trial.claims.items():
-            if not all(task_of(cell) in self.tasks for cell in claim.cells):
+            if not all(CellId.of(cell).task in self.tasks for cell in claim.cells):
                 continue
             with self.refusals.of(f"[claims.{name}]"):
                 version = current.get(name)
@@ -113,33 +114,25 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
                 sources[name] = open_source(archive, history, name, table, machine, stack)
         code = trial_code(trial)
         plan = TrialPlan(
-            schema="trial_plan_v1",
             text=text,
             code_sha256=code.sha256,
+            rules=TODAYS_RULES,
             models={name: source.pin for name, source in sources.items()},
             tasks={name: task.pin for name, task in tasks.items()},
-            cells=_cell_pins(trial, tasks, sources),
+            cells=_cell_pins(trial, tasks, sources, history),
         )
         yield PreparedTrial(trial, plan, code, tasks, sources, refusals)
 
 
-def _cell_pins(trial: Trial, tasks: Mapping[str, PreparedTask], sources: Mapping[str, Source]) -> dict[str, CellPin]:
-    pins = {}
-    for name, (model, task_name, variant) in cells_of(trial).items():
-        if model in sources and task_name in tasks:
-            task, script = tasks[task_name], tasks[task_name].scripts[variant]
-            source = sources[model]
-            usual = script.part_size if source.pin.kind == "local" else _PART_SIZE_ELSEWHERE
-            size = trial.models[model].part_size or usual
-            answers = source.answers[task_name] if isinstance(source, ImportedModel) else None
-            pins[name] = CellPin(
-                model=model,
-                task=task_name,
-                variant=variant,
-                digest=cell_digest(source.pin, task.table, task.pin, script.sha256, size, answers),
-                prompts_sha256=script.sha256,
-                rows=len(script.calls),
-                part_size=size,
-                answers=answers,
-            )
+def _cell_pins(
+    trial: Trial, tasks: Mapping[str, PreparedTask], sources: Mapping[str, Source], history: History
+) -> dict[str, CellPin]:
+    pins, known = {}, {cell.digest for plan in history.plans for cell in plan.cells.values()}
+    for name, cell in cells_of(trial).items():
+        if cell.model in sources and cell.task in tasks:
+            task, source = tasks[cell.task], sources[cell.model]
+            usual = task.scripts[cell.variant].part_size if source.pin.kind == "local" else _PART_SIZE_ELSEWHERE
+            size = trial.models[cell.model].part_size or usual
+            answers = source.answers[cell.task] if isinstance(source, ImportedModel) else None
+            pins[name] = new_cell_pin(cell, source.pin, task, part_size=size, answers=answers, known=known)
     return pins

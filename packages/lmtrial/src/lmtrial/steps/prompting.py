@@ -35,8 +35,8 @@ def _rows(tasks: Mapping[str, PreparedTask]) -> Iterator[dict[str, Any]]:
                 "prompt": call.plain(),
                 "messages": call.turns(),
                 "choices": list(call.choices) or None,
-                "stop": None if task.table.is_choice else list(task.table.stops),
-                "max_tokens": None if task.table.is_choice else task.table.max_tokens,
+                "stop": list(task.table.stops) if task.kind.asks_responses else None,
+                "max_tokens": task.table.max_tokens if task.kind.asks_responses else None,
             }
 
 

@@ -1,4 +1,4 @@
-"""`verify --replay`: ask the models again, and hold the stored rows to their answers."""
+"""`verify --replay`: ask the models again, and check the stored rows against their answers."""
 
 import contextlib
 import math
@@ -9,7 +9,7 @@ from typing import Any
 from custody import BadInput, CheckFailed
 from custody.kit.terminal import progress as progress_bar
 from lmscore.kit import TOLERANCES
-from lmtrial.core.rows import AnswerRow, ChoiceRow, ResponseRow
+from lmtrial.core.rows import AnswerRow, ChoiceRow
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.sources.local import Machine, model_paths
@@ -116,18 +116,11 @@ def _replay(
 def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
     rows: list[AnswerRow] = []
     for part in findings.marked(work.name).parts:
-        if part.header.private_sha256 is None:
-            rows += part.rows
-            continue
-        responses = findings.marker.archive.private(part.header.private_sha256)
-        if responses is None:
+        if (whole := findings.marker.archive.whole_rows(part)) is None:
             raise BadInput(
                 f"{work.name} is private, and a replay needs its responses: get the folder private/ from the author"
             )
-        own = [row for row in part.rows if isinstance(row, ResponseRow)]
-        rows += (
-            ResponseRow(row.id, text, row.finish, reason=row.reason) for row, text in zip(own, responses, strict=True)
-        )
+        rows += whole
     return rows
 
 

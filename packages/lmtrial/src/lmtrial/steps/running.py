@@ -6,16 +6,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import msgspec
-
 from custody import BadInput, CheckFailed, sha256_file
 from custody.kit import StrPath, require_tsa
 from custody.kit.folders import claimed
 from custody.kit.result import library_versions
 from custody.kit.terminal import progress as progress_bar
-from lmtrial.core.result import TrialResult
 from lmtrial.core.rows import PartHeader, ResponseRow
-from lmtrial.findings import derive
+from lmtrial.findings import Findings, derive
 from lmtrial.folder.archive import REPORT, Archive, Part, part_name
 from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import History, add_run, read_history
@@ -26,8 +23,9 @@ from lmtrial.sources.source import Answered, CellWork
 from lmtrial.steps.code import trial_packages
 from lmtrial.steps.locking import amend_command
 from lmtrial.steps.preparing import PreparedTrial, prepared
+from lmtrial.steps.scoring import seal_missing_scores
 from lmtrial.steps.stamping import stamp_sealed, standing_tokens
-from lmtrial.steps.verification import checked_result
+from lmtrial.steps.verification import checked_result, result_fields
 from lmtrial.tasks.trialfile import TRIAL
 from lmtrial.views.page import render
 
@@ -84,6 +82,8 @@ def run_on(
             if (missing or not awaited) and (run_sha256 := _record(archive, history, ready, missing, shard)):
                 _answer(archive, ready, missing, run_sha256, progress)
             _drop_journals(archive, ready, alone=shard is None)
+            if shard is None and not awaited:
+                seal_missing_scores(archive, [ready.work(name) for name in ready.plan.cells], progress=progress)
             if awaited and shard is None:
                 raise _still_awaited(archive, ready, awaited)
             if shard is not None:
@@ -95,12 +95,12 @@ def run_on(
         findings = derive(archive, read_history(archive))
         if not is_current(archive):
             seal_result(archive, findings.result, render(findings))
-        return _outcome(archive, findings.result)
+        return _outcome(archive, findings)
 
 
-def _finished(archive: Archive) -> TrialResult:
+def _finished(archive: Archive) -> Findings:
     try:
-        return checked_result(archive).result
+        return checked_result(archive)
     except CheckFailed as error:
         raise CheckFailed(
             f"{error}\n  If an input was meant to change, record that with: {amend_command(archive)}"
@@ -202,22 +202,21 @@ def _answer(archive: Archive, ready: PreparedTrial, jobs: Sequence[Job], run_sha
 
 def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_sha256: str) -> Part:
     private = None
-    if work.task.table.private and not work.task.table.is_choice:
+    if work.task.table.private and work.task.kind.asks_responses:
         private = archive.add_private([row.response or "" for row in answered.rows if isinstance(row, ResponseRow)])
     header = PartHeader(
-        schema="trial_part_v1",
         cell=work.pin.digest,
         index=index,
         run=run_sha256,
         about=answered.about,
         private_sha256=private,
     )
-    return Part(header, work.as_stored(index, answered.rows))
+    return Part(header, work.as_stored(answered.rows))
 
 
-def _outcome(archive: Archive, result: TrialResult) -> dict[str, Any]:
+def _outcome(archive: Archive, findings: Findings) -> dict[str, Any]:
     digest = sha256_file(archive.folder / sums_name(last_sealed(archive)))
-    return {**msgspec.to_builtins(result), "sha256": digest, "report": str(archive.folder / REPORT)}
+    return {**result_fields(findings), "sha256": digest, "report": str(archive.folder / REPORT)}
 
 
 def _position(shard: str) -> tuple[int, int]:

@@ -14,8 +14,10 @@ from lmtrial.findings import Findings, derive
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
 from lmtrial.folder.history import History, read_history
 from lmtrial.folder.results import TOP_FILES, last_sealed, page_name, read_sums, result_name, sums_name, unlisted
+from lmtrial.formats.records import as_stored
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.code import trial_code
+from lmtrial.steps.corrections import correction_notes
 from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs
 from lmtrial.steps.replaying import replay_cells
@@ -54,7 +56,7 @@ def verify(
     stamps = checked_stamps(archive, findings.history, tsa_root)
     same_code = findings.plan.code_sha256 == trial_code(findings.trial).sha256
     tasks, notes = check_inputs(findings, same_code=same_code, pick_again=bool(replay))
-    notes += _page_notes(findings)
+    notes += [*_page_notes(findings), *correction_notes(findings)]
     if not same_code:
         notes.append("The code installed here differs from the code that ran.")
     if others := _other_files(findings):
@@ -69,7 +71,7 @@ def verify(
             findings, tasks, Machine(device, moved or {}), limit=limit, tolerance=tolerance, progress=progress
         )
     return {
-        **msgspec.to_builtins(findings.result),
+        **result_fields(findings),
         "ok": True,
         "sha256": sha256_file(archive.folder / sums_name(last_sealed(archive))),
         "digest_of": digest_of,
@@ -107,10 +109,20 @@ def sealed_findings(archive: Archive, *, with_report: bool = True) -> Findings:
     findings = derive(archive, history)
     if findings.plan.text.encode() != archive.read(TRIAL):
         raise CheckFailed(f"{archive.folder / TRIAL} is not the trial that ran")
-    stored = archive.read_record(result_name(number), TrialResult)
-    derived, as_stored = msgspec.to_builtins(findings.result), msgspec.to_builtins(stored)
-    require_same(_snapped(derived, as_stored), as_stored, at=f"{archive.folder / result_name(number)}: result")
-    return dataclasses.replace(findings, result=stored)
+    stored, where = archive.read_fields(result_name(number), TrialResult), archive.folder / result_name(number)
+    result = msgspec.convert(_snapped(msgspec.to_builtins(findings.result), stored), TrialResult)
+    try:
+        require_same(as_stored(result, like=stored), stored, at=f"{where}: result")
+    except msgspec.ValidationError as error:
+        raise CheckFailed(f"{where} is in a version that cannot hold this trial's result: {error}") from error
+    return dataclasses.replace(findings, result=result)
+
+
+def result_fields(findings: Findings) -> dict[str, Any]:
+    """The last result as `--json` gives it: with today's fields, and with the `schema` of its file."""
+    archive = findings.marker.archive
+    stored = archive.read_fields(result_name(last_sealed(archive)), TrialResult)
+    return {"schema": stored["schema"], **msgspec.to_builtins(findings.result)}
 
 
 def _unfinished(archive: Archive) -> CheckFailed:

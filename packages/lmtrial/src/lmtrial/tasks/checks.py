@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from custody import BadInput
 from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.prompts import Script, own_text
 from lmtrial.tasks.refusals import summarised
 from lmtrial.tasks.selection import Scored, Shots, as_scored
@@ -13,9 +14,9 @@ from lmtrial.tasks.templates import render, values_of
 
 
 def require_no_shot_scored(task: TaskTable, shots: Shots, scored: Sequence[Scored]) -> None:
-    ids = {as_scored(task, shot).prompt_mark: shot.id for shot in shots.entries}
+    ids = {as_scored(task, shot).prompt_fingerprint: shot.id for shot in shots.entries}
     for each in scored:
-        if shot := ids.get(each.prompt_mark):
+        if shot := ids.get(each.prompt_fingerprint):
             raise BadInput(
                 f"the shot {shot} of {task.shots_file} is also the scored question {each.entry.id}, whose answer it "
                 "would give away. Take it out of one file, or remove `shots_file`: shots then come from `file`, "
@@ -40,12 +41,12 @@ def require_question_shown(task: TaskTable, entries: Sequence[Entry]) -> None:
             raise BadInput(
                 f"`prompt` has {{{name}}}, which is shown as it stands. For the field, write {{{{ {name} }}}}."
             )
-    if not task.is_choice and len(entries) > 1 and all(own_text(task, entry) == text for entry in entries):
+    if not kind_of(task).has_options and len(entries) > 1 and all(own_text(task, entry) == text for entry in entries):
         raise BadInput(f"`prompt` gives every question the same text, {text!r:.200}: it must show a field of the row")
 
 
 def require_no_blank(task: TaskTable, scored: Sequence[Scored]) -> None:
-    if task.is_choice or len(scored) < 2:
+    if kind_of(task).has_options or len(scored) < 2:
         return
     try:
         blank = render("prompt", task.prompt, values_of(scored[0].entry, (), blank=True)).split()

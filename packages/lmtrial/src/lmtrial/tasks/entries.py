@@ -33,9 +33,9 @@ class Entry:
     stem: str | None = None
 
     @property
-    def row_mark(self) -> str:
+    def row_fingerprint(self) -> str:
         """The same for one row under any task, whatever its columns are called."""
-        return mark(texts_of(self.row))
+        return fingerprint(texts_of(self.row))
 
 
 @dataclass
@@ -57,6 +57,7 @@ def read_entries(
     files: Sequence[DataFile],
     task: TaskTable,
     *,
+    has_options: bool,
     keys: DataFile | None,
     seed: int,
     named: bool,
@@ -73,7 +74,7 @@ def read_entries(
     for file in sorted(files, key=lambda file: -len(file.data)):
         with advice_as_keys():
             parts[file.name] = (
-                _choice_entries(file, task, keys, seed, like) if task.is_choice else _plain_entries(file, task)
+                _choice_entries(file, task, keys, seed, like) if has_options else _plain_entries(file, task)
             )
         whole.largest = like = like or parts[file.name].largest
         if sum(part.rows for part in parts.values()) > MAX_ROWS:
@@ -98,7 +99,7 @@ def rank(seed: int, *words: object) -> bytes:
     return hashlib.sha256("\0".join(map(str, (seed, *words))).encode()).digest()
 
 
-def mark(texts: Iterable[str]) -> str:
+def fingerprint(texts: Iterable[str]) -> str:
     """A short hash of a set of texts, whatever their order, spacing and Unicode form."""
     plain = {" ".join(unicodedata.normalize("NFKC", text).split()) for text in texts}
     return hashlib.sha256("\0".join(sorted(plain - {""})).encode()).hexdigest()[:20]

@@ -4,22 +4,22 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from lmtrial.tasks.entries import Entry, mark, texts_of
+from lmtrial.tasks.entries import Entry, fingerprint, texts_of
 
 _TELLING_LENGTH = 16  # with no options beside it, a shorter text may as well be in another benchmark
 
 
 def of_row(entry: Entry) -> str:
     """The same for one row under any task and any column names. Its order tells 7 - 3 from 3 - 7."""
-    return mark([json.dumps(list(texts_of(entry.row)), ensure_ascii=False)])
+    return fingerprint([json.dumps(list(texts_of(entry.row)), ensure_ascii=False)])
 
 
 def of_prompt(entry: Entry, text: str) -> str:
     """The same for two rows that ask a model the very same."""
-    return mark([text, *entry.options])
+    return fingerprint([text, *entry.options])
 
 
-class FieldMarks:
+class FieldFingerprints:
     """For a file that was saved otherwise: each shown text that, with the options, no other row of the file has."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
@@ -27,7 +27,7 @@ class FieldMarks:
 
     def of(self, entry: Entry, text: str) -> list[str]:
         own = (field for field, options in self._telling(entry) if self._rows_with[field, options] == 1)
-        return sorted(mark([field, *entry.options]) for field in own if field.strip() in text)
+        return sorted(fingerprint([field, *entry.options]) for field in own if field.strip() in text)
 
     @staticmethod
     def _telling(entry: Entry) -> set[tuple[str, tuple[str, ...]]]:

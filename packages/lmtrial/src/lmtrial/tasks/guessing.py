@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from benchfile import QuestionFile, Row, Table, as_text, value_at
-from lmtrial.tasks.entries import Entry, mark
+from lmtrial.tasks.entries import Entry, fingerprint
 from lmtrial.tasks.templates import render, values_of
 
 _CONTEXTS = ("passage", "context", "article", "story", "paragraph", "premise", "ctx")
@@ -41,7 +41,7 @@ def generation_keys(table: Table) -> dict[str, Any] | None:
     shots = _SHOTS if len(answers) >= 5 * _SHOTS and not table.find("category", "subject") else 0
     prompt = f"{_question(table, [answer])}\nAnswer:"
     entries = (Entry(str(index), None, row) for index, row in enumerate(table.rows))
-    asked = [mark([render("prompt", prompt, values_of(entry, ()), entry=entry)]) for entry in entries]
+    asked = [fingerprint([render("prompt", prompt, values_of(entry, ()), entry=entry)]) for entry in entries]
     return {
         "prompt": prompt,
         "target": f"{{{{ {field}.split('####')[-1] }}}}" if worked else f"{{{{ {field} }}}}",

@@ -1,5 +1,6 @@
 """A trial's tasks, from their files to their questions, prompts and pins."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,16 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from custody import BadInput, strict_json
-from custody.kit import decode_text, sha256_json
-from lmtrial.core.records import TaskPin, TrialPlan, Variant
-from lmtrial.core.rows import Question, questions_digest
-from lmtrial.core.trial import SURFACE, AnswerTable, TaskTable, Trial
+from custody.kit import sha256_json
+from lmtrial.core.records import RulePin, TaskPin, TrialPlan, Variant
+from lmtrial.core.rows import Case, Question
+from lmtrial.core.trial import SURFACE, TaskTable, Trial
+from lmtrial.formats.digests import questions_digest
+from lmtrial.scorers.catalog import scorer_of, todays_rule
+from lmtrial.scorers.scorer import Scorer
 from lmtrial.stats.intervals import require_enough_clusters
 from lmtrial.tasks import checks, controls, fingerprints
-from lmtrial.tasks.answers import AnswerRule
-from lmtrial.tasks.entries import Entries, Entry, mark, read_entries
+from lmtrial.tasks.entries import Entries, Entry, fingerprint, read_entries
 from lmtrial.tasks.files import DataFile, data_root, matching, read_file
+from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.prompts import Script, target_of, write_script
 from lmtrial.tasks.refusals import Refusals, summarised
 from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
@@ -32,20 +36,25 @@ class TaskFiles:
     shots: list[DataFile]
     keys: DataFile | None
     shots_keys: DataFile | None
-    json_schema: DataFile | None
+    of_rule: list[DataFile]
 
 
 @dataclass(frozen=True)
 class PreparedTask:
-    """`questions` are as they are stored. `entries` and `targets` have the text of a private task too."""
+    """`questions` are as they are stored. `entries` and `cases` have the text of a private task too."""
 
     table: TaskTable
     pin: TaskPin
     questions: list[Question]
     scripts: Mapping[Variant, Script]
     entries: list[Entry]
-    targets: list[str]
+    cases: list[Case]
     all_entries: list[Entry]  # the unsampled ones too
+    scorer: Scorer[Any]
+
+    @property
+    def kind(self) -> TaskKind:
+        return kind_of(self.table)
 
 
 @dataclass(frozen=True)
@@ -64,19 +73,14 @@ def open_files(folder: Path, task: TaskTable, revision: str | None) -> TaskFiles
 
 
 def files_at(folder: Path, root: Path, task: TaskTable, names: Collection[str], shots: Collection[str]) -> TaskFiles:
-    schema = schema_name(task)
     return TaskFiles(
         revision=root.name if task.hub else None,
         questions=[read_file(root, name) for name in names],
         shots=[read_file(root, name) for name in shots],
         keys=read_file(root, task.keys_file) if task.keys_file else None,
         shots_keys=read_file(root, task.shots_keys_file) if shots and task.shots_keys_file else None,
-        json_schema=read_file(folder, schema) if schema else None,
+        of_rule=[read_file(folder, name) for name in todays_rule(task).own_files(task)],
     )
-
-
-def schema_name(task: TaskTable) -> str | None:
-    return task.answer.json if isinstance(task.answer, AnswerTable) else None
 
 
 def pinned_revision(name: str, task: TaskTable, earlier: TrialPlan | None) -> str | None:
@@ -110,11 +114,10 @@ def prepare_tasks(
 def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
     names = [file.name for file in files.questions]
     named = names != [task.file] or len(files.shots) > 1
-    entries = read_entries(files.questions, task, keys=files.keys, seed=seed, named=named)
+    read = functools.partial(read_entries, task=task, has_options=kind_of(task).has_options, seed=seed)
+    entries = read(files.questions, keys=files.keys, named=named)
     pool = (
-        read_entries(
-            files.shots, task, keys=files.shots_keys, seed=seed, named=len(files.shots) > 1, like=entries.largest
-        )
+        read(files.shots, keys=files.shots_keys, named=len(files.shots) > 1, like=entries.largest)
         if files.shots
         else entries
     )
@@ -126,28 +129,32 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     files, everything = read.files, read.entries.kept
     checks.require_question_shown(task, everything)
     shots = [entry for entry in everything if fingerprints.of_row(entry) in shot_rows] if shot_rows else []
-    scored, passed = choose_scored(task, everything, {as_scored(task, shot).prompt_mark for shot in shots}, seed)
+    scored, passed = choose_scored(task, everything, {as_scored(task, shot).prompt_fingerprint for shot in shots}, seed)
     require_enough_shots(task, read.shots, scored)
     checks.require_no_shot_scored(task, read.shots, scored)
     entries = [each.entry for each in scored]
-    json_schema = _json_schema(files.json_schema)
-    targets = [] if task.is_choice else _targets(task, [*entries, *read.shots.entries], json_schema)[: len(entries)]
+    rule, fields = _rule_pin(task, files.of_rule), fingerprints.FieldFingerprints(everything)
+    scorer, cases = scorer_of(task, rule), _cases(task, scored, fields)
+    shown_as_shots = [_question(task, as_scored(task, shot), None, fields) for shot in read.shots.entries]
+    _require_markable(scorer, [*(case.question for case in cases), *shown_as_shots])
     scripts = {variant: write_script(task, variant, entries, read.shots.of) for variant in variants(task)}
     checks.require_distinct_choices(scripts["plain"])
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)
-    questions = _questions(task, scored, targets, fingerprints.FieldMarks(everything))
+    questions = [case.question.without_text() if task.private else case.question for case in cases]
     surface = None
     if SURFACE in task.controls:
-        units = [_cluster(task, entry) if task.cluster else mark(entry.options) for entry in everything]
+        units = [_cluster(task, entry) if task.cluster else fingerprint(entry.options) for entry in everything]
         surface = controls.surface_pin(
             task, everything, units, entries, seed=seed, earlier=earlier.surface if earlier else None
         )
     pin = TaskPin(
+        kind=kind_of(task).name,
+        rule=rule,
         revision=files.revision,
         files={file.name: file.sha256 for file in files.questions},
         shots_files={file.name: file.sha256 for file in files.shots},
-        other_files={file.name: file.sha256 for file in (files.keys, files.shots_keys, files.json_schema) if file},
+        other_files={file.name: file.sha256 for file in (files.keys, files.shots_keys, *files.of_rule) if file},
         reading=read.entries.notes,
         rows=read.entries.rows,
         dropped=read.entries.dropped,
@@ -155,59 +162,50 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
         shuffled=read.entries.shuffled,
         n=len(questions),
         questions=questions_digest(questions),
-        targets_sha256=sha256_json(targets),
-        json_schema=json_schema,
+        targets_sha256=sha256_json([case.question.target for case in cases] if task.target else []),
+        json_schema=rule.settings.get("json_schema"),
         order_dependent=controls.order_dependent(entries) if "rotated" in task.controls else [],
         surface=surface,
     )
-    return PreparedTask(task, pin, questions, scripts, entries, targets, everything)
+    return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer)
 
 
-def _questions(
-    task: TaskTable, scored: Sequence[Scored], targets: Sequence[str], fields: fingerprints.FieldMarks
-) -> list[Question]:
+def _rule_pin(task: TaskTable, files: Sequence[DataFile]) -> RulePin:
+    rule = todays_rule(task)
+    settings = rule.settings(task, {file.name: file.data for file in files})
+    return RulePin(id=rule.id, files={file.name: file.sha256 for file in files}, settings=settings)
+
+
+def _cases(task: TaskTable, scored: Sequence[Scored], fields: fingerprints.FieldFingerprints) -> list[Case]:
     clusters: Sequence[int | None] = [None] * len(scored)
     if task.cluster:
         numbers: dict[str, int] = {}
         clusters = [numbers.setdefault(_cluster(task, each.entry), len(numbers)) for each in scored]
         require_enough_clusters(np.array(clusters))
-    shown = not task.private
-    return [
-        Question(
-            id=each.entry.id,
-            category=each.entry.category,
-            cluster=clusters[index],
-            marks=[fingerprints.of_row(each.entry), each.prompt_mark, *fields.of(each.entry, each.text)],
-            option_count=len(each.entry.options) or None,
-            key=each.entry.key,
-            text=each.text if shown else None,
-            options=list(each.entry.options) if shown and task.is_choice else None,
-            target=targets[index] if shown and targets else None,
-        )
-        for index, each in enumerate(scored)
-    ]
+    pairs = zip(scored, clusters, strict=True)
+    return [Case(_question(task, each, cluster, fields), each.entry.row) for each, cluster in pairs]
+
+
+def _question(task: TaskTable, scored: Scored, cluster: int | None, fields: fingerprints.FieldFingerprints) -> Question:
+    entry = scored.entry
+    return Question(
+        id=entry.id,
+        category=entry.category,
+        cluster=cluster,
+        fingerprints=[fingerprints.of_row(entry), scored.prompt_fingerprint, *fields.of(entry, scored.text)],
+        option_count=len(entry.options) or None,
+        key=entry.key,
+        text=scored.text,
+        options=list(entry.options) or None,
+        target=target_of(task, entry) if task.target else None,
+    )
 
 
 def _cluster(task: TaskTable, entry: Entry) -> str:
     return render("cluster", task.cluster or "", values_of(entry, entry.options), entry=entry)
 
 
-def _targets(task: TaskTable, entries: Sequence[Entry], json_schema: dict[str, Any] | None) -> list[str]:
-    rule, targets = AnswerRule(task, json_schema), [target_of(task, entry) for entry in entries]
-    unparsed = [
-        f"question {entry.id}: its `answer` rule cannot read the target {target[-80:]!r}, so no response could be right"
-        for entry, target in zip(entries, targets, strict=True)
-        if rule.parse_target(target) is None
-    ]
-    if unparsed:
-        raise summarised(unparsed)
-    return targets
-
-
-def _json_schema(file: DataFile | None) -> dict[str, Any] | None:
-    if file is None:
-        return None
-    schema = strict_json(decode_text(file.data, source=file.name), source=file.name)
-    if not isinstance(schema, dict):
-        raise BadInput(f"{file.name} should hold a JSON Schema, which is an object")
-    return schema
+def _require_markable(scorer: Scorer[Any], questions: Sequence[Question]) -> None:
+    faults = [f"question {each.id}: {fault}" for each in questions if (fault := scorer.question_fault(each))]
+    if faults:
+        raise summarised(faults)

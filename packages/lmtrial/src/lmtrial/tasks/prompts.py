@@ -1,15 +1,18 @@
 """What a model is asked: each question after its shots, as plain text or as turns."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lmscore.kit import Turn
+from lmtrial.core.names import RowKey
 from lmtrial.core.records import Variant
 from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.entries import Entry
-from lmtrial.tasks.templates import Values, render, values_of
+from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.templates import render, values_of
 
 # Parts are cut by characters, so that no tokenizer is needed to check them. This is under a minute's work for a
 # model of 360M parameters on two cores.
@@ -39,6 +42,11 @@ class Call:
     opening: Opening
     text: str
     choices: tuple[str, ...]
+    repeat: int = 0
+
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id, self.rotation, self.repeat)
 
     def plain(self) -> str:
         return (f"{self.system}\n\n" if self.system else "") + self.opening.text + self.text
@@ -77,7 +85,8 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
             opening = _opening(task, variant, entry, shots_for(entry))
             openings[entry.category] = by_text.setdefault((opening.preamble, opening.shots), opening)
         for rotation in range(len(entry.options) if variant == "rotated" else 1):
-            calls.append(call_for(task, variant, entry, openings[entry.category], rotation))
+            call = call_for(task, variant, entry, openings[entry.category], rotation)
+            calls += [call, *(dataclasses.replace(call, repeat=repeat) for repeat in range(1, task.repeats))]
     return Script(calls, _digest(calls, list(by_text.values())), _part_size(task, calls, list(by_text.values())))
 
 
@@ -100,13 +109,7 @@ def call_for(task: TaskTable, variant: Variant, entry: Entry, opening: Opening, 
         key, template = "choices_only", task.choices_only
     system = render("system", task.system, shown, entry=entry) if task.system else ""
     text = render(key, template, shown, entry=entry)
-    return Call(entry.id, rotation, system, opening, text, _choices(task, entry, values))
-
-
-def _choices(task: TaskTable, entry: Entry, values: Values) -> tuple[str, ...]:
-    if not task.is_choice:
-        return ()
-    return tuple(render("choice", task.choice, values | option, entry=entry) for option in values["options"])
+    return Call(entry.id, rotation, system, opening, text, kind_of(task).choices(task, entry, values))
 
 
 def _opening(task: TaskTable, variant: Variant, first: Entry, shots: Sequence[Entry]) -> Opening:
@@ -138,7 +141,7 @@ def _part_size(task: TaskTable, calls: Sequence[Call], openings: Sequence[Openin
     """Shots count once, since the engine shares them."""
     work = sum(len(opening.text) for opening in openings)
     work += sum(len(call.text) + sum(map(len, call.choices)) for call in calls)
-    if not task.is_choice:
+    if kind_of(task).asks_responses:
         work += len(calls) * task.max_tokens * _CHARACTERS_A_TOKEN
     least, most = _PART_ROWS
     size = min(max(_PART_CHARACTERS * len(calls) // max(work, 1), least), most)

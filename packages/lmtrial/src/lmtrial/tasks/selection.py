@@ -15,7 +15,7 @@ from lmtrial.tasks.prompts import own_text
 class Scored:
     entry: Entry
     text: str
-    prompt_mark: str
+    prompt_fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def require_enough_shots(task: TaskTable, shots: Shots, scored: Sequence[Scored]
 def choose_scored(
     task: TaskTable, entries: Sequence[Entry], held_back: Collection[str], seed: int
 ) -> tuple[list[Scored], int]:
-    """The sample, in the file's order, and how many rows were passed over for a mark that is `held_back`."""
+    """The sample, in the file's order, and how many rows were passed over for a fingerprint that is `held_back`."""
     wanted = len(entries) if task.sample is None else task.skip + task.sample
     ranked: list[tuple[int, Scored]] = []
     passed = 0
@@ -67,7 +67,7 @@ def choose_scored(
         if len(ranked) == wanted:
             break
         scored = as_scored(task, entries[index])
-        if scored.prompt_mark in held_back:
+        if scored.prompt_fingerprint in held_back:
             passed += 1
         else:
             ranked.append((index, scored))

@@ -1,4 +1,8 @@
-"""Reading `trial.toml`. A key that is unknown, or would have no effect, is refused."""
+"""Reading `trial.toml`. A key that is unknown, or would have no effect, is refused.
+
+The text of every stored plan is read here too. So what a released version accepted is never refused in this module:
+such a refusal belongs where a task or a claim is prepared.
+"""
 
 import datetime
 import difflib
@@ -12,8 +16,12 @@ import msgspec
 
 from custody import BadInput
 from custody.kit import parse_toml
+from lmtrial.core.names import CellId
 from lmtrial.core.records import Variant
 from lmtrial.core.trial import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, TaskTable, Trial
+from lmtrial.formats.trial_file import SCHEMA, TrialFile
+from lmtrial.scorers.catalog import answer_fault
+from lmtrial.tasks.kinds.catalog import kind_faults, kind_of
 from lmtrial.tasks.refusals import Refusals
 
 TRIAL = "trial.toml"
@@ -29,11 +37,6 @@ _MODEL_KEYS = {
     "url": ("name", "key_env", "concurrency", "timeout", "retries", "chat", "template_variables", "part_size"),
     "answers": (),
 }
-_CHOICE_KEYS = (
-    *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
-    *("choice", "metric", "controls", "choices_only"),
-)
-_GENERATION_KEYS = ("target", "constrained", "stop", "max_tokens")
 
 
 def trial_fields(text: str, source: str = TRIAL) -> dict[str, Any]:
@@ -52,19 +55,19 @@ def parse_trial(text: str, source: str = TRIAL) -> Trial:
 def usable_tables(text: str, source: str, refusals: Refusals) -> Trial:
     """The trial without the tables that are refused, so that the others can still be checked."""
     fields = trial_fields(text, source)
-    if fields.get("schema") != "trial_v1":
-        raise BadInput(f'{source} must begin with schema = "trial_v1". `lmtrial init` drafts one.')
-    for message in _unknown(fields, Trial.__struct_fields__):
+    if fields.get("schema") != SCHEMA:
+        raise BadInput(f'{source} must begin with schema = "{SCHEMA}". `lmtrial init` drafts one.')
+    for message in _unknown(fields, TrialFile.__struct_fields__):
         refusals.add(source, message)
-    sound = {key: value for key, value in fields.items() if key in Trial.__struct_fields__}
+    usable = {key: value for key, value in fields.items() if key in Trial.__struct_fields__}
     for section, kind in _SECTIONS.items():
         if isinstance(tables := fields.get(section), dict):
             faults = {name: _table_faults(name, table, kind) for name, table in tables.items()}
-            sound[section] = _without_faulty(tables, faults, f"{source}, [{section}", refusals)
-    if not (sound.get("models") and sound.get("tasks")):
+            usable[section] = _without_faulty(tables, faults, f"{source}, [{section}", refusals)
+    if not (usable.get("models") and usable.get("tasks")):
         refusals.require_none()
     try:
-        trial: Trial = _converted(sound, Trial)
+        trial: Trial = _converted(usable, Trial)
     except BadInput as error:
         raise BadInput("\n".join([*refusals.found, f"{source}: {error}"])) from error
     whole = [len(trial.models), len(trial.tasks)] == [len(fields["models"]), len(fields["tasks"])]
@@ -95,28 +98,16 @@ def variants(task: TaskTable) -> list[Variant]:
     return ["plain", *(control for control in controls if control in task.controls)]
 
 
-def cell_name(model: str, task: str, variant: Variant) -> str:
-    return f"{model}/{task}" if variant == "plain" else f"{model}/{task}/{variant}"
-
-
-def task_of(cell: str) -> str:
-    return cell.split("/")[1]
-
-
-def is_surface(cell: str) -> bool:
-    return cell.startswith(f"{SURFACE}/")
-
-
-def cells_of(trial: Trial) -> dict[str, tuple[str, str, Variant]]:
+def cells_of(trial: Trial) -> dict[str, CellId]:
     """Each model on each task, and on each of its controls that needs a model, if there is one to ask."""
     cells = [
-        (model, name, variant)
+        CellId(model, name, variant)
         for model, table in trial.models.items()
         for name, task in trial.tasks.items()
         for variant in variants(task)
         if variant == "plain" or table.answers is None
     ]
-    return {cell_name(*cell): cell for cell in cells}
+    return {cell.name: cell for cell in cells}
 
 
 def url_fault(url: str) -> str | None:
@@ -193,13 +184,10 @@ def _answers_faults(trial: Trial, model: ModelTable) -> Iterator[str]:
 
 
 def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
-    for key in _GENERATION_KEYS if task.is_choice else _CHOICE_KEYS:
-        if key in given and task.is_choice:
-            yield f"`{key}` is for a generation task: add `answer`, or remove it"
-        elif key in given:
-            yield f"`{key}` is for a choice task, and `answer` makes this a generation task: remove one of them"
-    if not task.is_choice and task.target is None:
-        yield 'a generation task needs `target`, the right answer, such as target = "{{ answer }}"'
+    if fault := answer_fault(task):
+        yield fault
+        return
+    yield from kind_faults(task, given)
     needs = {
         "revision": ("`hub`", task.hub),
         "shots_keys_file": ("`shots_file`", task.shots_file),
@@ -208,15 +196,6 @@ def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
     for key, (needed, present) in needs.items():
         if key in given and not present:
             yield f"`{key}` has no effect without {needed}"
-    rule = task.answer if isinstance(task.answer, AnswerTable) else None
-    if rule and (rule.regex is None) == (rule.json is None):
-        yield '`answer` takes one of { regex = "…" } and { json = "schema.json" }'
-    if task.is_constrained and not (rule and rule.json):
-        yield '`constrained` goes with answer = { json = "schema.json" }'
-    if task.is_compact and not task.is_constrained:
-        yield "`compact` has no effect without `constrained`"
-    if rule and rule.json and "match" in given["answer"]:
-        yield "`match` goes with `regex`"
 
 
 def _claim_faults(trial: Trial, claim: ClaimTable) -> Iterator[str]:
@@ -224,31 +203,32 @@ def _claim_faults(trial: Trial, claim: ClaimTable) -> Iterator[str]:
     if unknown := [cell for cell in claim.cells if cell not in known]:
         yield from (_no_cell(trial, cell, known) for cell in unknown)
         return
-    if is_surface(claim.of):
+    sides = [CellId.of(cell) for cell in claim.cells]
+    if sides[0].is_surface:
         yield f"{claim.of} has no interval of its own, so it may only be a claim's `over`"
     if claim.of == claim.over:
         yield "`of` and `over` are one cell"
-    task = trial.tasks[task_of(claim.of)]
-    if claim.over == CHANCE and not task.is_choice:
-        yield "a generation task has no chance level: give `over` a number"
+    task = trial.tasks[sides[0].task]
+    if claim.over == CHANCE and not kind_of(task).has_options:
+        yield f"a {kind_of(task).name} task has no chance level: give `over` a number"
     if claim.test == "equivalent" and claim.margin <= 0:
         yield "an `equivalent` claim needs a `margin` above 0, such as 0.03 for three points"
     if claim.measure == "surface_controlled":
         if SURFACE not in task.controls:
-            yield f'this `measure` needs "{SURFACE}" among the `controls` of [tasks.{task_of(claim.of)}]'
-        if any(is_surface(cell) for cell in claim.cells):
+            yield f'this `measure` needs "{SURFACE}" among the `controls` of [tasks.{sides[0].task}]'
+        if any(side.is_surface for side in sides):
             yield 'once controlled, the picker is at chance: set over = "chance"'
-        if any(cell.count("/") == 2 and cell.endswith("/rotated") for cell in claim.cells):
+        if any(side.variant == "rotated" for side in sides):
             yield "a rotated cell has no surface-controlled figure"
 
 
 def _no_cell(trial: Trial, cell: str, known: list[str]) -> str:
-    model, task, control = (*cell.split("/"), "", "")[:3]
-    control = SURFACE if model == SURFACE else control
+    model, task, variant = CellId.of(cell)
+    control = SURFACE if model == SURFACE else variant
     of_model = model in trial.models and control in ("choices_only", "rotated")
     if of_model and trial.models[model].answers is not None:
         return f"there is no cell {cell}: that control needs a model to ask, and the answers of {model} are imported"
-    if task in trial.tasks and trial.tasks[task].is_choice and (model == SURFACE or of_model):
+    if task in trial.tasks and kind_of(trial.tasks[task]).has_options and (model == SURFACE or of_model):
         return f'{cell} needs "{control}" among the `controls` of [tasks.{task}]'
     nearest = difflib.get_close_matches(cell, [*known, CHANCE], n=1, cutoff=0)[0]
     return f"there is no cell {cell!r}. A cell is MODEL/TASK, and the nearest is {nearest!r}; a number takes no quotes."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lmtrial.core.result import CellResult
 from lmtrial.core.trial import TaskTable
 from lmtrial.findings import Findings
+from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of
 from lmtrial.views.wording import cell_words, counted, letter, listed
 
@@ -13,8 +14,8 @@ _BEYOND_THE_KEY = 0.2  # how much more often than that answer is right
 _OFTEN = 0.05
 _LEAST_ROWS = 10
 _LOSSES = {
-    "cut_off": "was cut off on {share}. These count as wrong, so a higher max_tokens might raise its accuracy.",
-    "unparsed": "gave no answer that the rule could read on {share}. These count as wrong, whatever they meant.",
+    "cut_off": "was cut off on {share}. These {lost}, so a higher max_tokens might raise its {figure}.",
+    "unparsed": "gave no answer that the rule could read on {share}. These {lost}, whatever they meant.",
     "ties": "had options tied for first place on {share}. These count as wrong.",
     "refused": "refused on {share}.",
     "filtered": "was stopped by a content filter on {share}.",
@@ -36,22 +37,24 @@ def cautions(findings: Findings) -> list[str]:
 
 def _habit(cell: CellResult, task: TaskTable) -> str | None:
     most = cell.commonest
-    if most is None or cell.n < _LEAST_ROWS:
+    if most is None or not cell.scale.binary or cell.n < _LEAST_ROWS:
         return None
     if most.count < _NEARLY_ALWAYS * cell.n or most.count - most.keyed < _BEYOND_THE_KEY * cell.n:
         return None
     answer = letter(most.answer) if isinstance(most.answer, int) else f"“{str(most.answer)[:80]}”"
     return (
-        f"nearly always gives one answer: {'the same' if task.private and not task.is_choice else answer}, "
+        f"nearly always gives one answer: {'the same' if task.private and kind_of(task).asks_responses else answer}, "
         f"{most.count:,} times of {cell.n:,}, though that is right {counted(most.keyed, 'time')}. Its accuracy says "
         "more about how often that answer is right than about the model."
     )
 
 
 def _losses(cell: CellResult) -> Iterator[str]:
+    lost = "count as wrong" if cell.scale.binary else "get the worst score"
     for kind, words in _LOSSES.items():
         if (count := cell.counts.get(kind, 0)) >= _OFTEN * cell.n:
-            yield words.format(share=f"{count:,} of {counted(cell.n, 'question')}")
+            share = f"{count:,} of {counted(cell.n, 'question')}"
+            yield words.format(share=share, lost=lost, figure="accuracy" if cell.scale.binary else "score")
 
 
 def _conditions(cell: CellResult) -> Iterator[str]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from lmtrial.core.trial import SURFACE, AnswerTable, TaskTable
+from lmtrial.cells.marking import scorer_in
+from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
-from lmtrial.views.wording import METRICS, claims_in_order, counted, level, listed, share_of_file
+from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.views.wording import claims_in_order, counted, level, listed, share_of_file
 
 _CONTROLS = {
     "surface": (
@@ -57,27 +59,16 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
     if pin.shuffled:
         details.append("options shuffled")
     yield f"The task “{name}” has {share_of_file(pin)} of {file} ({'; '.join(details)})."
-    if task.is_choice:
-        score = "total log-likelihood" if task.metric == "total" else f"log-likelihood {METRICS[task.metric]}"
-        yield f"A model's answer was the option with the highest {score}, and a tie counted as wrong."
-    else:
+    if kind_of(task).asks_responses:
         imported = any(model.kind == "imported" for model in findings.plan.models.values())
         yield (
             f"Responses{', other than imported ones,' if imported else ''} were decoded greedily"
-            f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}. Each "
-            f"was scored by {_rule(task)}, and one that was unparsed or cut off counted as wrong."
+            f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}."
         )
+    yield scorer_in(findings.plan, name).method
     ran = {cell.variant for cell in findings.plan.cells.values() if cell.task == name} | {SURFACE}
     if controls := [words for control, words in _CONTROLS.items() if control in task.controls and control in ran]:
         yield f"As {'controls' if controls[1:] else 'a control'} we used {'; and '.join(controls)}."
-
-
-def _rule(task: TaskTable) -> str:
-    if not isinstance(task.answer, AnswerTable):
-        return "exact match" if task.answer == "exact" else "its last number"
-    if task.answer.regex:
-        return f"the {task.answer.match} match of the pattern {task.answer.regex}"
-    return "strict equality of its JSON value"
 
 
 def _statistics(findings: Findings) -> Iterator[str]:

@@ -5,6 +5,8 @@ import importlib.metadata
 import importlib.resources
 import unicodedata
 import zlib
+from collections.abc import Iterator
+from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING
 
 from custody.kit import sha256_bytes, sha256_json
@@ -40,7 +42,7 @@ def render(findings: Findings) -> bytes:
 
 
 def is_page_of(findings: Findings, page: bytes) -> bool | None:
-    """None if another version of these views made the page, so that it cannot be made again here."""
+    """Whether the findings give this page. That is unknown (None) if another version of these views made it."""
     return page == render(findings) if views_digest().encode() in page[:_HEAD] else None
 
 
@@ -58,6 +60,7 @@ def views_digest() -> str:
     files = {
         **{file.name: file for file in views.iterdir() if file.name.endswith(".py")},
         **{file.name: file for file in views.joinpath("templates").iterdir() if file.is_file()},
+        **{f"scorers/{name}": file for name, file in _modules(importlib.resources.files("lmtrial.scorers"))},
         **{f"kit/{name}": kit.joinpath(name) for name in ("page.css", "pages.py", "terminal.py")},
     }
     return sha256_json(
@@ -72,6 +75,15 @@ def views_digest() -> str:
             "unicode": unicodedata.unidata_version,  # it says which characters are shown as escapes
         }
     )
+
+
+def _modules(folder: Traversable) -> Iterator[tuple[str, Traversable]]:
+    """The Python files below a folder, by their paths. A rule's own file words its sentence of the methods."""
+    for file in folder.iterdir():
+        if file.is_dir():
+            yield from ((f"{file.name}/{name}", each) for name, each in _modules(file))
+        elif file.name.endswith(".py") and not file.name.startswith("."):
+            yield file.name, file
 
 
 @functools.cache

@@ -5,26 +5,32 @@ only once those before it are whole, and the tasks take turns, so that each keep
 """
 
 import base64
+import itertools
 import json
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from lmtrial.cells.marking import Marked
 from lmtrial.core.rows import Question, ResponseRow
+from lmtrial.core.scores import Mark
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
-from lmtrial.views.wording import counted, model_name
+from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.views.wording import counted, model_name, on_scale
 
+T = TypeVar("T")
 BUDGET = 5_000_000  # bytes of the page
 MAX_TEXT, MAX_RESPONSE = 4000, 1000  # characters
 _MAX_UNPACKED = 40_000_000  # text that packs very well must still be quick to open
 _BLOCK = 250  # questions
-_LAYERS = ("marks", "texts", "responses")
+_LAYERS = ("results", "texts", "responses")
 
 
 @dataclass
 class PackedTask:
-    """`answers` has, for each of `names`, its picks (null for a tie) or its outcomes."""
+    """`answers` has, for each of `names`, its picks (null for a tie), its outcomes or its scores."""
 
     name: str
     private: bool
@@ -40,20 +46,22 @@ class PackedTask:
 
     @property
     def layers(self) -> Sequence[str]:
-        return _LAYERS[: 1 if self.private else 2 if self.choice else 3]
+        return _LAYERS[: 1 if self.private else 3 if self.responses[0] else 2]
 
     def held(self, layer: str) -> int:
         return min(len(self.questions), _BLOCK * len(self.blocks[layer]))
 
     def next_block(self, layer: str) -> list[object]:
         places = range(self.held(layer), min(len(self.questions), self.held(layer) + _BLOCK))
-        return [{"marks": self._marks, "texts": self._text, "responses": self._responses}[layer](at) for at in places]
+        return [
+            {"results": self._results, "texts": self._text, "responses": self._responses}[layer](at) for at in places
+        ]
 
     @property
     def left_out(self) -> list[str]:
         """What the page leaves to `export`, in words."""
         total = len(self.questions)
-        nouns = {"marks": "the results", "texts": "the text", "responses": "the responses"}
+        nouns = {"results": "the results", "texts": "the text", "responses": "the responses"}
         found = [
             f"{nouns[layer]} of the last {counted(total - self.held(layer), 'question')}"
             for layer in self.layers
@@ -61,7 +69,7 @@ class PackedTask:
         ]
         return [*found, *(["the middle of each long text"] if self.shortened else [])]
 
-    def _marks(self, at: int) -> object:
+    def _results(self, at: int) -> object:
         question = self.questions[at]
         answers = [] if self.private and self.choice else [each[at] for each in self.answers]
         return [question.id, question.category, "".join(str(each[at]) for each in self.correct), answers]
@@ -103,16 +111,29 @@ def _unpacked(findings: Findings, name: str) -> PackedTask:
     cells = {model_name(findings, model): findings.marked(f"{model}/{name}") for model in models}
     if findings.plan.tasks[name].surface:
         cells["surface picker"] = findings.marked(f"{SURFACE}/{name}")
+    choice = kind_of(table).has_options
     return PackedTask(
         name=name,
         private=table.private,
-        choice=table.is_choice,
+        choice=choice,
         names=list(cells),
         models=len(models),
         questions=findings.questions(name),
-        correct=[cell.correct.astype(int).tolist() for cell in cells.values()],
-        answers=[cell.picked if table.is_choice else cell.outcomes for cell in cells.values()],
+        correct=[[int(mark.outcome == "right") for mark in _firsts(cell, cell.marks)] for cell in cells.values()],
+        answers=[[_said(mark, cell, choice) for mark in _firsts(cell, cell.marks)] for cell in cells.values()],
         responses=[
-            [row.response or "" for row in cell.rows if isinstance(row, ResponseRow)] for cell in cells.values()
+            [row.response or "" for row in _firsts(cell, cell.rows) if isinstance(row, ResponseRow)]
+            for cell in cells.values()
         ],
     )
+
+
+def _firsts(cell: Marked, of_rows: Sequence[T]) -> list[T]:
+    """Of each question's repeats, the page shows the first."""
+    return list(itertools.compress(of_rows, cell.layout.repeats == 0))
+
+
+def _said(mark: Mark, cell: Marked, choice: bool) -> int | str | None:
+    if mark.outcome == "scored":
+        return on_scale(mark.score, cell.scale)
+    return mark.answer if choice else mark.outcome

@@ -1,4 +1,4 @@
-"""A row for each model and question, as CSV and as parquet."""
+"""A row for each model, question and repeat, as CSV and as parquet."""
 
 import csv
 import io
@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from lmtrial.cells.marking import Marked
+from lmtrial.core.names import CellId
 from lmtrial.core.rows import ChoiceRow, ResponseRow
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
+from lmtrial.tasks.kinds.catalog import kind_of
 
 Columns = dict[str, list[Any]]
 
@@ -23,6 +26,8 @@ _TYPES = {
     **dict.fromkeys(("surface_hit", "choices_only_correct"), "bool"),
     "rotations_correct": "int64",
     **dict.fromkeys(("response", "outcome", "finish", "target", "question", "options"), "string"),
+    "score": "double",
+    "repeat": "int64",
 }
 _LISTS = ("log_likelihoods", "options")
 _FORMULA = re.compile(r"[\t\r']|\s*[-=+@＝＋－＠]")
@@ -69,35 +74,46 @@ def _columns(findings: Findings) -> Columns:
 
 
 def _cell(findings: Findings, model: str, task: str) -> Columns:
-    table, questions, marked = findings.trial.tasks[task], findings.questions(task), findings.marked(f"{model}/{task}")
+    table, marked = findings.trial.tasks[task], findings.marked(CellId(model, task).name)
+    asked, rows = marked.layout.asked, marked.rows
     same = {"model": model, "source": findings.plan.models[model].kind, "task": task}
     columns: Columns = {
-        **{name: [value] * len(questions) for name, value in same.items()},
-        "id": [question.id for question in questions],
-        "category": [question.category for question in questions],
-        "correct": marked.correct.tolist(),
-        "question": [question.text for question in questions],
+        **{name: [value] * len(asked) for name, value in same.items()},
+        "id": [question.id for question in asked],
+        "category": [question.category for question in asked],
+        "question": [question.text for question in asked],
+        "score": marked.scores.values.tolist(),
+        "repeat": marked.layout.repeats.tolist(),
     }
+    if marked.scale.binary:
+        columns["correct"] = marked.correct.tolist()
     if table.cluster:
-        columns["cluster"] = [question.cluster for question in questions]
-    if not table.is_choice:
-        responses = [row for row in marked.rows if isinstance(row, ResponseRow)]
-        return columns | {
-            "response": [row.response for row in responses],
-            "outcome": list(marked.outcomes),
-            "finish": [row.finish for row in responses],
-            "target": [question.target for question in questions],
-        }
-    if SURFACE in table.controls:
-        columns["surface_hit"] = findings.marked(f"{SURFACE}/{task}").correct.tolist()
-    if f"{model}/{task}/choices_only" in findings.plan.cells:
-        columns["choices_only_correct"] = findings.marked(f"{model}/{task}/choices_only").correct.tolist()
-    if f"{model}/{task}/rotated" in findings.plan.cells:
-        rotated = findings.marked(f"{model}/{task}/rotated")
-        columns["rotations_correct"] = np.bincount(rotated.shape.owners, rotated.correct).astype(int).tolist()
-    return columns | {
-        "key": [question.key for question in questions],
-        "picked": list(marked.picked),
-        "log_likelihoods": [row.log_likelihoods for row in marked.rows if isinstance(row, ChoiceRow)],
-        "options": [question.options for question in questions],
-    }
+        columns["cluster"] = [question.cluster for question in asked]
+    if table.target:
+        columns["target"] = [question.target for question in asked]
+    if responses := [row for row in rows if isinstance(row, ResponseRow)]:
+        columns["response"] = [row.response for row in responses]
+        columns["outcome"] = [mark.outcome for mark in marked.marks]
+        columns["finish"] = [row.finish for row in responses]
+    if likelihoods := [row.log_likelihoods for row in rows if isinstance(row, ChoiceRow)]:
+        columns["log_likelihoods"] = likelihoods
+    if kind_of(table).has_options:
+        columns["key"] = [question.key for question in asked]
+        columns["picked"] = [mark.answer for mark in marked.marks]
+        columns["options"] = [question.options for question in asked]
+    return columns | _controls(findings, CellId(model, task), marked)
+
+
+def _controls(findings: Findings, cell: CellId, marked: Marked) -> Columns:
+    columns: Columns = {}
+    blind, rotated = cell._replace(variant="choices_only").name, cell._replace(variant="rotated").name
+    if findings.plan.tasks[cell.task].surface:
+        hits = findings.marked(CellId(SURFACE, cell.task).name).correct
+        columns["surface_hit"] = hits[marked.layout.owners].tolist()
+    if blind in findings.plan.cells and marked.scale.binary:
+        columns["choices_only_correct"] = findings.marked(blind).correct.tolist()
+    if rotated in findings.plan.cells:
+        layout, repeats = findings.marked(rotated).layout, findings.plan.cells[rotated].repeats
+        counts = np.bincount(layout.owners * repeats + layout.repeats, findings.marked(rotated).correct)
+        columns["rotations_correct"] = counts.astype(int).tolist()
+    return columns

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from lmtrial.core.result import CellResult, ControlledFigure, Figure
 from lmtrial.core.rows import ResponseRow
+from lmtrial.core.scores import RIGHT_OR_WRONG, Scale
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
+from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views import wording
-from lmtrial.views.wording import METRICS, counted, level, listed, model_name, percent
+from lmtrial.views.wording import METRICS, counted, level, listed, model_name, on_scale, percent
 
 _CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
 _OUTCOMES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
@@ -71,10 +73,10 @@ def claims_table(findings: Findings) -> Table:
 
 
 def task_tables(findings: Findings, task: str) -> list[Table]:
-    table = findings.trial.tasks[task]
+    first = next(iter(_cells(findings, task).values()))
     return [
         _accuracies(findings, task),
-        *([_metrics(findings, task)] if table.is_choice else []),
+        *([_metrics(findings, task)] if first.metrics else []),
         *([_rotations(findings, task)] if _cells(findings, f"{task}/rotated") else []),
     ]
 
@@ -91,14 +93,14 @@ def category_tables(findings: Findings) -> Iterator[Table]:
                 Value(name or "(none)"),
                 Value(f"{figure.n:,}"),
                 *([Value(percent(figure.chance))] if chance else []),
-                *(_value(cell.by_category[name]) for cell in cells.values()),
+                *(_value(cell.by_category[name], cell.scale) for cell in cells.values()),
             ]
             for name, figure in sorted(first.by_category.items(), key=lambda item: _natural(item[0]))
         ]
         if rows:
             header = ["Category", "n", *(["Chance"] if chance else []), *cells]
             note = f"These {level(findings.result.alpha)} intervals are not corrected for the number of categories."
-            yield Table(f"Accuracy on {task}, by category", header, rows, [note])
+            yield Table(f"{_heading(first.scale)} on {task}, by category", header, rows, [note])
 
 
 def pair_tables(findings: Findings) -> Iterator[Table]:
@@ -122,40 +124,47 @@ def pair_tables(findings: Findings) -> Iterator[Table]:
 
 def _accuracies(findings: Findings, task: str) -> Table:
     table, cells = findings.trial.tasks[task], _cells(findings, task)
+    first = next(iter(cells.values()))
     columns = {
-        "Right": [Value(f"{cell.right:,} of {cell.n:,}") for cell in cells.values()],
-        "Accuracy": [_value(cell) for cell in cells.values()],
+        "Right" if first.scale.binary else "n": [_counted(cell) for cell in cells.values()],
+        _heading(first.scale): [_value(cell, cell.scale) for cell in cells.values()],
     }
     if SURFACE in table.controls:
         columns["Surface-controlled"] = [_value(cell.surface_controlled) for cell in cells.values()]
     for control, title in _CONTROLS.items():
         if controlled := _cells(findings, f"{task}/{control}"):
             columns[title] = [_value(controlled.get(name)) for name in cells]
-    for kind, title in () if table.is_choice else (_OUTCOMES | _FINISHES).items():
-        if kind in _OUTCOMES or any(cell.counts.get(kind) for cell in cells.values()):
+    for kind, title in (_OUTCOMES | _FINISHES).items():
+        if (kind in _OUTCOMES and kind in first.counts) or any(cell.counts.get(kind) for cell in cells.values()):
             columns[title] = [Value(f"{cell.counts.get(kind, 0):,}") for cell in cells.values()]
     rows = [[Value(name), *values] for name, *values in zip(cells, *columns.values(), strict=True)]
     figures: list[Figure | None] = [*cells.values()]
-    first, blank = next(iter(cells.values())), [Value("")] * (len(columns) - 2)
+    blank = [Value("")] * (len(columns) - 2)
     if picker := findings.result.cells.get(f"{SURFACE}/{task}"):
-        right = Value(f"{picker.right:,} of {picker.n:,}")
-        rows.append([Value("Surface picker", "no model"), right, _value(picker), *blank])
+        rows.append([Value("Surface picker", "no model"), _counted(picker), _value(picker), *blank])
         figures.append(picker)
     if first.chance is not None:
         rows.append([Value("Chance"), Value(""), Value(percent(first.chance)), *blank])
         figures.append(None)
     notes = list(_accuracy_notes(findings, task, first, finishes=not columns.keys().isdisjoint(_FINISHES.values())))
-    return Table(f"Accuracy on {task}", ["Model", *columns], rows, notes, figures=figures)
+    return Table(
+        f"{_heading(first.scale)} on {task}",
+        ["Model", *columns],
+        rows,
+        notes,
+        figures=figures if first.scale.is_share else (),
+    )
 
 
 def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishes: bool) -> Iterator[str]:
     table, surface = findings.trial.tasks[task], findings.plan.tasks[task].surface
     clustered = ", widened for questions that share a cluster" if table.cluster else ""
     yield f"Ranges are {level(findings.result.alpha)} intervals{clustered}."
-    if not table.is_choice:
+    if kind_of(table).asks_responses:
         yield (
             "An unparsed response had no answer that the task's rule could read, and one that was cut off reached the "
-            f"limit of {counted(table.max_tokens, 'token')}. Both count as wrong."
+            f"limit of {counted(table.max_tokens, 'token')}. Both "
+            + ("count as wrong." if first.scale.binary else "get the worst score.")
             + (" Empty, refused and filtered responses are also among the other counts." if finishes else "")
         )
     if untold := [
@@ -235,9 +244,19 @@ def _cells(findings: Findings, task: str) -> dict[str, CellResult]:
     return {model_name(findings, model): cell for model, cell in found.items() if cell}
 
 
-def _value(figure: Figure | ControlledFigure | None) -> Value:
+def _heading(scale: Scale) -> str:
+    return scale.unit[:1].upper() + scale.unit[1:]
+
+
+def _counted(figure: Figure) -> Value:
+    return Value(f"{figure.n:,}" if figure.right is None else f"{figure.right:,} of {figure.n:,}")
+
+
+def _value(figure: Figure | ControlledFigure | None, scale: Scale = RIGHT_OR_WRONG) -> Value:
     if figure is None:
         return Value("–")
+    text = on_scale(figure.score if isinstance(figure, Figure) else figure.accuracy, scale)
     if figure.low is None or figure.high is None:
-        return Value(percent(figure.accuracy))
-    return Value(percent(figure.accuracy), f"{100 * figure.low:.1f} to {100 * figure.high:.1f}")
+        return Value(text)
+    low, high = (on_scale(limit, scale).removesuffix("%") for limit in (figure.low, figure.high))
+    return Value(text, f"{low} to {high}")

@@ -6,7 +6,9 @@ from typing import Any
 
 from custody.kit.terminal import print_table, say
 from lmtrial.core.result import Change
+from lmtrial.core.scores import Scale
 from lmtrial.folder.changes import in_words
+from lmtrial.views.wording import on_scale
 
 Value = Mapping[str, Any]
 
@@ -71,13 +73,21 @@ def show_changes(plan: Value) -> None:
 
 def show_result(result: Value) -> None:
     level = f"{1 - result['alpha']:.4g}"
+    all_binary = all(cell["scale"]["binary"] for cell in result["cells"].values())
     print_table(
-        ["cell", "right", "accuracy", f"{float(level):.1%} interval".replace(".0%", "%"), "chance", ""],
+        [
+            "cell",
+            "right",
+            "accuracy" if all_binary else "score",
+            f"{float(level):.1%} interval".replace(".0%", "%"),
+            "chance",
+            "",
+        ],
         (
             [
                 name,
-                f"{cell['right']:,} of {cell['n']:,}",
-                f"{cell['accuracy']:.1%}",
+                f"n = {cell['n']:,}" if cell["right"] is None else f"{cell['right']:,} of {cell['n']:,}",
+                _on_scale(cell["score"], cell),
                 _interval(cell),
                 _percent(cell["chance"]),
                 _remarks(cell),
@@ -190,7 +200,7 @@ def _decided(claim: Value) -> str:
 def _remarks(cell: Value) -> str:
     remarks = [cell["source"]] if cell["source"] in ("served", "imported") else []
     for kind, count in sorted(cell["counts"].items()):
-        if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong")):
+        if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong", "scored")):
             remarks.append(f"{count:,} {kind.replace('_', ' ')}")
     if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
         remarks.append(f"surface-controlled {controlled['accuracy']:.1%}")
@@ -206,8 +216,12 @@ def _shortened(lines: list[str]) -> list[str]:
     return [*lines[:half], f"… {len(lines) - 2 * half} more lines, which --json gives …", *lines[-half:]]
 
 
-def _interval(figure: Value) -> str:
-    return "" if figure["low"] is None else f"{figure['low']:.1%} to {figure['high']:.1%}"
+def _interval(cell: Value) -> str:
+    return "" if cell["low"] is None else f"{_on_scale(cell['low'], cell)} to {_on_scale(cell['high'], cell)}"
+
+
+def _on_scale(score: float, cell: Value) -> str:
+    return on_scale(score, Scale(**cell["scale"]))
 
 
 def _percent(share: float | None) -> str:

@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from lmtrial.core.names import CellId
 from lmtrial.core.records import TaskPin
 from lmtrial.core.result import ClaimResult, Decided, EarlierCell, TrialResult
+from lmtrial.core.scores import Scale
 from lmtrial.core.trial import CHANCE, SURFACE, Metric
 from lmtrial.findings import Findings
 
@@ -34,6 +36,13 @@ _IMPORTED_ROWS = {
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
+
+
+def on_scale(score: float | None, scale: Scale) -> str:
+    """A share is shown as a percentage, and any other score as a number."""
+    if score is None or scale.is_share:
+        return percent(score)
+    return f"{score:,.{2 if abs(score) >= 10 else 3}f}".replace("-", "−")
 
 
 def points(difference: float, digits: int = 1) -> str:
@@ -103,8 +112,8 @@ def asked_in(findings: Findings, run: int, cells: Sequence[str]) -> str:
     plan = findings.history.runs[run - 1].plan
     tasks, models = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for cell in cells:
-        model, task, *variant = cell.split("/")
-        tasks[model].append(" ".join([task, *(_VARIANTS[each] for each in variant)]))
+        model, task, variant = CellId.of(cell)
+        tasks[model].append(task if variant == "plain" else f"{task} {_VARIANTS[variant]}")
     for model, asked in tasks.items():
         models[listed(asked)].append(_who(model, plan.models[model].kind))
     return " ".join(f"{listed(names)} on {asked}." for asked, names in models.items()) or "Nothing new was asked."
@@ -115,8 +124,9 @@ def _who(model: str, source: str | None) -> str:
 
 
 def _cell_words(cell: str, source: str | None, with_task: bool) -> str:
-    model, task, *variant = cell.split("/")
-    return " ".join([_who(model, source), *(["on", task] if with_task else []), *(_VARIANTS[each] for each in variant)])
+    model, task, variant = CellId.of(cell)
+    control = [] if variant == "plain" else [_VARIANTS[variant]]
+    return " ".join([_who(model, source), *(["on", task] if with_task else []), *control])
 
 
 def claims_in_order(findings: Findings) -> dict[str, ClaimResult]:
@@ -137,11 +147,11 @@ def elsewhere(claim: Decided) -> list[str]:
 
 def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
     """The two sides, and the task if they share one."""
-    task = claim.of.split("/")[1]
+    task = CellId.of(claim.of).task
     if not isinstance(claim.over, str) or claim.over == CHANCE:
         over = CHANCE if isinstance(claim.over, str) else f"{100 * claim.over:g}%"
         return cell_words(result, claim.of, with_task=False), over, task
-    apart = claim.over.split("/")[1] != task
+    apart = CellId.of(claim.over).task != task
     of, over = (cell_words(result, cell, with_task=apart) for cell in (claim.of, claim.over))
     return of, over, "" if apart else task
 
@@ -149,7 +159,7 @@ def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
 def statement(result: TrialResult, claim: Decided) -> str:
     of, over, task = sides(result, claim)
     if claim.over in [f"{claim.of}/{variant}" for variant in _VARIANTS]:
-        over = f"its own score {_VARIANTS[str(claim.over).split('/')[2]]}"
+        over = f"its own score {_VARIANTS[CellId.of(str(claim.over)).variant]}"
     size = f"{100 * abs(claim.margin):g} point{'' if abs(claim.margin) == 0.01 else 's'}"
     toward, away = ("above", "below") if claim.test == "greater" else ("below", "above")
     if claim.test == "equivalent":
@@ -181,7 +191,7 @@ def difference(claim: Decided) -> tuple[str, str]:
 
 
 def unit(claim: Decided) -> str:
-    rotated = any(str(cell).split("/")[2:] == ["rotated"] for cell in (claim.of, claim.over))
+    rotated = any(CellId.of(str(cell)).variant == "rotated" for cell in (claim.of, claim.over))
     return "rotated question" if rotated else "question"
 
 

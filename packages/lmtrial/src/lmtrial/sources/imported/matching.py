@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from lmtrial.core.trial import TaskTable
 from lmtrial.sources.imported.logged import Logged
-from lmtrial.tasks.entries import Entry, mark, texts_of
+from lmtrial.tasks.entries import Entry, fingerprint, texts_of
 from lmtrial.tasks.prompts import own_text
 
 _TELLING_LENGTH = 8  # a shorter field, such as a key, is in a prompt by accident
@@ -37,7 +37,7 @@ class Matcher:
         for entry in (*entries, *dropped):
             self._by_number[_as_number(entry.id)].append(entry)
             if entry.row:
-                self._by_row[mark(texts_of(entry.row))].append(entry)
+                self._by_row[fingerprint(texts_of(entry.row))].append(entry)
 
     def candidates(self, row: Logged) -> list[Entry]:
         """None for a foreign row, and several where the benchmark repeats a question."""
@@ -45,8 +45,8 @@ class Matcher:
         named = [self._by_id[name]] if name in self._by_id else self._by_number.get(_as_number(name), [])
         if not row.fields and row.prompt is None:
             return named
-        found = self._by_row.get(mark(row.fields), [])
-        if len(found) > 1:  # a mark is blind to the order of fields, which tells 3 - 2 from 2 - 3
+        found = self._by_row.get(fingerprint(row.fields), [])
+        if len(found) > 1:  # a fingerprint is blind to the order of fields, which tells 3 - 2 from 2 - 3
             found = [entry for entry in found if tuple(texts_of(entry.row)) == row.fields] or found
         if len(found) != 1:
             found = self._closest(row, found)

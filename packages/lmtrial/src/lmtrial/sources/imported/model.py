@@ -10,7 +10,7 @@ from lmtrial.core.rows import ResponseRow
 from lmtrial.core.trial import ModelTable
 from lmtrial.folder.history import History
 from lmtrial.sources.imported.inspect_logs import read_inspect_log
-from lmtrial.sources.imported.pins import answers_pin, files_now, weights_mark
+from lmtrial.sources.imported.pins import answers_pin, files_now, weights_digest
 from lmtrial.sources.imported.rows import COUNTED, imported_rows
 from lmtrial.sources.imported.tables import read_table_log
 from lmtrial.sources.source import Answered, CellWork, Inspection
@@ -29,7 +29,7 @@ class ImportedModel:
         self.answers: dict[str, AnswersPin] = {
             task: answers_pin(folder, history, pattern, self.files[task]) for task, pattern in patterns.items()
         }
-        self._weights = weights_mark(history, name, table)
+        self._weights = weights_digest(history, name, table)
         self._read: dict[str, Answered] = {}
 
     @property
@@ -45,7 +45,7 @@ class ImportedModel:
 
     def inspect(self, cell: CellWork) -> Inspection:
         task, first = cell.task.table, cell.calls[0]
-        if task.is_choice and task.metric == "per_token":
+        if task.metric == "per_token":
             raise BadInput('imported answers have no counts of tokens: set `metric` to "total" or "per_character"')
         if self.files[cell.pin.task]:
             notes = list(_notes(cell, self._answered(cell)))
@@ -62,9 +62,9 @@ class ImportedModel:
 
     def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
         whole = self._answered(cell)
-        rows = {row.id: row for row in whole.rows}
+        rows = {row.key: row for row in whole.rows}
         advance(len(calls))
-        return Answered([rows[call.id] for call in calls], whole.about)
+        return Answered([rows[call.key] for call in calls], whole.about)
 
     def release(self) -> None:
         self._read.clear()
@@ -93,13 +93,13 @@ def _dropped(folder: Path, task: PreparedTask) -> list[Entry]:
     """What the reader dropped, and another tool may have kept: each once by its id, and once by its row."""
     if not task.pin.dropped:
         return []
-    kept = {entry.row_mark for entry in task.all_entries}
+    kept = {entry.row_fingerprint for entry in task.all_entries}
     entries = [Entry(each.id, None, {}) for each in task.pin.dropped]
     for file in open_files(folder, task.table, task.pin.revision).questions:
         # Only the rows' texts matter, and a header that is read as a row matches nothing.
         table = parse_table(file.data, source=file.name, header=False, encoding=task.table.encoding)
         rows = (Entry(table.place(index), None, row) for index, row in enumerate(table.rows))
-        entries += (entry for entry in rows if entry.row_mark not in kept)
+        entries += (entry for entry in rows if entry.row_fingerprint not in kept)
     return entries
 
 

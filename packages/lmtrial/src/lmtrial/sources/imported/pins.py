@@ -48,7 +48,7 @@ def must_travel(folder: Path, name: str) -> bool:
     return path.is_relative_to(root) and not path.is_relative_to(root / PRIVATE)
 
 
-def weights_mark(history: History, name: str, table: ModelTable) -> str:
+def weights_digest(history: History, name: str, table: ModelTable) -> str:
     """A model stays the one it was while it keeps its name or the place of some answers, whatever those now hold."""
     patterns = set((table.answers or {}).values())
     for plan in _plans(history):

@@ -118,16 +118,16 @@ def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answe
     task = cell.task.table
     counts["no_prompts"] += row.prompt is None
     counts["other_prompts"] += row.prompt not in (None, call.plain(), "\n\n".join(t["content"] for t in call.turns()))
-    if task.is_choice and answer.response:
+    if cell.task.kind.asks_likelihoods and answer.response:
         raise BadInput(
             f"{row.place} has a response, and a choice task is scored by likelihood. Give the task `answer` and "
             "`target`, which make it a generation task."
         )
-    if task.is_choice:
+    if cell.task.kind.asks_likelihoods:
         return ChoiceRow(call.id, 0, _in_trial_order(call, entry, row, answer), call.characters, None)
     if answer.response is None:
         raise BadInput(f"{row.place} has log-likelihoods, and `answer` makes this a generation task")
-    stored = response_row(call.id, answer.response, answer.reason, task.stops, refused=answer.refused)
+    stored = response_row(call.key, answer.response, answer.reason, task.stops, refused=answer.refused)
     counts["past_stop"] += stored.response != answer.response
     return stored
 

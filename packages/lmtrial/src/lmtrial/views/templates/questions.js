@@ -25,9 +25,9 @@ async function inflate(block) {
 
 async function unpack(index) {
   const { blocks, ...about } = JSON.parse(document.querySelectorAll("script.task")[index].textContent);
-  const [marks, texts, responses] = await Promise.all([blocks.marks, blocks.texts, blocks.responses].map(
+  const [results, texts, responses] = await Promise.all([blocks.results, blocks.texts, blocks.responses].map(
     async (layer) => (await Promise.all(layer.map(inflate))).flat()));
-  const questions = marks.map(([id, category, right, answers], at) => {
+  const questions = results.map(([id, category, right, answers], at) => {
     const [text, options, key] = texts[at] ?? [];
     return { id, category: category ?? "", right, answers, text, options, key, responses: responses[at] };
   });
@@ -130,11 +130,19 @@ function card(question) {
 
 function answer(question, name, at) {
   const right = question.right[at] === "1", given = question.answers[at];
+  if (typeof given === "string" && /\d/.test(given)) return scored(question, `${name}: ${given}`, at);
   let said = right ? "right" : "wrong";
   if (given === null) said = "a tie";
   else if (given !== undefined) said = task.choice ? letter(given) : given.replace("_", " ");
   const made = element("div", "answer");
   made.append(element("span", right ? "good" : "bad", `${right ? "✓" : "✗"} ${name}: ${said}`));
+  if (question.responses) made.append(element("pre", "text", question.responses[at].trim() || "(empty)"));
+  return made;
+}
+
+function scored(question, words, at) {
+  const made = element("div", "answer");
+  made.append(element("span", "", words));
   if (question.responses) made.append(element("pre", "text", question.responses[at].trim() || "(empty)"));
   return made;
 }

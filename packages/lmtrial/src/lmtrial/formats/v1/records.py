@@ -1,0 +1,134 @@
+"""What a trial's folder records before any answer: its plans, its lock, and its runs."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+SourceKind = Literal["local", "served", "imported"]
+Variant = Literal["plain", "choices_only", "rotated"]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ModelPin(Record, frozen=True, kw_only=True):
+    """`weights` tells two models apart, whatever they are called. `settings` is all else that can move an answer."""
+
+    kind: SourceKind
+    label: str
+    revision: str | None
+    weights: Digest
+    files: dict[str, Digest]
+    settings: dict[str, Any]
+
+
+class Dropped(Record, frozen=True):
+    id: str
+    reason: str
+    place: str
+
+
+class SurfacePin(Record, frozen=True, kw_only=True):
+    """The picker on the task's whole file. `picks` are those of the scored questions, with spaces between."""
+
+    inputs_sha256: Digest
+    positions: bool
+    rules: list[str]
+    n: int
+    accuracy: float
+    chance: float
+    p: float
+    picks: str
+
+
+class TaskPin(Record, frozen=True, kw_only=True):
+    """Files are named as the trial names them. `questions` is the digest of the table in `questions/`."""
+
+    revision: str | None
+    files: dict[str, Digest]
+    shots_files: dict[str, Digest]
+    other_files: dict[str, Digest]
+    reading: list[str]
+    rows: int
+    dropped: list[Dropped]
+    held_back: int  # rows that are shots of some task, or repeat one
+    shuffled: bool
+    n: int
+    questions: Digest
+    targets_sha256: Digest
+    json_schema: dict[str, Any] | None
+    order_dependent: list[str]  # ids of questions with an option such as "both A and B"
+    surface: SurfacePin | None
+
+
+class AnswersPin(Record, frozen=True):
+    """Where imported answers lie. With no `files` they were yet to come, and the first run to read them pins them."""
+
+    pattern: str
+    files: dict[str, Digest]
+
+
+class CellPin(Record, frozen=True, kw_only=True):
+    """`digest` covers the model, the prompts and the settings, and names the folder of the cell's parts."""
+
+    model: str
+    task: str
+    variant: Variant
+    digest: Digest
+    prompts_sha256: Digest
+    rows: Annotated[int, Meta(ge=1)]
+    part_size: Annotated[int, Meta(ge=1)]
+    answers: AnswersPin | None = None
+
+
+class TrialPlan(Record, frozen=True, kw_only=True):
+    """`plans/DIGEST.json`: one version of `trial.toml`, with pins of all that it names."""
+
+    schema: Literal["trial_plan_v1"]
+    text: str
+    code_sha256: Digest
+    models: dict[str, ModelPin]
+    tasks: dict[str, TaskPin]
+    cells: dict[str, CellPin]
+
+
+class Stage(Record, frozen=True, kw_only=True):
+    """`lock/pins.json`, and the end of each amendment: a plan, and the runs that had begun before it was fixed."""
+
+    schema: Literal["trial_stage_v1"]
+    plan: Digest
+    written_at: str
+    runs_before: int
+    last_run: Digest | None
+    note: str  # what was seen before the lock, or why it was amended
+
+
+class Token(Record, frozen=True):
+    """An authority's time stamp over a file of the folder. Without the `stamp` extra only its hash is known."""
+
+    sha256: Digest
+    time: str | None
+    authority: str | None
+
+
+class RunRecord(Record, frozen=True, kw_only=True):
+    """`runs/N.json`, sealed before any weights load. `cells` are those that the run set out to work on.
+
+    `arrived` pins the imported answers that it reads and that its plan still awaited, by their pattern.
+    """
+
+    schema: Literal["trial_run_v1"]
+    number: int
+    previous: Digest | None
+    started_at: str
+    plan: Digest
+    lock_sha256: Digest | None
+    deviations: list[Digest]
+    stamps: dict[str, Token]
+    shard: str | None
+    cells: list[str]
+    libraries: dict[str, str]
+    arrived: dict[str, dict[str, Digest]] = msgspec.field(default_factory=dict)

@@ -1,0 +1,141 @@
+"""`results/N.json`: all that is derived from a trial's plans, runs and rows. It holds codes, and no prose."""
+
+from typing import Literal
+
+from msgspec import field
+
+from lmtrial.formats.v1.records import Digest, Record, SourceKind, Token, Variant
+
+Metric = Literal["total", "per_character", "per_token"]
+Test = Literal["greater", "less", "equivalent"]
+Measure = Literal["accuracy", "surface_controlled"]
+Verdict = Literal["supported", "contradicted", "inconclusive"]
+Status = Literal["registered", "declared", "amended", "withdrawn", "exploratory"]
+
+
+class Figure(Record, frozen=True, kw_only=True):
+    """At level 1 − alpha. There is no interval for the picker, nor for a subset with too few clusters."""
+
+    n: int
+    right: int
+    accuracy: float
+    low: float | None
+    high: float | None
+    chance: float | None
+
+
+class ControlledFigure(Record, frozen=True, kw_only=True):
+    """Surface-controlled accuracy. `left_out` are the option counts that had too few questions, maybe all."""
+
+    n: int
+    accuracy: float | None
+    low: float | None
+    high: float | None
+    chance: float | None
+    left_out: list[int]
+
+
+class Commonest(Record, frozen=True):
+    """The answer given most often: a position from 0, or a parsed response, which a private task leaves out."""
+
+    answer: int | str | None
+    count: int
+    keyed: int  # how many rows have it as their right answer
+
+
+class CellResult(Figure, frozen=True, kw_only=True):
+    """In a rotated cell `n` counts rotations. `counts` holds ties, or outcomes and finishes."""
+
+    model: str
+    task: str
+    variant: Variant
+    source: SourceKind | Literal["surface"]
+    metric: Metric | None = None
+    metrics: dict[Metric, Figure] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    commonest: Commonest | None = None
+    by_category: dict[str, Figure] = field(default_factory=dict)
+    surface_controlled: ControlledFigure | None = None
+    rotations: list[Figure] = field(default_factory=list)
+    right_in_all: Figure | None = None
+    p: float | None = None
+    about: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Pairs(Record, frozen=True):
+    both: int
+    only_of: int
+    only_over: int
+    neither: int
+
+
+class Decided(Record, frozen=True, kw_only=True):
+    """One version of a claim. Its interval is at level 1 − alpha/m. One that was withdrawn unrun has no figures."""
+
+    of: str
+    over: str | float
+    test: Test
+    margin: float
+    measure: Measure
+    alpha: float
+    m: int
+    sources: list[SourceKind]
+    n: int | None = None
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    verdict: Verdict | None = None
+    pairs: Pairs | None = None
+
+
+class ClaimResult(Decided, frozen=True, kw_only=True):
+    """`seen_in` numbers the runs that gave these weights some of these questions before this version was locked."""
+
+    status: Status
+    seen_in: list[int]
+    first: Decided | None
+
+
+class Change(Record, frozen=True):
+    """A key of the trial, or a pin, with its values as JSON. Null stands for one that is absent."""
+
+    key: str
+    before: str | None
+    after: str | None
+
+
+class Event(Record, frozen=True, kw_only=True):
+    """A `note` is a deviation that changes no plan. `text` is the author's, and `at` is by their own clock."""
+
+    kind: Literal["lock", "amendment", "note", "run"]
+    file: str
+    at: str | None
+    sha256: Digest
+    text: str = ""
+    changes: list[Change] = field(default_factory=list)
+    cells: list[str] = field(default_factory=list)
+    stamp: Token | None = None
+
+
+class EarlierCell(Record, frozen=True):
+    """A cell that some run worked on, and that the last plan no longer has. `right` is null if it was not finished."""
+
+    name: str
+    run: int
+    n: int
+    right: int | None
+
+
+class TrialResult(Record, frozen=True, kw_only=True):
+    schema: Literal["trial_result_v1"]
+    title: str
+    standing: Literal["locked", "exploratory"]
+    alpha: float
+    tolerance: float
+    plan: Digest
+    lock_sha256: Digest | None
+    cells: dict[str, CellResult]
+    claims: dict[str, ClaimResult]
+    earlier_cells: list[EarlierCell]
+    events: list[Event]

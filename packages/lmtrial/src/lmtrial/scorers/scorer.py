@@ -1,0 +1,136 @@
+"""What every rule that marks rows has, and what those that read a response have in common."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from lmtrial.core.records import RulePin
+from lmtrial.core.rows import Case, Question, ResponseRow
+from lmtrial.core.scores import RIGHT_OR_WRONG, Mark, Scale
+from lmtrial.core.trial import MARKING_KEYS, TaskTable, given_keys
+
+Row = TypeVar("Row")
+
+
+class Scorer(ABC, Generic[Row]):
+    """One rule, for one task. `verify` makes one too, so making it must run no user's code and need no extra.
+
+    `id` is permanent, as NAME@NUMBER: a rule that gives any row another mark needs a new number. A rule is `stored` if
+    its marks are not those of our own code. Then `run` seals them, and `verify` takes them as they are.
+    """
+
+    id: ClassVar[str]
+    stored: ClassVar[bool] = False
+    needs_target: ClassVar[bool] = True
+
+    def __init__(self, task: TaskTable, pin: RulePin) -> None:
+        self.task, self.pin = task, pin
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.id.partition("@")[0]
+
+    @classmethod
+    def takes(cls, task: TaskTable) -> bool:
+        return task.answer == cls.name()
+
+    @classmethod
+    def spelling(cls) -> str | None:
+        """The value of `answer` that chooses this rule, as a message shows it."""
+        return f'"{cls.name()}"'
+
+    @classmethod
+    def own_files(cls, task: TaskTable) -> list[str]:
+        """The files of the trial's folder that the rule reads. The lock pins them."""
+        return []
+
+    @classmethod
+    def settings(cls, task: TaskTable, files: Mapping[str, bytes]) -> dict[str, Any]:
+        """All else that the lock pins of the rule, such as a library's version. `files` holds its own files."""
+        return {}
+
+    @property
+    def scale(self) -> Scale:
+        return RIGHT_OR_WRONG
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What makes two tasks' rules the same rule. A correction of the rule does not make a claim a new one."""
+        keys = {key: value for key, value in given_keys(self.task).items() if key in MARKING_KEYS}
+        return {"rule": self.name(), **keys, "files": sorted(self.pin.files.values()), "settings": self.pin.settings}
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """A sentence for a paper's methods, which says how a row was scored."""
+
+    def question_fault(self, question: Question) -> str | None:
+        """Why no answer to this question could get a fair mark."""
+        return None
+
+    def right_answer(self, question: Question) -> int | str | None:
+        """The right answer in the form of a mark's `answer`, if the rule has one."""
+        return None
+
+    @contextlib.contextmanager
+    def running(self, folder: Path) -> Iterator[None]:
+        """A stored rule marks only inside this block, where it may start what it needs."""
+        yield
+
+    @abstractmethod
+    def mark(self, row: Row, case: Case) -> Mark: ...
+
+    def marks(self, rows: Sequence[Row], cases: Sequence[Case]) -> list[Mark]:
+        return [self.mark(row, case) for row, case in zip(rows, cases, strict=True)]
+
+
+class ResponseScorer(Scorer[ResponseRow]):
+    """A rule for generated text. A response that was cut off, refused or filtered is not read."""
+
+    def mark(self, row: ResponseRow, case: Case) -> Mark:
+        worst = (self.scale.high if self.scale.lower_is_better else self.scale.low) or 0.0
+        if row.finish == "cap":
+            return Mark(worst, "cut_off")
+        found = None if row.finish in ("refused", "filtered") else self.mark_response(row.response or "", case)
+        return found or Mark(worst, "unparsed")
+
+    @abstractmethod
+    def mark_response(self, response: str, case: Case) -> Mark | None:
+        """The mark of a whole response, or None if it holds no answer that the rule can read."""
+
+
+class MatchingScorer(ResponseScorer):
+    """A rule that reads responses and targets into a plain form, in which equal answers are equal texts.
+
+    There is one reading, and nothing is salvaged.
+    """
+
+    @abstractmethod
+    def parse(self, response: str) -> str | None: ...
+
+    @property
+    @abstractmethod
+    def compared_by(self) -> str:
+        """The words that follow "scored by"."""
+
+    def parse_target(self, target: str) -> str | None:
+        return self.parse(target)
+
+    @property
+    def method(self) -> str:
+        return f"Each was scored by {self.compared_by}, and one that was unparsed or cut off counted as wrong."
+
+    def question_fault(self, question: Question) -> str | None:
+        if self.right_answer(question) is not None:
+            return None
+        target = (question.target or "")[-80:]
+        return f"its `answer` rule cannot read the target {target!r}, so no response could be right"
+
+    def right_answer(self, question: Question) -> str | None:
+        return self.parse_target(question.target or "")
+
+    def mark_response(self, response: str, case: Case) -> Mark | None:
+        answer = self.parse(response)
+        return None if answer is None else Mark.of(answer == self.right_answer(case.question), answer)

@@ -1,0 +1,72 @@
+"""Marks that are stored: those of a rule that is not our code, and those of responses that are private."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from custody import BadInput, CheckFailed
+from custody.kit.terminal import progress as progress_bar
+from lmtrial.cells.marking import has_marks_in_rows, scorer_in
+from lmtrial.core.rows import AnswerRow
+from lmtrial.core.scores import Mark
+from lmtrial.findings import Findings
+from lmtrial.folder.archive import PRIVATE, Archive, part_name, scores_name
+from lmtrial.scorers.scorer import Scorer
+from lmtrial.sources.source import CellWork
+from lmtrial.tasks.preparation import PreparedTask
+
+
+def seal_missing_scores(archive: Archive, cells: Sequence[CellWork], *, progress: bool) -> None:
+    """The answers are sealed before this, so a scorer that fails loses none. Each part's marks are sealed at once."""
+    for work in cells:
+        unanswered = archive.missing_parts(work.pin)
+        indexes = [index for index in archive.missing_scores(work.pin) if index not in unanswered]
+        if not indexes:
+            continue
+        scorer, rows = work.task.scorer, sum(len(work.calls_of(index)) for index in indexes)
+        with scorer.running(archive.folder), progress_bar(f"Marking {work.name}", rows, shown=progress) as advance:
+            for index in indexes:
+                part = archive.part(work.pin, index, work.task.kind.row)
+                if (whole := archive.whole_rows(part)) is None:
+                    raise BadInput(
+                        f"{work.name} is private, and marking it needs its responses: restore "
+                        f"{archive.folder / PRIVATE} from the copy in which it ran"
+                    )
+                archive.add_scores(work.pin, part, _as_stored(work, scorer, index, whole))
+                advance(len(whole))
+
+
+def stored_score_notes(findings: Findings, tasks: Mapping[str, PreparedTask]) -> Iterator[str]:
+    """Our own rules mark private responses again, where those and their `tasks` are at hand. No other rule is run."""
+    archive = findings.marker.archive
+    for name, pin in findings.plan.tasks.items():
+        if scorer_in(findings.plan, name).stored:
+            yield f"The scores of {name} are those that its rule ({pin.rule.name}) gave in the run, as they are stored."
+    for name, cell in findings.plan.cells.items():
+        scorer = scorer_in(findings.plan, cell.task)
+        if scorer.stored or not (cell.scores or has_marks_in_rows(findings.plan, cell)):
+            continue
+        if cell.task not in tasks or any(archive.whole_rows(part) is None for part in findings.marked(name).parts):
+            yield f"{name} is private. Without its data and {PRIVATE}/, its responses were not judged again."
+        else:
+            require_same_marks(findings, CellWork(name, cell, tasks[cell.task]), scorer)
+
+
+def require_same_marks(findings: Findings, work: CellWork, scorer: Scorer[Any]) -> None:
+    """Mark a cell again, and compare with its stored marks. Any private responses must be at hand."""
+    archive, marked = findings.marker.archive, findings.marked(work.name)
+    for index, part in enumerate(marked.parts):
+        again = _as_stored(work, scorer, index, archive.whole_rows(part) or ())
+        for row, stored, mark in zip(part.rows, marked.marks[work.pin.parts[index]], again, strict=True):
+            if (stored.score, stored.outcome, stored.size) != (mark.score, mark.outcome, mark.size):
+                file = (scores_name if work.pin.scores else part_name)(work.pin, index)
+                raise CheckFailed(f"{archive.folder / file} has the wrong outcome for question {row.id}")
+
+
+def _as_stored(work: CellWork, scorer: Scorer[Any], index: int, rows: Sequence[AnswerRow]) -> list[Mark]:
+    """What a rule read in a private response, or said of it, would give that response away."""
+    marks = scorer.marks(rows, work.cases_of(index))
+    if work.task.table.private and not work.task.kind.asks_likelihoods:
+        return [msgspec.structs.replace(mark, answer=None, remark=None) for mark in marks]
+    return marks

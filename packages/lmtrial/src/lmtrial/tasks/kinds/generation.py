@@ -1,0 +1,36 @@
+"""A generation task: a response to the prompt, which the task's `answer` rule marks."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lmtrial.core.rows import AnswerRow, Question, ResponseRow
+from lmtrial.core.trial import TaskTable
+from lmtrial.scorers.catalog import todays_rule
+from lmtrial.tasks.kinds.kind import TaskKind
+
+
+class Generation(TaskKind):
+    name = "generation"
+    row = ResponseRow
+    keys = ("target", "constrained", "stop", "max_tokens", "repeats")
+
+    def takes(self, task: TaskTable) -> bool:
+        return task.answer is not None
+
+    def foreign_key_fault(self, key: str, owner: TaskKind) -> str:
+        return f"`{key}` is for a {owner.name} task, and `answer` makes this a generation task: remove one of them"
+
+    def faults(self, task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
+        if task.target is None and todays_rule(task).needs_target:
+            yield 'a generation task needs `target`, the right answer, such as target = "{{ answer }}"'
+        if task.is_constrained and not task.answer_table.json:
+            yield '`constrained` goes with answer = { json = "schema.json" }'
+        if task.is_compact and not task.is_constrained:
+            yield "`compact` has no effect without `constrained`"
+        if task.answer_table.json and "match" in given["answer"]:
+            yield "`match` goes with `regex`"
+
+    def fits(self, row: AnswerRow, task: TaskTable, question: Question) -> bool:
+        if not isinstance(row, ResponseRow):
+            return False
+        return row.response is None if task.private else row.response is not None and row.outcome is None
