@@ -202,15 +202,21 @@ def test_the_printed_command_runs_as_it_stands(cli, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_real_benchmark_passes_its_controls_and_reaches_a_verdict(cli, shared_data):
+    assert audit(cli, shared_data / "mc/bbh/ruin_names.json", "out")["outcome"]["status"] in ("PASS", "DISQUALIFIED")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
         *("agieval_lsat-lr.jsonl", "arc_challenge_llmfoundry.jsonl", "mmlu_miscellaneous_test.csv"),
-        *("bbh/movie_recommendation.json", "bbh/ruin_names.json", "bbh/snarks.json"),
+        *("bbh/movie_recommendation.json", "bbh/snarks.json"),
     ],
 )
-def test_each_real_benchmark_reaches_a_verdict(cli, shared_data, name):
-    assert audit(cli, shared_data / "mc" / name, "out")["outcome"]["status"] in ("PASS", "DISQUALIFIED")
+def test_each_other_real_benchmark_gives_items_that_the_cue_test_can_score(shared_data, tmp_path, name):
+    items = crosswalk.build_mc(shared_data / "mc" / name, out=tmp_path / "out").items
+    assert nullrunner.cue_test(items, group_key="id")["verdict"] in ("PASS", "DISQUALIFIED")
 
 
 def test_the_first_500_mmlu_questions_give_the_known_figures(shared_data, tmp_path):

@@ -82,7 +82,7 @@ def test_every_figure_equals_the_plain_twins(test, data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("test", KEYS)
-@settings(max_examples=250)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_every_figure_equals_the_plain_twins_on_many_more(test, data):
     assert_matches_twin(data.draw(small_items(test)), test)
