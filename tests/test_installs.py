@@ -1,8 +1,10 @@
-"""Each package, installed as the docs say in a new environment outside the checkout, and tested on its own."""
+"""Each package, installed as the docs say in an environment outside the checkout, and tested on its own."""
 
+import ast
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -22,11 +24,46 @@ class Package:
     siblings: tuple[str, ...]
     torch: bool
     commands: dict[str, str]  # each with a text that it prints
+    library_tests: tuple[str, ...]  # the test files that between them call each library that it depends on
 
 
+# In this order, each environment is the last one with few changes, and torch is installed once.
 PACKAGES = [
-    Package("custody", (), False, {"custody lock items.jsonl": "Locked items.jsonl"}),
-    Package("lmscore", ("custody",), True, {"lmscore plan --json": "smollm2", "lmscore run": "Standing: pinned"}),
+    Package(
+        "custody",
+        (),
+        False,
+        {"custody lock items.jsonl": "Locked items.jsonl"},
+        ("cli", "result", "stamps", "terminal"),
+    ),
+    Package(
+        "benchfile",
+        ("custody",),
+        False,
+        {"python -c print(__import__('benchfile').read_table('quiz.csv').columns)": "question"},
+        ("layouts", "questions", "tables"),
+    ),
+    Package(
+        "nullrunner",
+        ("custody", "benchfile"),
+        False,
+        {"nullrunner test items.jsonl": "200"},
+        ("cli", "engine", "samples"),
+    ),
+    Package(
+        "crosswalk",
+        ("custody", "benchfile", "nullrunner"),
+        False,
+        {"crosswalk demo": "artifacts"},
+        ("fetch", "graphwalks", "samples"),
+    ),
+    Package(
+        "lmscore",
+        ("custody",),
+        True,
+        {"lmscore plan --json": "smollm2", "lmscore run": "Standing: pinned"},
+        ("chat", "greedy", "sampling", "samples", "score", "tokenizer", "transformers", "weights"),
+    ),
     Package(
         "cursor-eval",
         ("custody", "lmscore"),
@@ -34,17 +71,10 @@ PACKAGES = [
         {
             "cursor-eval board": "c48ad181",
             "cursor-eval plan --arms all --json": "smollm2",
-            "cursor-eval --arms all --shard 0/40 --out shards": "Standing: pinned",
+            "cursor-eval --arms all --shard 0/64 --out shards": "Standing: pinned",
         },
+        ("samples",),
     ),
-    Package(
-        "benchfile",
-        ("custody",),
-        False,
-        {"python -c print(__import__('benchfile').read_table('quiz.csv').columns)": "question"},
-    ),
-    Package("nullrunner", ("custody", "benchfile"), False, {"nullrunner test items.jsonl": "200"}),
-    Package("crosswalk", ("custody", "benchfile", "nullrunner"), False, {"crosswalk demo": "artifacts"}),
     Package(
         "lmtrial",
         ("custody", "lmscore", "benchfile", "nullrunner"),
@@ -55,6 +85,7 @@ PACKAGES = [
             "lmtrial run trial": "(registered)",
             "lmtrial verify trial": "OK: trial verifies",
         },
+        ("answers", "intervals", "prompts", "samples_released", "served"),
     ),
 ]
 each_package = pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
@@ -64,6 +95,7 @@ import importlib.metadata, json
 found = importlib.metadata.distributions()
 print(json.dumps({each.name: json.loads(each.read_text("direct_url.json") or "{}").get("url") for each in found}))
 """
+NOT_FOUND = "import importlib.util, sys; print(*(name for name in sys.argv[1:] if not importlib.util.find_spec(name)))"
 
 
 def run(*command, cwd):
@@ -77,6 +109,18 @@ def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
     return done.stdout
+
+
+def imports_of(folder):
+    """The top-level names that the modules under a folder import, inside their functions too."""
+    nodes = [node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 0]
+    return sorted({name.partition(".")[0] for name in names})
+
+
+def from_git(name, repository, revision=""):
+    return f"{name} @ git+{repository.as_uri()}{revision}#subdirectory=packages/{name}"
 
 
 def write_items(path):
@@ -97,7 +141,8 @@ def repository(tmp_path_factory, needs):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for arguments in (["init"], ["add", "."], [*identity, "commit", "--message", "The working tree"]):
         run("git", *arguments, cwd=copy)
-    return copy
+    yield copy
+    shutil.rmtree(copy)  # it gains an environment
 
 
 @pytest.fixture(scope="module")
@@ -107,21 +152,21 @@ def wheels(repository, tmp_path_factory):
     return {package.name: next(folder.glob(f"{package.name.replace('-', '_')}-*.whl")) for package in PACKAGES}
 
 
-def install_and_run(package, requirements, origin, folder):
-    programs = folder / "environment" / "bin"
-    run("uv", "venv", programs.parent, cwd=folder)
-    run("uv", "pip", "install", "--python", programs / "python", *requirements, cwd=folder)
-    installed = json.loads(run(programs / "python", "-c", ORIGINS, cwd=folder))
-    ours = {each.name: installed[each.name] for each in PACKAGES if each.name in installed}
-    assert set(ours) == {package.name, *package.siblings}
-    assert all(str(url).startswith(origin.as_uri()) for url in ours.values()), f"not all are our own: {ours}"
-    assert ("torch" in installed) == package.torch
-    write_items(folder / "items.jsonl")
-    (folder / "quiz.csv").write_text("question,A,B,answer\nWhat barks?,a cat,a dog,B\nWhat is red?,blood,grass,A\n")
-    for command, prints in package.commands.items():
-        program, *arguments = command.split()
-        assert prints in run(programs / program, *arguments, cwd=folder)
-    shutil.rmtree(programs.parent)  # gigabytes, where uv cannot link to its cache
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """The programs of one environment, which each test fills with exactly what its package needs."""
+    environment = tmp_path_factory.mktemp("installed") / "environment"
+    run("uv", "venv", environment, cwd=environment.parent)
+    yield environment / "bin"
+    shutil.rmtree(environment)  # gigabytes, where uv cannot link to its cache
+
+
+def require_our_own(package, origins, ours):
+    """`origins` says where each distribution comes from: PyPI has other people's packages under some of our names."""
+    found = {each.name: origins[each.name] for each in PACKAGES if each.name in origins}
+    assert set(found) == {package.name, *package.siblings}
+    assert all(ours.as_uri() in str(url) for url in found.values()), f"not all are our own: {found}"
+    assert ("torch" in origins) == package.torch
 
 
 def test_every_package_has_a_row():
@@ -129,26 +174,43 @@ def test_every_package_has_a_row():
 
 
 @each_package
-def test_it_installs_from_wheels_named_by_path(package, wheels, tmp_path):
+def test_it_installs_from_wheels_named_by_path_and_runs_on_the_newest_versions(package, wheels, programs, tmp_path):
     needed = [wheels[name] for name in (package.name, *package.siblings)]
-    install_and_run(package, needed, needed[0].parent, tmp_path)
+    run("uv", "pip", "install", "--exact", "--python", programs / "python", *needed, cwd=tmp_path)
+    require_our_own(package, json.loads(run(programs / "python", "-c", ORIGINS, cwd=tmp_path)), needed[0].parent)
+    write_items(tmp_path / "items.jsonl")
+    (tmp_path / "quiz.csv").write_text("question,A,B,answer\nWhat barks?,a cat,a dog,B\nWhat is red?,blood,grass,A\n")
+    for command, prints in package.commands.items():
+        program, *arguments = command.split()
+        assert prints in run(programs / program, *arguments, cwd=tmp_path)
 
 
 @each_package
-def test_it_installs_from_a_git_url_with_its_siblings(package, repository, tmp_path):
-    requirement = f"{package.name} @ git+{repository.as_uri()}#subdirectory=packages/{package.name}"
-    install_and_run(package, [requirement], repository, tmp_path)
+def test_a_git_url_takes_its_siblings_from_the_same_repository(package, repository, tmp_path):
+    (tmp_path / "wanted.in").write_text(from_git(package.name, repository))
+    lines = run("uv", "pip", "compile", "--no-header", "--no-annotate", "wanted.in", cwd=tmp_path).splitlines()
+    require_our_own(package, dict(re.split("==| @ ", line, maxsplit=1) for line in lines), repository)
 
 
-@each_package
-def test_its_tests_pass_with_only_its_own_dependencies_at_their_oldest_versions(package, repository):
-    alone = ["uv", "run", "--isolated", "--package", package.name, "--all-extras", "--resolution", "lowest-direct"]
-    assert " passed" in run(*alone, "python", "-m", "pytest", f"packages/{package.name}", cwd=repository)
-
-
-def test_another_project_pins_custody_to_a_commit(repository, tmp_path):
+def test_another_project_pins_a_package_and_its_sibling_to_a_commit(repository, tmp_path):
     commit = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     run("uv", "init", "--bare", "--name", "mine", cwd=tmp_path)
-    run("uv", "add", f"custody @ git+{repository.as_uri()}@{commit}#subdirectory=packages/custody", cwd=tmp_path)
-    assert tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["uv"]["sources"]["custody"]["rev"] == commit
+    run("uv", "add", from_git("benchfile", repository, f"@{commit}"), cwd=tmp_path)
+    sources = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["uv"]["sources"]
+    assert sources["benchfile"]["rev"] == commit
+    origins = json.loads(run("uv", "run", "python", "-c", ORIGINS, cwd=tmp_path))
+    require_our_own(next(each for each in PACKAGES if each.name == "benchfile"), origins, repository)
     run("uv", "run", "custody", "verify", repository / "packages/custody/tests/samples/lock", cwd=tmp_path)
+
+
+@each_package
+def test_it_works_with_only_its_own_dependencies_at_their_oldest_versions(package, repository):
+    """Each import in its source is found there, all of its tests load, and those that call its libraries pass."""
+    files = [f"test_{name}.py" for name in package.library_tests]
+    tests = repository / "packages" / package.name / "tests"
+    assert [file for file in files if not (tests / file).exists()] == []
+    run("uv", "sync", "--package", package.name, "--all-extras", "--resolution", "lowest-direct", cwd=repository)
+    imported = imports_of(tests.with_name("src"))
+    assert "custody" in imported
+    assert run(".venv/bin/python", "-c", NOT_FOUND, *imported, cwd=repository).split() == []
+    assert " passed" in run(".venv/bin/python", "-m", "pytest", "-n0", tests, "-k", " or ".join(files), cwd=repository)
