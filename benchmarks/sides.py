@@ -29,13 +29,14 @@ def _measured(side, arguments):
 def _best_rate():
     import torch
 
-    from lmscore.engine.linear import Linear, linear
+    from lmscore.engine.compiled.products import Packer
+    from lmscore.engine.linear import Linear
 
-    x, weight, times = torch.randn(1024, 576), torch.randn(1536, 576), []
-    for product in (Linear(weight), linear(weight)):
+    x, weight, times = torch.randn(768, 576), torch.randn(1536, 576), []
+    for product in (Linear(weight), Packer().linear(weight, None)):
         for _ in range(5):
             start = time.perf_counter()
             for _ in range(20):
                 product(x)
             times.append((time.perf_counter() - start) / 20)
-    return 2 * 1024 * 576 * 1536 / min(times)
+    return 2 * 768 * 576 * 1536 / min(times)

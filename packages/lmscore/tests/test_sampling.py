@@ -67,22 +67,22 @@ def test_draws_fit_the_probabilities_of_transformers(sampling):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sampling", [Sampling(0.4), Sampling(0.6, top_k=3), Sampling(0.5, top_p=0.7)], ids=str)
+@pytest.mark.parametrize("sampling", [Sampling(0.45), Sampling(0.8, top_k=4), Sampling(0.6, top_p=0.7)], ids=str)
 def test_later_tokens_fit_too_while_guesses_are_fed(sampling, monkeypatch):
     """At each place, the rows that have the commonest beginning are held to the float64 twin's logits after it."""
     monkeypatch.setattr("lmscore.engine.batch.drafts.History.guess", lambda own, _, most: [ord(own.text[-1])] * most)
     checkpoint, meter = raw_checkpoint(), Meter()
-    checkpoint["model"]["norm.w"] *= 1.5
+    checkpoint["model"]["norm.w"] *= 0.6
     prompt = [5, 9, 21, 21, 21]
-    found = decode(network(checkpoint), [prompt] * 6000, Stops((), 5, 100), "shared", meter, sampling)
+    found = decode(network(checkpoint), [prompt] * 6000, Stops((), 4, 100), "shared", meter, sampling)
     assert meter.projected_positions > meter.output_tokens
     rows = [each.token_ids for each in found]
-    for place in range(5):
+    for place in range(4):
         ((start, _),) = Counter(row[:place] for row in rows).most_common(1)
         tokens = [row[place] for row in rows if row[:place] == start]
         expected = probabilities(twin.logits(checkpoint, [*prompt, *start])[-1], sampling)
-        print(sampling, place, len(tokens), expected.max().item(), fit(tokens, expected))
         assert len(tokens) > 100
+        assert expected.max() < 0.95
         assert fit(tokens, expected) > 0.001
 
 

@@ -8,7 +8,6 @@ from toys import raw_checkpoint
 
 from custody import RunFailed
 from lmscore.engine.calls import Meter, Pair
-from lmscore.engine.linear import PackedLinear
 from lmscore.engine.network import likelihoods
 from lmscore.engine.network import score as scored
 
@@ -72,9 +71,10 @@ def test_a_nan_or_infinite_logit_off_the_target_fails(poison, execution):
         scored(network(checkpoint), PAIRS[:1], 0, execution, Meter())
 
 
+@pytest.mark.slow
 def test_independent_gives_the_same_bits_on_any_number_of_threads(needs):
     scorer, found = network(raw_checkpoint(n_layer=1, d_model=576, d_ff=1536, n_head=9, n_kv_head=3)), []
-    needs(isinstance(scorer.decoder.head, PackedLinear), "an x86 CPU with oneDNN")
+    needs(scorer.decoder.compiles_attention, "a processor with AVX2, and a torch with OpenMP")
     for threads in (2, 1):  # ending on the one thread that the other tests use
         torch.set_num_threads(threads)
         found.append(scored(scorer, PAIRS, 0, "independent", Meter()))

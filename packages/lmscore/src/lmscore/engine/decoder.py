@@ -45,6 +45,10 @@ class Decoder:
         return self.embedding.device
 
     @property
+    def compiles_attention(self) -> bool:
+        return False
+
+    @property
     def slot_bytes(self) -> int:
         """Of one token's keys and values."""
         return self.shape.depth * 2 * self.shape.kv_heads * self.shape.head_size * self.embedding.element_size()
@@ -66,26 +70,30 @@ class Decoder:
         for depth, block in enumerate(self.blocks * shape.loops):
             qkv = block.qkv(self._normed(x, block.attention_norm)).view(len(x), -1, shape.head_size)
             qk, values = qkv[:, : -shape.kv_heads], qkv[:, -shape.kv_heads :]
-            qk = _rotated(qk if block.qk_norm is None else self._normed(qk, block.qk_norm), cos, sin)
+            qk = self._rotated(qk, block.qk_norm, cos, sin)
             mixed = attend(depth, qk[:, : shape.heads], qk[:, shape.heads :], values)
             if depth == shape.depth - 1:  # from here on, nothing depends on a token that is not read
-                count = len(x := x[read])
-                if not count:
+                x, mixed = x[read], mixed[read]
+                if not len(x):
                     return x
-                x, mixed = _rounded_up(x), _rounded_up(mixed[read])
             x = block.out.plus(mixed, x)
             normed = self._normed(x, block.mlp_norm)
             x = block.down.plus(block.up.times(normed, block.gate.silu(normed)), x)
-        return self._normed(x[:count], self.norm)
+        return self._normed(x, self.norm)
 
-    def logits(self, states: Tensor, meter: Meter, *, multiple: int = 32) -> Tensor:
+    def logits(self, states: Tensor, meter: Meter) -> Tensor:
         meter.projected_positions += len(states)
-        return self.head(_rounded_up(states, multiple))[: len(states)].float()
+        return self.head(states).float()
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         wide = x.float()
         scale = wide.square().mean(-1, keepdim=True).add_(self.shape.norm_eps).rsqrt_()
         return (wide * scale).to(x.dtype).mul_(weight)
+
+    def _rotated(self, x: Tensor, norm: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
+        """Half-split rotary positions, after each head's norm if there is one. It may overwrite `x`."""
+        first, second = (x if norm is None else self._normed(x, norm)).chunk(2, dim=-1)
+        return torch.cat([(first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)], dim=-1)
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, *, causal: bool = False) -> Tensor:
@@ -113,14 +121,3 @@ def rotary_frequencies(shape: Shape) -> Tensor:
     turns = scaling.original_max_position_embeddings * frequencies / (2 * math.pi)
     kept = ((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor)).clamp(0, 1)
     return (1 - kept) * frequencies / scaling.factor + kept * frequencies
-
-
-def _rounded_up(x: Tensor, multiple: int = 32) -> Tensor:
-    """oneDNN keeps a kernel for every count of rows that it meets, so that memory would grow with a run's length."""
-    return functional.pad(x, (0, 0, 0, -len(x) % multiple)) if len(x) > 32 else x
-
-
-def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Half-split rotary positions."""
-    first, second = x.chunk(2, dim=-1)
-    return torch.cat([(first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)], dim=-1)

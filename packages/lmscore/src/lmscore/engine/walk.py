@@ -5,7 +5,7 @@ holds one path and one chunk, however large the tree is.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,11 +45,6 @@ class Budget:
     def projected_rows(self, vocab_size: int) -> int:
         return max(1, self.logits // vocab_size)
 
-    def shared_rows(self, vocab_size: int) -> int:
-        """The same, less the rows that `Decoder.logits` would have to pad."""
-        rows = self.projected_rows(vocab_size)
-        return rows - rows % 32 or rows
-
 
 class Walk:
     def __init__(self, decoder: Decoder, tree: Tree, budget: Budget, meter: Meter) -> None:
@@ -75,23 +70,37 @@ class Walk:
 
     def _forward(self, nodes: Indices, wanted: Indices) -> Tensor:
         self._keep_path_to(int(nodes[0]))
-        first, size = len(self.held), self.budget.block
+        first = len(self.held)
         self.held, self.done = np.concatenate([self.held, nodes]), int(nodes[-1]) + 1
-        blocks = [(at, *self._visible(nodes[at : at + size])) for at in range(0, len(nodes), size)]
+        over_held = self._attention(nodes)
 
         def attend(depth: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            cache = self.cache[depth]
-            cache[0, first : len(self.held)], cache[1, first : len(self.held)] = keys, values
+            cache = self.cache[depth, :, : len(self.held)]
+            cache[0, first:], cache[1, first:] = keys, values
+            return over_held(queries, cache)
+
+        ids = self.decoder.ids
+        tokens, positions = ids(self.tree.tokens[nodes]), ids(self.tree.positions[nodes])
+        with sdpa_kernel(KERNELS):
+            return self.decoder.forward(tokens, positions, attend, ids(wanted - nodes[0]), self.meter)
+
+    def _attention(self, nodes: Indices) -> Callable[[Tensor, Tensor], Tensor]:
+        """From these nodes' queries and one layer's cache of the held nodes, to what `Attend` gives."""
+        if self.decoder.compiles_attention:
+            from lmscore.engine.compiled.pages import TreeAttention
+
+            return TreeAttention(self.decoder.shape, nodes, self.held, self.tree.ends[self.held])
+        size = self.budget.block
+        blocks = [(at, *self._visible(nodes[at : at + size])) for at in range(0, len(nodes), size)]
+
+        def in_blocks(queries: Tensor, cache: Tensor) -> Tensor:
             mixed = []
             for at, slots, mask in blocks:
                 seen = cache.index_select(1, slots)
                 mixed.append(folded_attention(queries[at : at + size], seen[0], seen[1], mask))
             return torch.cat(mixed)
 
-        ids = self.decoder.ids
-        tokens, positions = ids(self.tree.tokens[nodes]), ids(self.tree.positions[nodes])
-        with sdpa_kernel(KERNELS):
-            return self.decoder.forward(tokens, positions, attend, ids(wanted - nodes[0]), self.meter)
+        return in_blocks
 
     def _keep_path_to(self, node: int) -> None:
         kept = np.flatnonzero(self.tree.ends[self.held] > node)

@@ -13,7 +13,7 @@ from torch import Tensor
 from custody import BadInput
 from lmscore.engine.calls import Device, Dtype
 from lmscore.engine.decoder import Block, Decoder, rotary_frequencies
-from lmscore.engine.linear import Linear, linear
+from lmscore.engine.linear import Linear
 from lmscore.engine.shape import Shape, raw_shape
 
 # Our name for each part: its name in the raw layout, and in transformers' layout.
@@ -30,6 +30,7 @@ _NAMES = {
     **{part: (f"mlp.{part}", f"mlp.{part}_proj") for part in ("gate", "up", "down")},
 }
 _RAW, _HUB = ({part: names[layout] for part, names in _NAMES.items()} for layout in (0, 1))
+_NewLinear = Callable[[Tensor, Tensor | None], Linear]
 
 
 class _Tensors:
@@ -85,15 +86,31 @@ def _assemble(shape: Shape, tensors: _Tensors, names: Mapping[str, str]) -> Deco
         head = tensors.take(names["head"], shape.vocab_size, shape.width)
         if shape.tied and not torch.allclose(head, embedding, rtol=0, atol=0, equal_nan=True):
             raise BadInput(f"{tensors.source} says that its embeddings are tied, but its head differs from them")
-    blocks = tuple(_block(shape, tensors, names, f"{names['block']}.{index}.") for index in range(shape.layers))
+    decoder, linear = _arithmetic(shape, embedding)
+    blocks = tuple(_block(shape, tensors, names, f"{names['block']}.{index}.", linear) for index in range(shape.layers))
     norm = tensors.take(names["norm"], shape.width)
     if tensors.readers:
         raise BadInput(f"{tensors.source} holds tensors that its configuration has no use for: {min(tensors.readers)}")
     frequencies = rotary_frequencies(shape).to(tensors.device)
-    return Decoder(shape, embedding, blocks, norm, linear(embedding if shape.tied else head), frequencies)
+    return decoder(shape, embedding, blocks, norm, linear(embedding if shape.tied else head, None), frequencies)
 
 
-def _block(shape: Shape, tensors: _Tensors, names: Mapping[str, str], prefix: str) -> Block:
+def _arithmetic(shape: Shape, embedding: Tensor) -> tuple[type[Decoder], _NewLinear]:
+    """Our own kernels take float32 on an x86 processor, and sizes that fill their vectors. torch takes all else."""
+    if (
+        (embedding.device.type, embedding.dtype) == ("cpu", torch.float32)
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and shape.width % 32 == shape.mlp_width % 32 == 0
+        and shape.width >= 128  # a toy would spend more on loading the kernels than they save
+    ):
+        from lmscore.engine.compiled import layers, products, threads
+
+        if threads.START_TEAM:
+            return layers.CompiledDecoder, products.Packer().linear
+    return Decoder, Linear
+
+
+def _block(shape: Shape, tensors: _Tensors, names: Mapping[str, str], prefix: str, linear: _NewLinear) -> Block:
     def vector(part: str, size: int) -> Tensor:
         return tensors.take(prefix + names[part], size)
 

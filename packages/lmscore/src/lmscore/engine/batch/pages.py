@@ -1,10 +1,9 @@
 """The keys and values of the rows that decode together, and attention over them.
 
-What a row does not share lies in pages, which it takes as it grows. The pages in use are always the first of the pool,
-so that one batched product reads them all in place. Each page and each stem gives a softmax of its own, and these are
-then weighted by their sums.
+What a row does not share lies in pages, which it takes as it grows.
 """
 
+import abc
 import itertools
 import math
 from collections.abc import Sequence
@@ -34,23 +33,48 @@ class Place:
         return self.stems[-1].stop if self.stems else 0
 
 
-class Pool:
+class Pool(abc.ABC):
+    """Up to `capacity` pages of `size` slots. A `past` is keys and values, [depth, 2, length, kv_heads, head]."""
+
     def __init__(self, decoder: Decoder, pages: int, size: int) -> None:
         self.decoder, self.capacity, self.size = decoder, pages, size
+
+    def pages(self, slots: int) -> int:
+        return -(-slots // self.size)
+
+    @abc.abstractmethod
+    def as_stem(self, past: Tensor) -> Tensor:
+        """The cache of a stem, which lies outside the pool."""
+
+    @abc.abstractmethod
+    def store(self, place: Place, past: Tensor) -> None:
+        """Give a new row its first pages."""
+
+    @abc.abstractmethod
+    def release(self, places: Sequence[Place]) -> None: ...
+
+    @abc.abstractmethod
+    def attention(self, places: Sequence[Place], counts: Sequence[int]) -> Attend:
+        """For a step that feeds each of all the live rows `counts` tokens, row after row."""
+
+
+class TorchPool(Pool):
+    """The pages in use are always the first of the pool, so that one batched product reads them all in place.
+
+    Each page and each stem gives a softmax of its own, and these are then weighted by their sums.
+    """
+
+    def __init__(self, decoder: Decoder, pages: int, size: int) -> None:
+        super().__init__(decoder, pages, size)
         shape = decoder.shape
         # Left unwritten, so that the system gives memory only to the pages that come into use.
         self.cache = decoder.embedding.new_empty(shape.depth, 2, pages, shape.kv_heads, size, shape.head_size)
         self.owners: list[Place] = []  # of each page in use
 
-    def pages(self, slots: int) -> int:
-        return -(-slots // self.size)
-
     def as_stem(self, past: Tensor) -> Tensor:
-        """The cache of a stem, from its keys and values [depth, 2, length, kv_heads, head]."""
         return past.transpose(2, 3).contiguous()
 
     def store(self, place: Place, past: Tensor) -> None:
-        """A new row's keys and values, [depth, 2, length, kv_heads, head]."""
         first, place.length = len(self.owners), past.shape[2]
         self._grow([place], [0])
         padded = functional.pad(past, (0, 0, 0, 0, 0, -place.length % self.size))
@@ -73,7 +97,6 @@ class Pool:
                 layer[:, target] = layer[:, source]
 
     def attention(self, places: Sequence[Place], counts: Sequence[int]) -> Attend:
-        """For a step that feeds each of all the live rows `counts` tokens, row after row."""
         first = len(self.owners)
         self._grow(places, counts)
         self.cache[:, :, first : len(self.owners)] = 0
@@ -89,7 +112,7 @@ class Pool:
 class _Step:
     """The indexes of one step, which serve every layer. A part is one query head's softmax over one page or stem."""
 
-    def __init__(self, pool: Pool, places: Sequence[Place], counts: Sequence[int]) -> None:
+    def __init__(self, pool: TorchPool, places: Sequence[Place], counts: Sequence[int]) -> None:
         shape, ids, size, used = pool.decoder.shape, pool.decoder.ids, pool.size, len(pool.owners)
         self.cache, kv_heads, group = pool.cache[:, :, :used], shape.kv_heads, shape.heads // shape.kv_heads
         fed, lengths = np.array(counts), np.array([place.length for place in places])

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from lmscore.engine.batch.drafts import History, guesses
-from lmscore.engine.batch.pages import Place, Pool
+from lmscore.engine.batch.pages import Place, Pool, TorchPool
 from lmscore.engine.batch.stems import find_stems
 from lmscore.engine.calls import Meter, Stops, Tokens
 from lmscore.engine.choosing.rows import Row, choices, in_starting_order
@@ -42,6 +42,14 @@ class _Member:
 def decode_shared(decoder: Decoder, rows: Sequence[Row], stops: Stops, budget: Budget, meter: Meter) -> Iterator[Row]:
     """Yields each row when it has ended."""
     return _Batch(decoder, in_starting_order(rows), stops, budget, meter).run()
+
+
+def _pool_for(decoder: Decoder) -> type[Pool]:
+    if not decoder.compiles_attention:
+        return TorchPool
+    from lmscore.engine.compiled.pages import CompiledPool
+
+    return CompiledPool
 
 
 class _Prefill:
@@ -84,8 +92,10 @@ class _Batch:
         ][::-1]
         self.live: list[_Member] = []  # in the tree's order, so that the rows of a stem are neighbours
         most = [math.ceil((each.slots + self._left(each.row)) / budget.page) for each in self.waiting]
-        fitting = budget.cache_bytes // (budget.page * decoder.slot_bytes)
-        self.pool = Pool(decoder, max(*most, min(sum(most), fitting)), budget.page)  # any one row always fits
+        self.fitting = budget.cache_bytes // (budget.page * decoder.slot_bytes)
+        self.pool = _pool_for(decoder)(
+            decoder, max(*most, min(sum(most), self.fitting)), budget.page
+        )  # any one row always fits
         self.sampled = self.finished = 0
 
     def run(self) -> Iterator[Row]:
@@ -108,7 +118,7 @@ class _Batch:
         if not self.waiting:
             return []
         expected = (self.sampled + self.budget.response) // (self.finished + 1)
-        room, stems = self.pool.capacity, set()
+        room, stems = max(self.fitting, self.pool.capacity), set()  # stems count too, though they lie outside the pool
 
         def promised(member: _Member) -> int:
             made = len(member.row.tokens)  # a row that is already long will likely go on, and costs much to pause
@@ -166,9 +176,9 @@ class _Batch:
             for each, draft in zip(members, drafts, strict=True)
             for ahead in range(1 + len(draft))
         ]
-        size, chosen = self.budget.shared_rows(self.decoder.shape.vocab_size), []
+        size, chosen = self.budget.projected_rows(self.decoder.shape.vocab_size), []
         for at in range(0, len(rows), size):
-            logits = self.decoder.logits(states[at : at + size], self.meter, multiple=8)
+            logits = self.decoder.logits(states[at : at + size], self.meter)
             chosen += choices(logits, rows[at : at + size], places[at : at + size])
         at = 0
         for each, draft in zip(members, drafts, strict=True):

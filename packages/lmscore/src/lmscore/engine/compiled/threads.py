@@ -87,6 +87,7 @@ def in_parallel(typing: Any, team: Any, task: Any, count: Any, arguments: Any) -
         own.ret_void()
 
         address, threads = cgutils.unpack_tuple(builder, values[0])
+        threads = builder.select(builder.icmp_signed(">", values[2], whole(1)), threads, whole(1))
         start_type = ir.FunctionType(ir.VoidType(), [worker.type, pointer, word, word])
         start = builder.inttoptr(address, start_type.as_pointer())
         builder.call(start, [worker, builder.bitcast(shared, pointer), builder.trunc(threads, word), word(0)])

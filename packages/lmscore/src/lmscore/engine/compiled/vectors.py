@@ -8,14 +8,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
+from torch import Tensor
 
 from lmscore.engine.compiled.threads import inner, instruction
 
-WIDTH = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+# numba's own record of the processor, by which it also files the kernels that it keeps on disk.
+WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
 _FLOAT, _WORD = ir.FloatType(), ir.IntType(32)
 _FLOATS, _WORDS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_WORD, WIDTH)
 
@@ -86,17 +90,6 @@ def store(typing: Any, address: Any, offset: Any, value: Any) -> Any:
         builder.store(value, _place(builder, address, offset, value.type), align=4)
 
     return types.void(types.int64, types.int64, VECTOR if value == VECTOR else types.float32), _writer(write)
-
-
-@instruction
-def prefetch(typing: Any, address: Any, offset: Any) -> Any:
-    """Ask for one cache line that will be read soon."""
-
-    def write(builder: Any, address: Any, offset: Any) -> None:
-        place = _place(builder, address, offset, ir.IntType(8))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _WORD(0), _WORD(2), _WORD(1))
-
-    return types.void(types.int64, types.int64), _writer(write)
 
 
 @instruction
@@ -172,3 +165,50 @@ def exp(x: Any) -> Any:
     for coefficient in _SERIES:
         series = multiply_add(series, rest, spread(coefficient))
     return series * _as_exponent(shifted)
+
+
+def tile_product(rows: int, vectors: int) -> Any:
+    """Makes the instruction that multiplies `rows` rows by a matrix that is `vectors` wide, with all sums in registers.
+
+    Its arguments are a tuple with the address of each row; the matrix's address and the floats between its rows; the
+    length of the sum; and an address from which it prefetches `pace` floats further at each term. It gives the sums,
+    row after row. Each is taken in the order of its terms, so its bits do not depend on the rows beside it.
+    """
+
+    def write(builder: Any, lefts: Any, right: Any, stride: Any, length: Any, ahead: Any, pace: Any) -> Any:
+        sums = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(rows * vectors)]
+        with cgutils.for_range(builder, length) as loop:
+            place = _place(builder, ahead, builder.mul(loop.index, pace), ir.IntType(8))
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _WORD(0), _WORD(2), _WORD(1))
+            start = builder.mul(loop.index, stride)
+            offsets = [builder.add(start, start.type(at * WIDTH)) for at in range(vectors)]
+            columns = [builder.load(_place(builder, right, offset, _FLOATS), align=4) for offset in offsets]
+            for row, left in enumerate(cgutils.unpack_tuple(builder, lefts)):
+                factor = _spread(builder, builder.load(_place(builder, left, loop.index, _FLOAT)))
+                for column, own in zip(columns, sums[row * vectors :], strict=False):
+                    added = _call(builder, f"llvm.fmuladd.v{WIDTH}f32", _FLOATS, factor, column, builder.load(own))
+                    builder.store(added, own)
+        return cgutils.pack_array(builder, [builder.load(each) for each in sums])
+
+    def product(typing: Any, lefts: Any, right: Any, stride: Any, length: Any, ahead: Any, pace: Any) -> Any:
+        given = (types.UniTuple(types.int64, rows), *[types.int64] * 5)
+        return types.UniTuple(VECTOR, rows * vectors)(*given), _writer(write)
+
+    return instruction(product)
+
+
+def aligned(floats: int) -> Tensor:
+    """Unwritten memory that starts at a cache line. numpy, unlike torch, asks the system for large pages."""
+    memory = np.empty(floats + 16, np.float32)
+    return torch.from_numpy(memory[-memory.ctypes.data % 64 // 4 :][:floats])
+
+
+def stack_space(floats: int) -> Any:
+    """Makes the instruction that gives the address of so many floats, which last until its caller returns."""
+
+    def write(builder: Any) -> Any:
+        place = cgutils.alloca_once(builder, _FLOAT, floats)
+        place.align = 64
+        return builder.ptrtoint(place, ir.IntType(64))
+
+    return instruction(lambda typing: (types.int64(), _writer(write)))
