@@ -174,7 +174,8 @@ def agreement(work, ours, theirs):
     if "pairs" in work:
         return f"sums agree within {max(abs(one - other) for one, other in both):.1e}"
     if "temperature" in work:
-        return f"a token for a token, {theirs['seconds'] / tokens(theirs) / (ours['seconds'] / tokens(ours)):.2f} x in round 1"
+        ratio = theirs["seconds"] / tokens(theirs) / (ours["seconds"] / tokens(ours))
+        return f"token for token, {ratio:.2f} x in the first round"
     return f"{sum(one != other for one, other in both)} of {len(both)} responses differ"
 
 

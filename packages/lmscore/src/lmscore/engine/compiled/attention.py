@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from lmscore.engine.compiled.vectors import (
     WIDTH,
     exp,
     greatest,
+    leading_zeros,
     load,
     load_one,
     maximum,

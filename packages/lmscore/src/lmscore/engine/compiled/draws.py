@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import leading_zeros
 from torch import Tensor
 
 from lmscore.engine.choosing.gumbel import FIRST_FACTOR, NEAR, SECOND_FACTOR, STRIDE
 from lmscore.engine.choosing.keys import Sampling
 from lmscore.engine.compiled.threads import compiled, in_parallel, inner, summing, team
-from lmscore.engine.compiled.vectors import WIDTH, exp, greatest, load, maximum, spread, store
+from lmscore.engine.compiled.vectors import WIDTH, exp, greatest, leading_zeros, load, maximum, spread, store
 
 _HALVINGS = 7  # of the range of the logits, in the search for a floor
 
@@ -57,7 +56,7 @@ def _draw_uncut(logits: Any, key: int, temperature: float) -> tuple[int, float, 
     top, second, winner, runner_up = -math.inf, -math.inf, 0, 0
     for token in range(len(logits)):
         bits = _bits(key, token)
-        most = (np.int64(leading_zeros(bits)) + 1) * math.log(2)  # the noise is below -log(uniform)
+        most = (leading_zeros(bits) + 1) * math.log(2)  # the noise is below -log(uniform)
         if logits[token] + temperature * most > second:
             score = logits[token] + temperature * _noise(bits)
             if score > top:
@@ -150,7 +149,7 @@ def _from_floor(logits: Any, weights: Any, floor: Any) -> tuple[int, float]:
     for token in range(len(logits)):
         weight = weights[token]
         count += logits[token] >= floor
-        mass += weight if logits[token] >= floor else np.float32(0)
+        mass += weight if logits[token] >= floor else 0.0
     return count, mass
 
 

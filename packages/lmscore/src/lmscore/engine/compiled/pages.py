@@ -86,7 +86,7 @@ class CompiledPool(Pool):
 
 
 class TreeAttention:
-    """For a chunk of a walk: a node sees each held node that is itself or its ancestor. It pages one layer at a time."""
+    """For a chunk of a walk: a node sees each held node that is itself or its ancestor."""
 
     def __init__(self, shape: Shape, nodes: Indices, held: Indices, ends: Indices) -> None:
         count, floats = -(-len(held) // SLOTS), 2 * SLOTS * shape.kv_heads * shape.head_size

@@ -44,7 +44,7 @@ class Packer:
         packed, self.room = self.room[: weight.numel()], self.room[weight.numel() :]
         packed, at = packed.view(len(weight) // _COLUMNS, -1), 0
         for start in range(0, weight.shape[1], _TERMS):  # [task, block of terms, strip, term, column]
-            block = weight[:, start : start + _TERMS].unflatten(0, (len(packed), -1, _STRIP)).transpose(2, 3)
+            block = torch.unflatten(weight[:, start : start + _TERMS], 0, (len(packed), -1, _STRIP)).transpose(2, 3)
             packed[:, at : (at := at + block[0].numel())].view(block.shape).copy_(block)
         return CompiledLinear(packed, bias, outputs)
 

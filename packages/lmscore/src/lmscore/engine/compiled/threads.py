@@ -17,33 +17,32 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 # The OpenMP library that torch is linked with starts a team of threads here. A build without one runs the twins.
-START_TEAM = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None), ctypes.c_void_p).value
+START_TEAM = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0), ctypes.c_void_p).value
+_INNER: Any = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _CacheIfRoom(FunctionCache):
     def save_overload(self, signature: object, result: object) -> None:
         with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, and nothing more
-            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
+            super().save_overload(signature, result)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """For a kernel that Python calls. It is kept on disk, with all that it calls, until its own file changes."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the home folder can be written
-        dispatcher._cache = _CacheIfRoom(function)  # type: ignore[no-untyped-call]
+        dispatcher._cache = _CacheIfRoom(function)
     return dispatcher
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """For a function that only kernels call."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(**_INNER)(function)
 
 
 def summing(function: Callable[..., Any]) -> Any:
     """As `inner`, for a loop whose sums may be taken in any order, so that it becomes vector code."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc"})(
-        function
-    )
+    return numba.njit(**_INNER, fastmath={"reassoc"})(function)
 
 
 def instruction(function: Callable[..., Any]) -> Any:

@@ -133,6 +133,12 @@ def where_set(typing: Any, bits: Any, vector: Any, otherwise: Any) -> Any:
 
 
 @instruction
+def leading_zeros(typing: Any, bits: Any) -> Any:
+    """Of a number of 64 bits."""
+    return types.int64(bits), _writer(lambda builder, bits: builder.ctlz(bits, ir.IntType(1)(0)))
+
+
+@instruction
 def _as_exponent(typing: Any, vector: Any) -> Any:
     def write(builder: Any, vector: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(vector, _WORDS), _WORDS([23] * WIDTH)), _FLOATS)
