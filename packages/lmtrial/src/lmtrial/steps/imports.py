@@ -1,13 +1,16 @@
 """`verify` for imported answers: their files against their pins, and the stored rows against those files."""
 
+import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 from custody import BadInput, CheckFailed, sha256_file
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.sources.imported.model import read_answers
 from lmtrial.sources.imported.pins import must_travel, pinned_files
+from lmtrial.sources.imported.reader import AnswersReader
 from lmtrial.sources.source import CellWork
 from lmtrial.tasks.preparation import PreparedTask
 
@@ -20,24 +23,27 @@ def imported_files(findings: Findings) -> dict[str, dict[str, str]]:
 
 def import_notes(findings: Findings, tasks: Mapping[str, PreparedTask], *, same_code: bool) -> Iterator[str]:
     """The answers are read again for the `tasks` that are at hand."""
+    reader, hash_of = AnswersReader(findings.marker.archive.folder), functools.cache(sha256_file)
     for name, files in imported_files(findings).items():
         cell = findings.plan.cells[name]
-        if absent := _absent(findings, name, files):
+        if absent := _absent(findings, name, files, hash_of):
             yield f"{absent[0]} is not here, so it was not checked that the answers of {name} follow from it."
-        elif cell.task in tasks and (fault := _difference(findings, CellWork(name, cell, tasks[cell.task]), files)):
+        elif cell.task in tasks and (
+            fault := _difference(findings, CellWork(name, cell, tasks[cell.task]), reader, files)
+        ):
             if same_code:
                 raise CheckFailed(f"the answers of {name} do not follow from their files: {fault}")
             yield f"The files of {name} match their pins, but the code installed here reads them otherwise: {fault}"
 
 
-def _absent(findings: Findings, cell: str, files: Mapping[str, str]) -> list[str]:
+def _absent(findings: Findings, cell: str, files: Mapping[str, str], hash_of: Callable[[Path], str]) -> list[str]:
     folder, absent = findings.marker.archive.folder, []
     for name, digest in files.items():
         if not os.path.lexists(folder / name):
             if must_travel(folder, name):
                 raise CheckFailed(f"{folder / name} is missing: the answers of {cell} were imported from it")
             absent.append(name)
-        elif (found := sha256_file(folder / name)) != digest:
+        elif (found := hash_of(folder / name)) != digest:
             remedy = "`lmtrial amend`, and run again" if findings.history.lock else "`lmtrial run`"
             raise CheckFailed(
                 f"{folder / name} is not the file that the answers of {cell} were imported from\n"
@@ -47,9 +53,9 @@ def _absent(findings: Findings, cell: str, files: Mapping[str, str]) -> list[str
     return absent
 
 
-def _difference(findings: Findings, work: CellWork, files: Mapping[str, str]) -> str | None:
+def _difference(findings: Findings, work: CellWork, reader: AnswersReader, files: Mapping[str, str]) -> str | None:
     try:
-        again = read_answers(findings.marker.archive.folder, work, files)
+        again = read_answers(reader, work, files)
     except BadInput as error:
         return str(error)
     for index, part in enumerate(findings.marked(work.name).parts):

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from benchfile import MAX_BYTES, parse_table
-from custody import BadInput, read_pinned
+from benchfile import parse_table
+from custody import BadInput
 from lmtrial.core.records import AnswersPin, ModelPin
 from lmtrial.core.rows import ResponseRow
 from lmtrial.core.trial import ModelTable
 from lmtrial.folder.history import History
-from lmtrial.sources.imported.inspect_logs import read_inspect_log
 from lmtrial.sources.imported.pins import answers_pin, files_now, weights_digest
+from lmtrial.sources.imported.reader import AnswersReader
 from lmtrial.sources.imported.rows import COUNTED, imported_rows
-from lmtrial.sources.imported.tables import read_table_log
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.preparation import PreparedTask, open_files
@@ -24,11 +23,11 @@ class ImportedModel:
     """Its files are hashed when it is made. `files` and `answers` are by task, and `files` has those that are here."""
 
     def __init__(self, folder: Path, name: str, table: ModelTable, history: History) -> None:
-        self._folder, patterns = folder, table.answers or {}
-        self.files = {task: files_now(folder, pattern) for task, pattern in patterns.items()}
-        self.answers: dict[str, AnswersPin] = {
-            task: answers_pin(folder, history, pattern, self.files[task]) for task, pattern in patterns.items()
-        }
+        self._reader, patterns = AnswersReader(folder), table.answers or {}
+        files = {pattern: files_now(folder, pattern) for pattern in dict.fromkeys(patterns.values())}
+        pins = {pattern: answers_pin(folder, history, pattern, now) for pattern, now in files.items()}
+        self.files = {task: files[pattern] for task, pattern in patterns.items()}
+        self.answers: dict[str, AnswersPin] = {task: pins[pattern] for task, pattern in patterns.items()}
         self._weights = weights_digest(history, name, table)
         self._read: dict[str, Answered] = {}
 
@@ -68,25 +67,19 @@ class ImportedModel:
 
     def release(self) -> None:
         self._read.clear()
+        self._reader = AnswersReader(self._reader.folder)
 
     def _answered(self, cell: CellWork) -> Answered:
         if cell.name not in self._read:
-            self._read[cell.name] = read_answers(self._folder, cell, self.files[cell.pin.task])
+            self._read[cell.name] = read_answers(self._reader, cell, self.files[cell.pin.task])
         return self._read[cell.name]
 
 
-def read_answers(folder: Path, cell: CellWork, files: Mapping[str, str]) -> Answered:
+def read_answers(reader: AnswersReader, cell: CellWork, files: Mapping[str, str]) -> Answered:
     """All of a cell's rows, from the bytes that have these hashes. `about` holds the counts of `COUNTED` too."""
-    logs = []
-    for name, digest in files.items():
-        data = read_pinned(folder / name, digest, limit=MAX_BYTES)
-        logs.append(read_inspect_log(data, name) or read_table_log(data, name))
-    said = {key: sorted({log.about[key] for log in logs if key in log.about}) for key in ("format", "model")}
-    if len(said["model"]) > 1:
-        raise BadInput(f"these logs are of the models {', '.join(said['model'])}: name only those of one")
-    found = imported_rows(cell, [row for log in logs for row in log.rows], _dropped(folder, cell.task))
-    about = {key: ", ".join(values) for key, values in said.items() if values}
-    return Answered(found.rows, about | {key: str(found.counts[key]) for key in COUNTED if found.counts[key]})
+    logged = reader.rows_of(cell.pin.task, files)
+    found = imported_rows(cell, logged, _dropped(reader.folder, cell.task))
+    return Answered(found.rows, logged.about | {key: str(found.counts[key]) for key in COUNTED if found.counts[key]})
 
 
 def _dropped(folder: Path, task: PreparedTask) -> list[Entry]:

@@ -8,6 +8,7 @@ from custody import BadInput
 from lmtrial.core.rows import AnswerRow, ChoiceRow
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.sources.imported.matching import Matcher
+from lmtrial.sources.imported.reader import TaskRows
 from lmtrial.sources.responses import response_row
 from lmtrial.sources.source import CellWork
 from lmtrial.tasks.entries import Entry
@@ -33,10 +34,9 @@ class Imported:
     counts: Counter[str]
 
 
-def imported_rows(cell: CellWork, logged: Sequence[Logged], dropped: Sequence[Entry]) -> Imported:
-    counts, own = Counter[str](), _of_task(cell.pin.task, logged)
-    counts["other_tasks"] = len(logged) - len(own)
-    by_id = _by_question(cell, own, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
+def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) -> Imported:
+    counts = Counter(other_tasks=logged.others)
+    by_id = _by_question(cell, logged.rows, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
     rows, faults = [], []
     for call, entry in zip(cell.calls, cell.task.entries, strict=True):
         try:
@@ -47,19 +47,6 @@ def imported_rows(cell: CellWork, logged: Sequence[Logged], dropped: Sequence[En
     if faults:
         raise summarised([f"no usable answer to {len(faults):,} of {len(cell.calls):,} questions:", *faults])
     return Imported(rows, +counts)
-
-
-def _of_task(task: str, logged: Sequence[Logged]) -> Sequence[Logged]:
-    """A table may call the task by another name only if its rows show their questions, since tasks share ids."""
-    if any(row.task == task for row in logged):
-        return [row for row in logged if row.task in (None, task)]
-    for row in logged:
-        if row.task and not row.fields and row.prompt is None:
-            raise BadInput(
-                f"{row.place} is of the task {row.task!r}, and no row is of {task!r}. If these are its answers, put "
-                "that name in the column `task`, or remove the column."
-            )
-    return logged
 
 
 def _by_question(
