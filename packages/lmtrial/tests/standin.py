@@ -22,12 +22,13 @@ class Request:
 
 @dataclass
 class Raw:
-    """`missing` is how many more bytes are announced than sent."""
+    """`missing` is how many more bytes are announced than sent. `drip` is the seconds between two bytes."""
 
     status: int
     body: str = ""
     headers: dict = field(default_factory=dict)
     missing: int = 0
+    drip: float = 0
 
 
 def completion(request, text, reason="stop", model="served-1", **message):
@@ -66,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
+            while raw.drip and data and not self.server.ended.wait(raw.drip):
+                data = data[self.wfile.write(data[:1]) :]
             self.wfile.write(data)
 
     def log_message(self, *arguments):

@@ -116,15 +116,15 @@ def test_llama_server_answers_as_our_engine_does_and_a_kill_loses_only_what_was_
     import huggingface_hub
     from gguf_model import llama_server, write_gguf
 
-    from lmtrial.sources.server import Server
+    from lmtrial.sources.protocol.asking import Asker
 
     snapshot = huggingface_hub.snapshot_download(
         SMOLLM2["id"], revision=SMOLLM2["revision"], allow_patterns=["config.json", "tokenizer*", "model.safetensors"]
     )
     gguf, folder = write_gguf(snapshot, tmp_path / "smollm2.gguf"), tmp_path / "trial"
     flags = ("--threads", 1, "--parallel", 2, "--ctx-size", 512)
-    asked, ask = [], Server.ask
-    monkeypatch.setattr(Server, "ask", lambda *arguments: asked.append(arguments[1].id) or ask(*arguments))
+    asked, ask = [], Asker.ask
+    monkeypatch.setattr(Asker, "ask", lambda *arguments: asked.append(arguments[2].id) or ask(*arguments))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     write_rows(folder / "sums.jsonl", sum_rows(20))
     with ThreadPoolExecutor() as pool, llama_server(program, gguf, *flags) as address:  # its end is a SIGKILL

@@ -227,7 +227,7 @@ def test_a_pilot_under_another_url_counts(trial, server):
         ({"url": "http://127.0.0.1/v1/chat/completions"}, "should end before"),
         ({"key_env": "sk-secret"}, "never the key itself"),
         ({"dtype": "float16"}, "no effect on a model with `url`"),
-        ({"task": QUIZ}, "Make it a generation task"),
+        ({"task": QUIZ, "chat": True}, 'only for plain text.*answer = "letter"'),
     ],
 )
 def test_plan_refuses(trial, keys, message):

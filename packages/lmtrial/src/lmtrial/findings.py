@@ -122,7 +122,7 @@ def _require_parts_of_runs(archive: Archive, history: History, marker: Marker) -
 def _require_one_model_a_cell(marker: Marker, plan: TrialPlan) -> None:
     """A run refuses a change as it happens, but shards that start together cannot see each other's replies."""
     for name, cell in plan.cells.items():
-        said = {part.header.about.get("model", "") for part in marker.marked(plan, name).parts}
+        said = {part.header.about.get("model", "") for part in marker.marked(plan, name).parts if part.header.about}
         if plan.models[cell.model].kind == "served" and len(said) > 1:
             raise CheckFailed(
                 f"the parts of {name} are of several models, which the server called {sorted(said)}. To start the "

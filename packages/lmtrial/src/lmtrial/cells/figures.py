@@ -62,7 +62,7 @@ def _model_cell(marker: Marker, plan: TrialPlan, name: str, alpha: float) -> Cel
         source=plan.models[cell.model].kind,
         scale=marked.scale,
         by_category=_by_category(marked, alpha),
-        about={key: sorted({each[key] for each in about if key in each}) for key in sorted(set().union(*about))},
+        about=_said_in(about),
         **details,
     )
 
@@ -157,3 +157,11 @@ def _subset(scores: Scores, clusters: Ints | None, counts: Ints | None, kept: Bo
         high=high,
         chance=rounded((1 / counts[kept]).mean()) if binary and counts is not None else None,
     )
+
+
+def _said_in(abouts: list[dict[str, str]]) -> dict[str, list[str]]:
+    """Every value of each key. A part that has several values for a key has a line for each."""
+    return {
+        key: sorted({line for about in abouts if key in about for line in about[key].split("\n")})
+        for key in sorted(set().union(*abouts))
+    }

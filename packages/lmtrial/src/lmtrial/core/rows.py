@@ -69,6 +69,8 @@ class ResponseRow(msgspec.Struct, frozen=True, gc=False):
     reason: str | None = None
     rotation: int = 0
     repeat: int = 0
+    tokens: int | None = None  # that were generated, thinking included
+    prompt_tokens: int | None = None  # as a server counted them
 
     @classmethod
     def of(cls, key: RowKey, response: str, finish: Finish, reason: str | None = None) -> "ResponseRow":

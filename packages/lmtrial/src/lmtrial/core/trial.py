@@ -26,6 +26,14 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     pass
 
 
+class RequestTable(Table, frozen=True, kw_only=True):
+    """What to change in each request to a server, by the names of its fields."""
+
+    add: dict[str, Any] = field(default_factory=dict)
+    rename: dict[str, Text] = field(default_factory=dict)
+    omit: tuple[str, ...] = ()
+
+
 class ModelTable(Table, frozen=True, kw_only=True):
     """One of `id`, `path`, `ckpt`, `url` and `answers` says where the model is."""
 
@@ -49,6 +57,7 @@ class ModelTable(Table, frozen=True, kw_only=True):
     concurrency: Annotated[int, Meta(ge=1, le=512)] = 4
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 600
     retries: Annotated[int, Meta(ge=0, le=100)] = 4
+    request: RequestTable = field(default_factory=RequestTable)
 
     answers: dict[str, Text] | None = None
 

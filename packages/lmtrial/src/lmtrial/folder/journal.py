@@ -3,22 +3,24 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from custody import RunFailed
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import CellPin
-from lmtrial.core.rows import ResponseRow
+from lmtrial.core.rows import AnswerRow
 from lmtrial.folder.archive import PRIVATE, Archive, part_name
 
 JOURNAL = "journal"
+Row = TypeVar("Row", bound=AnswerRow)
 
 
-class Reply(msgspec.Struct, frozen=True):
+class Reply(msgspec.Struct, Generic[Row], frozen=True):
     """`about` is what the server said of itself in this reply."""
 
-    row: ResponseRow
+    row: Row
     about: dict[str, str]
 
 
@@ -29,17 +31,18 @@ class Journal:
         self._archive, self._cell, self._private = archive, cell, private
         self._folder = archive.folder / PRIVATE / JOURNAL if private else archive.folder / JOURNAL
 
-    def replies(self, index: int) -> dict[RowKey, Reply]:
+    def replies(self, index: int, row: type[Row]) -> dict[RowKey, Reply[Row]]:
         """One part's replies. A line that a kill or a full disk tore is passed over, so its call is made again."""
-        found: dict[RowKey, Reply] = {}
+        found: dict[RowKey, Reply[Row]] = {}
+        reply_type = Reply[row]  # type: ignore[valid-type]
         with contextlib.suppress(FileNotFoundError):
             for line in self._path(index).read_bytes().split(b"\n"):
                 with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                    reply = msgspec.json.decode(line, type=Reply)
+                    reply = msgspec.json.decode(line, type=reply_type)
                     found.setdefault(reply.row.key, reply)
         return found
 
-    def add(self, index: int, reply: Reply) -> None:
+    def add(self, index: int, reply: Reply[Any]) -> None:
         if self._private:
             self._archive.keep_private_from_git()
         try:

@@ -1,36 +1,47 @@
 """A model behind an OpenAI-compatible server. Only `answer` and `answer_calls` reach it."""
 
 import contextlib
-import queue
-import threading
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from custody import BadInput, CheckFailed, RunFailed
 from custody.kit import sha256_json
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import ModelPin
-from lmtrial.core.rows import ResponseRow
-from lmtrial.core.trial import ModelTable
+from lmtrial.core.trial import ModelTable, given_keys
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.journal import Journal, Reply
+from lmtrial.sources.protocol.asking import Asker, response_fields
+from lmtrial.sources.protocol.fields import require_usable
+from lmtrial.sources.protocol.flight import keep_each
 from lmtrial.sources.server import Server
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
 
+_BY_LETTER = 'show the options in `prompt`, and set answer = "letter"'
+_LEFT_TO_THE_SERVER = {
+    "temperature": "the server samples at a temperature of its own, whatever a task says",
+    "top_p": "a task's `top_p` is not applied",
+    "top_k": "a task's `top_k` is not applied",
+    "max_tokens": "only the server limits a response, whatever a task says",
+}
 _UNNAMED = "(no name)"
 
 
 class ServedModel:
     def __init__(self, archive: Archive, table: ModelTable, url: str, stack: contextlib.ExitStack) -> None:
         """`url` is where the server is now, which for a replay may not be where the trial has it."""
+        require_usable(table.request)
         self._archive, self._table, self._url = archive, table, url
         self._server: Server | None = None
+        self._asker: Asker | None = None
         stack.callback(self.release)
 
     @property
     def pin(self) -> ModelPin:
         """Its name is all that is known of its weights. How it is asked, and with what key, moves no answer."""
-        table = self._table
+        table, request = self._table, given_keys(self._table.request)
         return ModelPin(
             kind="served",
             label=table.name or "",
@@ -41,41 +52,45 @@ class ServedModel:
                 "url": (table.url or "").rstrip("/"),
                 "chat": table.chat,
                 "template_variables": table.template_variables,
+                **({"request": json.loads(json.dumps(request))} if request else {}),
             },
         )
 
     @property
     def warnings(self) -> Sequence[str]:
-        return ()
+        omitted = (name for name in self._table.request.omit if name in _LEFT_TO_THE_SERVER)
+        return [f"`request` omits {name}, so {_LEFT_TO_THE_SERVER[name]}" for name in omitted]
 
     def inspect(self, cell: CellWork) -> Inspection:
-        if not cell.task.kind.asks_responses:
-            raise BadInput(
-                "a choice task is scored by likelihood, and a served model gives only text. Make it a generation task: "
-                "show the options in `prompt`, and set `target` and `answer`, such as answer = { regex = '([A-D])' }. "
-                "Or score it with lm-eval, and import the samples with `answers`."
-            )
+        first = cell.calls[0]
+        if cell.task.kind.asks_responses:
+            response_fields(self._table, cell, first)  # which refuses a field that is set twice
+        else:
+            self._require_scorable(cell)
         if cell.task.table.is_constrained:
             raise BadInput(
                 "nothing shows that a server held its decoding to a schema. Remove `constrained`: each response is "
                 "still checked against the schema."
             )
-        first = cell.calls[0]
-        turns = "\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in first.turns())
         endpoint = f"{self._url.rstrip('/')}/{'chat/' if self._table.chat else ''}completions"
         key = f"the key in {self._table.key_env}" if self._table.key_env else "no key"
-        note = f"{len(cell.calls):,} requests for {self._table.name} go to {endpoint}, with {key}."
-        return Inspection(turns if self._table.chat else first.plain(), (), notes=[note])
+        requests = sum(len(call.choices) or 1 for call in cell.calls)
+        notes = [f"{requests:,} requests for {self._table.name} go to {endpoint}, with {key}."]
+        if not cell.task.kind.asks_responses:
+            notes.append("The server must give a prompt's log-probabilities (`echo`), as vLLM and SGLang do.")
+        turns = "\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in first.turns())
+        return Inspection(turns if self._table.chat else first.plain(), first.choices, notes=notes)
 
     def require_ready(self) -> None:
         self._opened()
 
     def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
         journal, calls = Journal(self._archive, cell.pin, private=cell.task.table.private), cell.calls_of(index)
-        replies, named = journal.replies(index), self._name_so_far(cell, journal)
+        replies = journal.replies(index, cell.task.kind.row)
+        named = next(filter(None, map(_name, self._said_so_far(cell, journal))), None)
         advance(len(replies))
 
-        def keep(reply: Reply) -> None:
+        def keep(reply: Reply[Any]) -> None:
             nonlocal named
             named = named or _name(reply.about)
             _require_same_name(cell, named, _name(reply.about))
@@ -93,9 +108,9 @@ class ServedModel:
         return _answered(replies[call.key] for call in calls)
 
     def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
-        replies: dict[RowKey, Reply] = {}
+        replies: dict[RowKey, Reply[Any]] = {}
 
-        def keep(reply: Reply) -> None:
+        def keep(reply: Reply[Any]) -> None:
             replies[reply.row.key] = reply
             advance(1)
 
@@ -105,62 +120,50 @@ class ServedModel:
     def release(self) -> None:
         if self._server:
             self._server.close()
-            self._server = None
+            self._server = self._asker = None
 
-    def _opened(self) -> Server:
-        self._server = self._server or Server(self._table, self._url)
-        return self._server
+    def _require_scorable(self, cell: CellWork) -> None:
+        if self._table.chat:
+            raise BadInput(
+                "a server gives likelihoods only for plain text, and not under its chat template. Set `chat = false`; "
+                f'or {_BY_LETTER}; or name the weights, with engine = "vllm".'
+            )
+        if empty := next((call for call in cell.calls if not call.plain()), None):
+            raise BadInput(
+                f"question {empty.id} has an empty prompt, and a server does not score a text's first token. Name the "
+                'weights, with engine = "vllm".'
+            )
 
-    def _name_so_far(self, cell: CellWork, journal: Journal) -> str | None:
-        return next(map(_name, self._said_so_far(cell, journal)), None)
+    def _opened(self) -> Asker:
+        if self._asker is None:
+            self._server = Server(self._table, self._url)
+            self._asker = Asker(self._server, self._table)
+        return self._asker
 
     def _said_so_far(self, cell: CellWork, journal: Journal) -> Iterator[dict[str, str]]:
-        missing = self._archive.missing_parts(cell.pin)
+        missing, row = self._archive.missing_parts(cell.pin), cell.task.kind.row
         for index in range(len(cell.pin.parts)):
             if index in missing:
-                yield from (reply.about for reply in journal.replies(index).values())
+                yield from (reply.about for reply in journal.replies(index, row).values())
             else:
-                yield self._archive.part(cell.pin, index, ResponseRow).header.about
+                yield self._archive.part(cell.pin, index, row).header.about
 
-    def _ask(self, cell: CellWork, calls: Sequence[Call], keep: Callable[[Reply], None]) -> None:
-        """A request starts only once an earlier reply is kept. After a failure, only those in flight go on.
-
-        The threads are daemons, and no pool's, so that Ctrl-C does not wait for a server that hangs.
-        """
-        server, waiting = self._opened(), list(reversed(calls))
-        ended: queue.SimpleQueue[Reply | Exception] = queue.SimpleQueue()
-        failures: list[Exception] = []
-        in_flight = 0
-
-        def request(call: Call) -> None:
-            try:
-                ended.put(server.ask(call, cell.task.table))
-            except Exception as error:
-                ended.put(error)
-
-        while in_flight or (waiting and not failures):
-            if waiting and not failures and in_flight < self._table.concurrency:
-                threading.Thread(target=request, args=(waiting.pop(),), daemon=True).start()
-                in_flight += 1
-                continue
-            outcome, in_flight = ended.get(), in_flight - 1
-            if isinstance(outcome, Exception):
-                failures.append(outcome)
-                continue
-            try:
-                keep(outcome)
-            except CheckFailed as error:
-                failures.append(error)
-        if failures:
-            raise failures[0]
+    def _ask(self, cell: CellWork, calls: Sequence[Call], keep: Callable[[Reply[Any]], None]) -> None:
+        asker = self._opened()
+        try:
+            asker.prepare(cell, calls)
+            keep_each(lambda call: asker.ask(cell, call), calls, keep, self._table.concurrency)
+        except BadInput as error:
+            raise BadInput(f"{cell.name}, {error}") from None
 
 
-def _name(about: dict[str, str]) -> str:
-    return about.get("model", _UNNAMED)
+def _name(about: dict[str, str]) -> str | None:
+    """None where no model answered, since a moderator turned the prompt away."""
+    return about.get("model", _UNNAMED) if about else None
 
 
-def _require_same_name(cell: CellWork, before: str, now: str) -> None:
-    if now != before:
+def _require_same_name(cell: CellWork, before: str | None, now: str | None) -> None:
+    if now not in (before, None):
         raise CheckFailed(
             f"{cell.name}: the server called its model {before!r}, and now calls it {now!r}. A cell is of one model, "
             "so this reply was not kept; the earlier ones are. Serve the first model again, and run again. To start "
@@ -168,10 +171,10 @@ def _require_same_name(cell: CellWork, before: str, now: str) -> None:
         )
 
 
-def _answered(replies: Iterable[Reply]) -> Answered:
+def _answered(replies: Iterable[Reply[Any]]) -> Answered:
     rows, said = [], dict[str, set[str]]()
     for reply in replies:
         rows.append(reply.row)
         for key, value in reply.about.items():
             said.setdefault(key, set()).add(value)
-    return Answered(rows, {key: ", ".join(sorted(values)) for key, values in sorted(said.items())})
+    return Answered(rows, {key: "\n".join(sorted(values)) for key, values in sorted(said.items())})

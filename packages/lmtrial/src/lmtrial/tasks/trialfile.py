@@ -18,7 +18,7 @@ from custody import BadInput
 from custody.kit import parse_toml
 from lmtrial.core.names import CellId
 from lmtrial.core.records import Variant
-from lmtrial.core.trial import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, TaskTable, Trial
+from lmtrial.core.trial import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, RequestTable, TaskTable, Trial
 from lmtrial.formats.trial_file import SCHEMA, TrialFile
 from lmtrial.scorers.catalog import answer_fault
 from lmtrial.tasks.kinds.catalog import kind_faults, kind_of
@@ -29,12 +29,13 @@ TRIAL = "trial.toml"
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable}
 _LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
+_SERVER_KEYS = ("name", "key_env", "concurrency", "timeout", "retries", "request")
 # By the key that says where a model is, the keys that go with it.
 _MODEL_KEYS = {
     "id": ("revision", *_LOCAL_KEYS),
     "path": _LOCAL_KEYS,
     "ckpt": ("tokenizer", *_LOCAL_KEYS),
-    "url": ("name", "key_env", "concurrency", "timeout", "retries", "chat", "template_variables", "part_size"),
+    "url": (*_SERVER_KEYS, "chat", "template_variables", "part_size"),
     "answers": (),
 }
 
@@ -138,6 +139,8 @@ def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
     unknown = list(_unknown(table, kind.__struct_fields__))
     if isinstance(table.get("answer"), dict):
         unknown += _unknown(table["answer"], AnswerTable.__struct_fields__)
+    if isinstance(request := table.get("request"), dict) and request.keys() - set(RequestTable.__struct_fields__):
+        unknown.append('`request` takes `add`, `rename` and `omit`, such as { add = { reasoning_effort = "low" } }')
     yield from unknown
     if unknown:
         return

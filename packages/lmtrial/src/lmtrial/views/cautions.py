@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lmtrial.core.result import CellResult
-from lmtrial.core.trial import TaskTable
+from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of
@@ -26,12 +26,13 @@ def cautions(findings: Findings) -> list[str]:
     found, habits = [], set[tuple[str, str]]()
     for name in cells_of(findings.trial):
         cell, who = findings.result.cells[name], cell_words(findings.result, name)
+        model = findings.trial.models[cell.model]
         # Without the question, a habit is all that a model has left. Otherwise it is told once for a task.
         habit = None if cell.variant == "choices_only" else _habit(cell, findings.trial.tasks[cell.task])
         if habit and (cell.model, cell.task) not in habits:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
-        found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell)))
+        found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell, model)))
     return found
 
 
@@ -57,7 +58,7 @@ def _losses(cell: CellResult) -> Iterator[str]:
             yield words.format(share=share, lost=lost, figure="accuracy" if cell.scale.binary else "score")
 
 
-def _conditions(cell: CellResult) -> Iterator[str]:
+def _conditions(cell: CellResult, model: ModelTable) -> Iterator[str]:
     mixed = {key: values for key, values in sorted(cell.about.items()) if len(values) > 1}
     if cell.source == "local" and (devices := mixed.get("device_name") or mixed.get("device")):
         yield f"ran on more than one device: {listed(devices)}. Close calls can fall otherwise on each."
@@ -66,3 +67,9 @@ def _conditions(cell: CellResult) -> Iterator[str]:
     if cell.source == "served":
         for key, values in mixed.items():
             yield f"did not report one {key.replace('_', ' ')} throughout, but {listed(values)}."
+    if "past_max_tokens" in cell.about:
+        yield "gave responses of more tokens than max_tokens, by its server's own count, so that cap did not hold."
+    if cell.about.get("system_fingerprint") == ["fp_ollama"] and cell.source == "served" and not model.chat:
+        yield "ran on Ollama, which puts a plain prompt into the model's chat template, though chat is false."
+    if vllm := mixed.get("vllm"):
+        yield f"ran on more than one version of vLLM: {listed(vllm)}. Close calls can fall otherwise on each."

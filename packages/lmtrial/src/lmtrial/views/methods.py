@@ -1,9 +1,10 @@
 """A methods paragraph, to paste into a paper."""
 
+import json
 from collections.abc import Iterator
 
 from lmtrial.cells.marking import scorer_in
-from lmtrial.core.trial import SURFACE
+from lmtrial.core.trial import SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views.wording import claims_in_order, counted, level, listed, share_of_file
@@ -41,9 +42,17 @@ def _model(findings: Findings, name: str) -> str:
     if pin.kind == "imported":
         return f"“{name}” (imported: another tool made its answers, which we scored again)"
     if pin.kind == "served":
-        return f"{pin.label} (“{name}”; served, so its weights were not pinned)"
+        return f"{pin.label} (“{name}”; served, so its weights were not pinned{_request(table.request)})"
     details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
     return f"{pin.label} (“{name}”; {', '.join(details)}, {'with its' if table.chat else 'no'} chat template)"
+
+
+def _request(request: RequestTable) -> str:
+    """What overrides the decoding that a task's sentence describes."""
+    words = [f"its requests added {json.dumps(request.add, ensure_ascii=False)}"] if request.add else []
+    if omitted := [name for name in request.omit if name != "stop"]:  # we cut at a stop string ourselves
+        words.append(f"whatever a task's settings, its requests left {listed(omitted)} to the server")
+    return "".join(f"; {each}" for each in words)
 
 
 def _task(findings: Findings, name: str) -> Iterator[str]:
