@@ -127,6 +127,10 @@ class Scripted:
         totals = [float(self.score(self.name, *text)) for text in texts]
         return [(total, *[0.0] * (len(pair.candidate) - 1)) for total, pair in zip(totals, pairs, strict=True)]
 
+    def stream(self, parts, decoding, meter):
+        for index, part in enumerate(parts):
+            yield index, self.decode([request.prompt for request in part], decoding.max_new, decoding.schema, meter)
+
     def decode(self, prompts, max_new, schema, meter, *, stop=(), spaced=False):
         self.asked += map(self.tokenizer.text, prompts)
         replies = [

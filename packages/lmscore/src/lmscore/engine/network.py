@@ -72,24 +72,33 @@ def stream(
     meter: Meter,
 ) -> Iterator[tuple[int, list[Sampled]]]:
     """Each part's responses, once it has them all. Under `shared`, a request that comes again is decoded once."""
-    rows: dict[object, Row] = {}
+    own = _rows_of(parts, new_row, shares=execution == "shared")
     asked: dict[Row, list[int]] = {}  # the part of each call that a row answers
-    own: list[list[Row]] = [[] for _ in parts]
-    prompts: dict[tuple[int, ...], tuple[int, ...]] = {}  # the repeats of a prompt hold one copy of it
-    for index, part in enumerate(parts):
-        for request in part:
-            prompt = prompts.setdefault(tokens := tuple(request.prompt), tokens)
-            row = new_row(prompt)
-            row.seed, row.forced, row.part, row.calls = request.seed, dict(request.forced), index, 0
-            key = (prompt, request.seed if row.sampling else 0, request.forced) if execution == "shared" else len(rows)
-            row = rows.setdefault(key, row)
-            row.calls += 1
+    for index, rows in enumerate(own):
+        for row in rows:
             asked.setdefault(row, []).append(index)
-            own[index].append(row)
-    yield from ((index, []) for index, part in enumerate(parts) if not part)
-    missing = [len(part) for part in parts]
+    yield from ((index, []) for index, rows in enumerate(own) if not rows)
+    found: list[dict[Row, Sampled]] = [{} for _ in parts]
+    counts = [len(set(rows)) for rows in own]
     for row in network.finish(list(asked), stops, execution, meter) if asked else ():
-        for index in asked[row]:
-            missing[index] -= 1
-            if not missing[index]:
-                yield index, [each.sampled for each in own[index] if each.sampled]
+        sampled = row.hand_over()
+        for index in dict.fromkeys(asked[row]):
+            found[index][row] = sampled
+            if len(found[index]) == counts[index]:
+                responses, found[index] = [found[index][each] for each in own[index]], {}
+                yield index, responses
+
+
+def _rows_of(parts: Sequence[Sequence[Request]], new_row: Callable[[Tokens], Row], *, shares: bool) -> list[list[Row]]:
+    rows: dict[object, Row] = {}
+    prompts: dict[tuple[int, ...], tuple[int, ...]] = {}  # the repeats of a prompt hold one copy of it
+
+    def row_of(request: Request, part: int) -> Row:
+        row = new_row(prompts.setdefault(tokens := tuple(request.prompt), tokens))
+        row.seed, row.forced, row.part, row.calls = request.seed, dict(request.forced), part, 0
+        key = (row.prompt, request.seed if row.sampling else 0, request.forced) if shares else len(rows)
+        row = rows.setdefault(key, row)
+        row.calls += 1
+        return row
+
+    return [[row_of(request, index) for request in part] for index, part in enumerate(parts)]

@@ -89,13 +89,17 @@ AnswerRow = ChoiceRow | ResponseRow
 
 
 class PartHeader(Record, frozen=True, kw_only=True):
-    """In a part's metadata. `about` is what the source says of itself, such as its device."""
+    """In a part's metadata. `about` is what the source says of itself, such as its device.
+
+    In half precision a response moves with its neighbours. `together` then lists the parts that shared one batch.
+    """
 
     cell: Digest
     index: int
     run: Digest
     about: dict[str, str]
     private_sha256: Digest | None
+    together: tuple[int, ...] = ()
 
 
 class QuestionsHeader(Record, frozen=True):

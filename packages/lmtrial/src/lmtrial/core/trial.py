@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from lmscore.kit import Sampling, sampling_of
+
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -112,7 +114,10 @@ class TaskTable(Table, frozen=True, kw_only=True):
     constrained: bool = False
     stop: Text | tuple[Text, ...] = ()
     max_tokens: Positive = 256
-    repeats: Positive = 1
+    repeats: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    temperature: Annotated[float, Meta(ge=0, le=100)] | None = None
+    top_k: int | None = None
+    top_p: float | None = None
 
     @property
     def answer_table(self) -> AnswerTable:
@@ -126,6 +131,18 @@ class TaskTable(Table, frozen=True, kw_only=True):
     @property
     def is_compact(self) -> bool:
         return self.answer_table.compact
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """None for greedy decoding."""
+        return sampling_of(self.temperature, self.top_k, self.top_p)
+
+    @property
+    def decoding_in_words(self) -> str:
+        if not self.sampling:
+            return "decoded greedily"
+        cuts = [f"{name} {value}" for name, value in (("top-k", self.top_k), ("top-p", self.top_p)) if value]
+        return f"sampled at temperature {self.sampling.temperature:g}" + (f" with {' and '.join(cuts)}" if cuts else "")
 
     @property
     def stops(self) -> tuple[str, ...]:

@@ -4,15 +4,18 @@ import contextlib
 import gc
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
+
+import msgspec
 
 from custody import BadInput
 from custody.kit import message_of
 from lmscore.kit import (
     DEVICES,
+    Decoding,
     Device,
     Engine,
     Meter,
@@ -20,7 +23,9 @@ from lmscore.kit import (
     OpenModel,
     Pair,
     Prompt,
+    Request,
     RunSpec,
+    Sampled,
     answer_indent,
     chat_hazards,
     checkpoint_sha256,
@@ -33,11 +38,15 @@ from lmscore.kit import (
 from lmtrial.core.records import ModelPin
 from lmtrial.core.rows import ChoiceRow, Finish, ResponseRow
 from lmtrial.core.trial import ModelTable
+from lmtrial.sources.close_calls import CloseCalls, Start
+from lmtrial.sources.generation_config import decoding_notes
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.refusals import advice_as_keys, as_keys, summarised
 
 T = TypeVar("T")
+# Parts are handed to the engine together until they have so many rows, or so many tokens in their prompts.
+_STREAM_ROWS, _STREAM_TOKENS = 8192, 1 << 23
 _FINISHES: dict[str, Finish] = {"stop": "stop", "eos": "eos", "max_new": "cap", "context_limit": "cap"}
 _HAZARDS = {
     "templated": "is already in the chat template's form, and would be wrapped in it again",
@@ -123,12 +132,14 @@ class LocalModel:
         refused: list[str] = self._hazards(cell) if self._table.chat else []
         lengths: list[int] = []
         for part in cell.pin.parts:
-            prompts, _ = self._tokenized(cell, cell.calls[part], refused)
+            prompts, _ = self._tokenized(cell, [call for call in cell.calls[part] if not call.repeat], refused)
             lengths += (len(prompt.token_ids) for prompt in prompts)
         if refused:
             raise summarised(refused)
         (first,), _ = self._tokenized(cell, cell.calls[:1], refused)
-        return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths))
+        config = self._model.files.json("generation_config.json")
+        notes = list(decoding_notes(cell.task.table, config)) if cell.task.kind.asks_responses else []
+        return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths), notes)
 
     def require_ready(self) -> None:
         if "cpu" not in self._devices:
@@ -137,45 +148,105 @@ class LocalModel:
     def answer(self, cell: CellWork, index: int, advance: Callable[[float], None]) -> Answered:
         return self.answer_calls(cell, cell.calls_of(index), advance)
 
+    def answer_parts(
+        self, cell: CellWork, indexes: Sequence[int], advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, Answered]]:
+        """Each of these parts as soon as it is whole. Many share the engine's batch, so that it stays full."""
+        for place, answered in self.answer_batches(cell, [cell.calls_of(index) for index in indexes], advance):
+            together = () if self._table.dtype == "float32" else tuple(indexes[at] for at in answered.together)
+            yield indexes[place], replace(answered, together=together)
+
     def answer_calls(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
-        refused: list[str] = []
-        prompts, candidates = self._tokenized(cell, calls, refused)
-        if refused:
-            raise summarised(refused)
-        engine, task = self._loaded(), cell.task.table
-        about = {"device": engine.device, "device_name": engine.device_name}
-        if cell.task.kind.asks_likelihoods:
-            pairs = [
-                Pair(prompt.token_ids, each) for prompt, own in zip(prompts, candidates, strict=True) for each in own
-            ]
-            scores = iter(
-                engine.likelihoods(pairs, Meter(advance=lambda done: advance(done * len(calls) / len(pairs))))
-            )
-            scored = [
-                ChoiceRow(
-                    call.id, call.rotation, [math.fsum(next(scores)) for _ in own], call.characters, list(map(len, own))
-                )
-                for call, own in zip(calls, candidates, strict=True)
-            ]
-            return Answered(scored, about)
-        sampled = engine.decode(
-            [prompt.token_ids for prompt in prompts],
-            task.max_tokens,
-            cell.task.pin.json_schema if task.is_constrained else None,
-            Meter(advance=advance),
-            stop=task.stops,
-            spaced=not task.is_compact,
-        )
-        responses = [
-            ResponseRow.of(call.key, self._model.tokenizer.response(each, task.stops), _FINISHES[each.stop_reason])
-            for call, each in zip(calls, sampled, strict=True)
-        ]
-        return Answered(responses, about, [min(each.margins) for each in sampled])
+        ((_, answered),) = self.answer_batches(cell, [calls], advance)
+        return replace(answered, together=())
+
+    def answer_batches(
+        self, cell: CellWork, batches: Sequence[Sequence[Call]], advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, Answered]]:
+        """As `answer_parts`, for any calls. The batches are named by their places in the list."""
+        if not cell.task.kind.asks_responses:
+            yield from ((place, self._scored(cell, calls, advance)) for place, calls in enumerate(batches))
+            return
+        parts: dict[int, list[Request]] = {}
+        rows = tokens = 0
+        for place, calls in enumerate(batches):
+            parts[place] = self._requests(cell, calls)
+            rows, tokens = rows + len(calls), tokens + sum(len(request.prompt) for request in parts[place])
+            if rows >= _STREAM_ROWS or tokens >= _STREAM_TOKENS or place == len(batches) - 1:
+                places = tuple(parts)
+                for at, sampled in self._stream(cell, list(parts.values()), advance):
+                    responses = [self._row(cell, *each) for each in zip(batches[places[at]], sampled, strict=True)]
+                    yield places[at], Answered(responses, self._about(), sampled, places)
+                parts, rows, tokens = {}, 0, 0
+
+    def close_calls(
+        self, cell: CellWork, differing: Sequence[tuple[Call, ResponseRow, Sampled]], tolerance: float, *, lenient: bool
+    ) -> list[float]:
+        """For calls whose stored row is not the one that was made again: see `CloseCalls.differences`."""
+
+        def again(starts: Mapping[int, Start]) -> list[tuple[ResponseRow, Sampled]]:
+            if not (calls := [differing[place][0] for place in starts]):
+                return []
+            requests = zip(self._requests(cell, calls), starts.values(), strict=True)
+            forced = [replace(request, forced=tuple(enumerate(start))) for request, start in requests]
+            ((_, sampled),) = self._stream(cell, [forced], lambda done: None)
+            return [(self._row(cell, call, each), each) for call, each in zip(calls, sampled, strict=True)]
+
+        check = CloseCalls(self._model.tokenizer, cell.task.table.stops, tolerance, lenient)
+        return check.differences([row for _, row, _ in differing], [each for _, _, each in differing], again)
 
     def release(self) -> None:
         if self._engine:
             self._engine = None
             gc.collect()
+
+    def _about(self) -> dict[str, str]:
+        engine = self._loaded()
+        return {"device": engine.device, "device_name": engine.device_name}
+
+    def _scored(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
+        refused: list[str] = []
+        prompts, candidates = self._tokenized(cell, calls, refused)
+        if refused:
+            raise summarised(refused)
+        pairs = [Pair(prompt.token_ids, each) for prompt, own in zip(prompts, candidates, strict=True) for each in own]
+        meter = Meter(advance=lambda done: advance(done * len(calls) / len(pairs)))
+        scores = iter(self._loaded().likelihoods(pairs, meter))
+        scored = [
+            ChoiceRow(
+                call.id, call.rotation, [math.fsum(next(scores)) for _ in own], call.characters, list(map(len, own))
+            )
+            for call, own in zip(calls, candidates, strict=True)
+        ]
+        return Answered(scored, self._about())
+
+    def _requests(self, cell: CellWork, calls: Sequence[Call]) -> list[Request]:
+        """The repeats of a question are tokenized once."""
+        refused: list[str] = []
+        distinct = {(call.id, call.rotation): call for call in calls}
+        prompts, _ = self._tokenized(cell, list(distinct.values()), refused)
+        if refused:
+            raise summarised(refused)
+        tokens = {key: prompt.token_ids for key, prompt in zip(distinct, prompts, strict=True)}
+        return [Request(tokens[call.id, call.rotation], call.seed or 0) for call in calls]
+
+    def _stream(
+        self, cell: CellWork, parts: Sequence[Sequence[Request]], advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, list[Sampled]]]:
+        task = cell.task.table
+        decoding = Decoding(
+            task.max_tokens,
+            schema=cell.task.pin.json_schema if task.is_constrained else None,
+            spaced=not task.is_compact,
+            stop=task.stops,
+            sampling=task.sampling,
+        )
+        return self._loaded().stream(parts, decoding, Meter(advance=advance))
+
+    def _row(self, cell: CellWork, call: Call, sampled: Sampled) -> ResponseRow:
+        text = self._model.tokenizer.response(sampled, cell.task.table.stops)
+        row = ResponseRow.of(call.key, text, _FINISHES[sampled.stop_reason])
+        return msgspec.structs.replace(row, tokens=len(sampled.token_ids))
 
     def _loaded(self) -> Engine:
         if self._engine is None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from lmscore.kit import Sampled
 from lmtrial.core.records import CellPin, ModelPin
 from lmtrial.core.rows import AnswerRow, Case, ResponseRow
 from lmtrial.tasks.preparation import PreparedTask
@@ -54,12 +55,13 @@ class Inspection:
 class Answered:
     """`about` is what the source says of itself, which is kept with the rows.
 
-    `margins` are, for each response, the least by which one of its tokens won, where that is known.
+    `sampled` has the tokens of a local model's responses, for a replay. `together` is as in `PartHeader`.
     """
 
     rows: Sequence[AnswerRow]
     about: dict[str, str]
-    margins: Sequence[float] = ()
+    sampled: Sequence[Sampled] = ()
+    together: tuple[int, ...] = ()
 
 
 class Source(Protocol):

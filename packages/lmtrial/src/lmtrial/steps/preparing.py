@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from custody.kit.code import Code
+from lmscore.kit import sampling_of
 from lmtrial.cells.pins import new_cell_pin
 from lmtrial.claims.comparison import claim_power, pairing
 from lmtrial.claims.standing import Version, locked_versions, seen_before, stages_of
@@ -108,6 +109,10 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
         with refusals.of(f"[tasks.{name}]"):
             files[name] = open_files(archive.folder, task, pinned_revision(name, task, earlier))
     tasks = prepare_tasks(trial, files, earlier, refusals)
+    if any(model.answers is None for model in trial.models.values()):  # imported repeats were drawn elsewhere
+        for name, task in trial.tasks.items():
+            with refusals.of(f"[tasks.{name}]"):
+                sampling_of(task.temperature, task.top_k, task.top_p, task.repeats)
     with contextlib.ExitStack() as stack:
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):

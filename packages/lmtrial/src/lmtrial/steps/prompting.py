@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from custody import BadInput
+from lmtrial.core.trial import TaskTable
 from lmtrial.tasks.preparation import PreparedTask
+from lmtrial.tasks.prompts import Call
 
 
 def write_prompts(path: Path, tasks: Mapping[str, PreparedTask]) -> None:
@@ -27,6 +29,7 @@ def write_prompts(path: Path, tasks: Mapping[str, PreparedTask]) -> None:
 
 
 def _rows(tasks: Mapping[str, PreparedTask]) -> Iterator[dict[str, Any]]:
+    sampled = any(task.table.repeats > 1 or task.table.sampling for task in tasks.values())
     for name, task in tasks.items():
         for call in task.scripts["plain"].calls:
             yield {
@@ -37,7 +40,19 @@ def _rows(tasks: Mapping[str, PreparedTask]) -> Iterator[dict[str, Any]]:
                 "choices": list(call.choices) or None,
                 "stop": list(task.table.stops) if task.kind.asks_responses else None,
                 "max_tokens": task.table.max_tokens if task.kind.asks_responses else None,
+                **(_sampling(task.table, call) if sampled else {}),
             }
+
+
+def _sampling(task: TaskTable, call: Call) -> dict[str, Any]:
+    """The seed has 31 bits, which every server takes."""
+    return {
+        "repeat": call.repeat,
+        "temperature": task.sampling.temperature if task.sampling else None,
+        "top_k": task.top_k,
+        "top_p": task.top_p,
+        "seed": None if call.seed is None else call.seed % 2**31,
+    }
 
 
 def _jsonl(rows: list[dict[str, Any]]) -> bytes:

@@ -3,18 +3,19 @@
 import contextlib
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from custody import BadInput, CheckFailed
 from custody.kit.terminal import progress as progress_bar
 from lmscore.kit import TOLERANCES
-from lmtrial.core.rows import AnswerRow, ChoiceRow
+from lmtrial.core.rows import AnswerRow, ChoiceRow, ResponseRow
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
-from lmtrial.sources.local import Machine, model_paths
+from lmtrial.sources.close_calls import is_same_response
+from lmtrial.sources.local import LocalModel, Machine, model_paths
 from lmtrial.sources.opening import open_source
-from lmtrial.sources.source import CellWork, Source
+from lmtrial.sources.source import Answered, CellWork, Source
 from lmtrial.tasks.preparation import PreparedTask
 
 
@@ -56,13 +57,11 @@ def replay_cells(
                 raise CheckFailed(
                     f"the model {model} is not the one that ran: its files or settings differ from their pins"
                 )
-            # Each of two runs is within the engine's tolerance of the one in which nothing is shared.
-            allowed = 2 * TOLERANCES[table.dtype] if tolerance is None else tolerance
             for name, cell in plan.cells.items():
                 if cell.model == model:
                     work = CellWork(name, cell, tasks[cell.task])
                     batches = _batches(work, limit, whole_parts=table.dtype != "float32")
-                    found[name] = _replay(findings, source, work, batches, allowed, progress)
+                    found[name] = _replay(findings, source, work, batches, tolerance, progress)
             source.release()
     return found
 
@@ -83,21 +82,39 @@ def _batches(work: CellWork, limit: int | None, *, whole_parts: bool) -> list[li
 
 
 def _replay(
-    findings: Findings, source: Source, work: CellWork, batches: Sequence[list[int]], tolerance: float, progress: bool
+    findings: Findings,
+    source: Source,
+    work: CellWork,
+    batches: Sequence[list[int]],
+    given_tolerance: float | None,
+    progress: bool,
 ) -> dict[str, Any]:
-    stored, differing, largest, failures = _stored_rows(findings, work), 0, 0.0, []
+    stored, differences = _stored_rows(findings, work), dict[int, float]()
+    # Each of two runs is within the engine's tolerance of the one in which nothing is shared.
+    usual = 2 * TOLERANCES[findings.trial.models[work.pin.model].dtype]
+    tolerance = usual if given_tolerance is None else given_tolerance
     advance: Any  # it takes fractions of a row too
     with progress_bar(f"Replaying {work.name}", sum(map(len, batches)), shown=progress) as advance:
-        for batch in batches:
-            again = source.answer_calls(work, [work.calls[at] for at in batch], advance)
+        turned, strict = {}, False
+        for batch, again in _asked_again(findings, source, work, batches, advance):
             for place, (at, row) in enumerate(zip(batch, again.rows, strict=True)):
-                if row == stored[at]:
+                if _is_same(old := stored[at], row):
                     continue
-                differing += 1
-                difference = _difference(stored[at], row, again.margins[place] if again.margins else math.inf)
-                largest = max(largest, difference) if math.isfinite(difference) else largest
-                if difference > tolerance and source.pin.kind != "served":  # a server promises no such thing
-                    failures.append(f"question {row.id}, in {part_name(work.pin, at // work.pin.part_size)}")
+                differences[at] = _difference(old, row)
+                if again.sampled and isinstance(old, ResponseRow):
+                    turned[at] = (work.calls[at], old, again.sampled[place])
+                    ran_on = findings.marked(work.name).parts[at // work.pin.part_size].header.about
+                    # Another sample of the same question often begins at a call that half precision finds close.
+                    strict |= bool(work.task.table.sampling) and ran_on == again.about
+        if turned and isinstance(source, LocalModel):
+            lenient = tolerance > 2 * TOLERANCES["float32"] and not (strict and given_tolerance is None)
+            found = source.close_calls(work, list(turned.values()), tolerance, lenient=lenient)
+            differences |= zip(turned, found, strict=True)
+    failures = [
+        f"{_row_in_words(work, at)}, in {part_name(work.pin, at // work.pin.part_size)}"
+        for at in sorted(differences)
+        if differences[at] > tolerance and source.pin.kind != "served"  # a server promises no such thing
+    ]
     rows = sum(map(len, batches))
     if failures:
         rounding = (
@@ -110,7 +127,45 @@ def _replay(
             "token, "
             f"first {failures[0]}.{rounding}"
         )
-    return {"rows": rows, "differing": differing, "largest_difference": largest}
+    largest = max(filter(math.isfinite, differences.values()), default=0.0)
+    return {"rows": rows, "differing": len(differences), "largest_difference": largest}
+
+
+def _asked_again(
+    findings: Findings, source: Source, work: CellWork, batches: Sequence[list[int]], advance: Callable[[float], None]
+) -> Iterator[tuple[list[int], Answered]]:
+    asked = [[work.calls[at] for at in batch] for batch in batches]
+    if not (isinstance(source, LocalModel) and work.task.kind.asks_responses):
+        yield from zip(batches, (source.answer_calls(work, calls, advance) for calls in asked), strict=True)
+    elif findings.trial.models[work.pin.model].dtype == "float32":
+        yield from ((batches[place], again) for place, again in source.answer_batches(work, asked, advance))
+    else:  # each batch is a part, and gives the same bits only among the parts that it ran with
+        parts, wanted = findings.marked(work.name).parts, {batch[0] // work.pin.part_size: batch for batch in batches}
+        while wanted:
+            together = parts[first := min(wanted)].header.together or (first,)
+            if first not in together or list(together) != sorted(set(together).intersection(range(len(parts)))):
+                raise CheckFailed(
+                    f"{part_name(work.pin, first)} is damaged: it names parts that it cannot have run with"
+                )
+            own = {index for index in wanted if (parts[index].header.together or (index,)) == together}
+            for index, again in source.answer_parts(work, together, lambda done: None):
+                if index in own:
+                    own.remove(index)
+                    advance(len(again.rows))
+                    yield wanted.pop(index), again
+                if not own:
+                    break
+
+
+def _row_in_words(work: CellWork, at: int) -> str:
+    call = work.calls[at]
+    return f"question {call.id}" + (f", repeat {call.repeat}" if work.pin.repeats > 1 else "")
+
+
+def _is_same(stored: AnswerRow, again: AnswerRow) -> bool:
+    if isinstance(stored, ResponseRow) and isinstance(again, ResponseRow):
+        return is_same_response(stored, again)
+    return stored == again
 
 
 def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
@@ -124,11 +179,11 @@ def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
     return rows
 
 
-def _difference(stored: AnswerRow, again: AnswerRow, margin: float) -> float:
-    """For two responses: the closest call of the new one, which is the least that could have turned it."""
+def _difference(stored: AnswerRow, again: AnswerRow) -> float:
+    """Between two rows of likelihoods, a token. Two responses have no such distance."""
     if isinstance(stored, ChoiceRow) and isinstance(again, ChoiceRow):
         if stored.tokens != again.tokens or not again.tokens:
             return math.inf
         pairs = zip(stored.log_likelihoods, again.log_likelihoods, again.tokens, strict=True)
         return max(abs(old - new) / tokens for old, new, tokens in pairs)
-    return margin
+    return math.inf

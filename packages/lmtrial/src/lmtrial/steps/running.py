@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 from custody import BadInput, CheckFailed, sha256_file
@@ -18,8 +18,8 @@ from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import History, add_run, read_history
 from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
-from lmtrial.sources.local import Machine
-from lmtrial.sources.source import Answered, CellWork
+from lmtrial.sources.local import LocalModel, Machine
+from lmtrial.sources.source import Answered, CellWork, Source
 from lmtrial.steps.code import trial_packages
 from lmtrial.steps.locking import amend_command
 from lmtrial.steps.preparing import PreparedTrial, prepared
@@ -191,13 +191,26 @@ def _answer(archive: Archive, ready: PreparedTrial, jobs: Sequence[Job], run_sha
             work, indexes = ready.work(name), [index for _, index in of_cell]
             advance: Any  # it takes fractions of a row too
             with progress_bar(name, sum(len(work.calls_of(at)) for at in indexes), shown=progress) as advance:
-                for index in indexes:
+                for index, answered in _answers(archive, ready, source, work, indexes, advance):
                     if _is_missing(archive, ready, (name, index)):
-                        archive.add_part(
-                            work.pin, _part(archive, work, index, source.answer(work, index, advance), run_sha256)
-                        )
+                        archive.add_part(work.pin, _part(archive, work, index, answered, run_sha256))
                         _drop_journals(archive, ready, alone=False)
         source.release()
+
+
+def _answers(
+    archive: Archive,
+    ready: PreparedTrial,
+    source: Source,
+    work: CellWork,
+    indexes: Sequence[int],
+    advance: Callable[[float], None],
+) -> Iterator[tuple[int, Answered]]:
+    """A part that another shard's run has sealed by the time it would start is left out."""
+    missing = (index for index in indexes if _is_missing(archive, ready, (work.name, index)))
+    if isinstance(source, LocalModel) and work.task.kind.asks_responses:
+        return source.answer_parts(work, list(missing), advance)
+    return ((index, source.answer(work, index, advance)) for index in missing)
 
 
 def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_sha256: str) -> Part:
@@ -210,6 +223,7 @@ def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_
         run=run_sha256,
         about=answered.about,
         private_sha256=private,
+        together=answered.together,
     )
     return Part(header, work.as_stored(answered.rows))
 

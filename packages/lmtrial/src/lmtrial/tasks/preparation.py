@@ -137,7 +137,7 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     scorer, cases = scorer_of(task, rule), _cases(task, scored, fields)
     shown_as_shots = [_question(task, as_scored(task, shot), None, fields) for shot in read.shots.entries]
     _require_markable(scorer, [*(case.question for case in cases), *shown_as_shots])
-    scripts = {variant: write_script(task, variant, entries, read.shots.of) for variant in variants(task)}
+    scripts = {variant: write_script(task, variant, entries, read.shots.of, seed) for variant in variants(task)}
     checks.require_distinct_choices(scripts["plain"])
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)

@@ -3,10 +3,11 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from lmscore.kit import Turn
+from custody import BadInput
+from lmscore.kit import Turn, response_seed
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import Variant
 from lmtrial.core.trial import TaskTable
@@ -19,6 +20,7 @@ from lmtrial.tasks.templates import render, values_of
 _PART_CHARACTERS = 48_000
 _CHARACTERS_A_TOKEN = 2  # of the cap, since most responses end well before it
 _PART_ROWS = (16, 1024)
+_MOST_RESPONSES = 2_000_000
 
 ShotsFor = Callable[[Entry], Sequence[Entry]]
 
@@ -34,7 +36,10 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One row of a cell. `choices` stand in the order shown, and a generation task has none."""
+    """One row of a cell. `choices` stand in the order shown, and a generation task has none.
+
+    Only a sampled response has a `seed`, which follows from the trial's seed, the question and the repeat.
+    """
 
     id: str
     rotation: int
@@ -43,6 +48,7 @@ class Call:
     text: str
     choices: tuple[str, ...]
     repeat: int = 0
+    seed: int | None = None
 
     @property
     def key(self) -> RowKey:
@@ -76,7 +82,12 @@ class Script:
     part_size: int
 
 
-def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], shots_for: ShotsFor) -> Script:
+def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], shots_for: ShotsFor, seed: int) -> Script:
+    if len(entries) * task.repeats > _MOST_RESPONSES:
+        raise BadInput(
+            f"{len(entries):,} questions with {task.repeats:,} repeats are more than the {_MOST_RESPONSES:,} responses "
+            "that a task may have. Lower `repeats`, or take a `sample` of the questions."
+        )
     openings: dict[str | None, Opening] = {}
     by_text: dict[object, Opening] = {}
     calls = []
@@ -86,7 +97,7 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
             openings[entry.category] = by_text.setdefault((opening.preamble, opening.shots), opening)
         for rotation in range(len(entry.options) if variant == "rotated" else 1):
             call = call_for(task, variant, entry, openings[entry.category], rotation)
-            calls += [call, *(dataclasses.replace(call, repeat=repeat) for repeat in range(1, task.repeats))]
+            calls += _repeats(task, call, seed) if task.repeats > 1 or task.sampling else [call]
     return Script(calls, _digest(calls, list(by_text.values())), _part_size(task, calls, list(by_text.values())))
 
 
@@ -112,6 +123,14 @@ def call_for(task: TaskTable, variant: Variant, entry: Entry, opening: Opening, 
     return Call(entry.id, rotation, system, opening, text, kind_of(task).choices(task, entry, values))
 
 
+def _repeats(task: TaskTable, call: Call, seed: int) -> Iterator[Call]:
+    """The question's text counts beside its id, since two tasks often number their questions alike."""
+    is_sampled = task.sampling is not None
+    for repeat in range(task.repeats):
+        own = response_seed(seed, [call.id, call.text], repeat) if is_sampled else None
+        yield dataclasses.replace(call, repeat=repeat, seed=own)
+
+
 def _opening(task: TaskTable, variant: Variant, first: Entry, shots: Sequence[Entry]) -> Opening:
     preamble = render("preamble", task.preamble, {"category": first.category or ""})
     none = Opening("", (), "")
@@ -133,7 +152,7 @@ def _digest(calls: Sequence[Call], openings: Sequence[Opening]) -> str:
     digest = hashlib.sha256(json.dumps([(opening.preamble, opening.shots) for opening in openings]).encode())
     for call in calls:
         fields = (call.id, call.rotation, call.system, numbers[call.opening], call.text, call.choices)
-        digest.update(json.dumps(fields).encode())
+        digest.update(json.dumps(fields if call.seed is None else (*fields, call.seed)).encode())
     return digest.hexdigest()
 
 

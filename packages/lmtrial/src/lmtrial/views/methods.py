@@ -71,9 +71,11 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
     if kind_of(task).asks_responses:
         imported = any(model.kind == "imported" for model in findings.plan.models.values())
         yield (
-            f"Responses{', other than imported ones,' if imported else ''} were decoded greedily"
+            f"Responses{', other than imported ones,' if imported else ''} were {task.decoding_in_words}"
             f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}."
         )
+        if task.repeats > 1:
+            yield f"Each question had {task.repeats:,} responses, and its score is their mean."
     yield scorer_in(findings.plan, name).method
     ran = {cell.variant for cell in findings.plan.cells.values() if cell.task == name} | {SURFACE}
     if controls := [words for control, words in _CONTROLS.items() if control in task.controls and control in ran]:

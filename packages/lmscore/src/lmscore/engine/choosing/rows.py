@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -53,6 +54,13 @@ class Row:
             meter.answered(len(self.prompt), len(self.tokens), calls=self.calls)
         elif self.matcher:
             self.matcher.consume_token(token)
+
+    def hand_over(self) -> Sampled:
+        """The response of a row that has ended. The row forgets its tokens, so that memory does not grow."""
+        sampled = cast(Sampled, self.sampled)
+        self.sampled, self.matcher = Sampled((), (), sampled.stop_reason), None
+        self.tokens, self.margins, self.rivals = [], [], []
+        return sampled
 
 
 def in_starting_order(rows: Sequence[Row]) -> list[Row]:

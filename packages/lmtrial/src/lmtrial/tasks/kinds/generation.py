@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from custody import BadInput
 from lmtrial.core.rows import AnswerRow, Question, ResponseRow
 from lmtrial.core.trial import TaskTable
 from lmtrial.scorers.catalog import todays_rule
@@ -12,7 +13,7 @@ from lmtrial.tasks.kinds.kind import TaskKind
 class Generation(TaskKind):
     name = "generation"
     row = ResponseRow
-    keys = ("target", "constrained", "stop", "max_tokens", "repeats")
+    keys = ("target", "constrained", "stop", "max_tokens", "repeats", "temperature", "top_k", "top_p")
 
     def takes(self, task: TaskTable) -> bool:
         return task.answer is not None
@@ -25,6 +26,10 @@ class Generation(TaskKind):
             yield 'a generation task needs `target`, the right answer, such as target = "{{ answer }}"'
         if task.is_constrained and not task.answer_table.json:
             yield '`constrained` goes with answer = { json = "schema.json" }'
+        try:
+            _ = task.sampling
+        except BadInput as error:
+            yield str(error)
         if task.is_compact and not task.is_constrained:
             yield "`compact` has no effect without `constrained`"
         if task.answer_table.json and "match" in given["answer"]:
