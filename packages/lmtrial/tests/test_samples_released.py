@@ -292,3 +292,9 @@ def test_an_exploratory_one_can_be_locked_and_its_runs_count(name, given, folder
     claim = lmtrial.verify(folder, sha256=lmtrial.run(folder)["sha256"])["claims"]["adds"]
     assert (claim["status"], claim["seen_in"], claim["first"]["n"]) == ("amended", [1, 2], 6)
     assert differences(figures(given["claims"]["adds"]), claim) == []
+
+
+@pytest.mark.parametrize("name", ["mixed_splits"])
+def test_a_task_keeps_the_reading_that_it_was_locked_with_and_is_warned_of(name, folder):
+    warnings = " ".join(lmtrial.plan(folder)["warnings"])
+    assert ("several splits" in warnings, "names of shards" in warnings) == (True, True)

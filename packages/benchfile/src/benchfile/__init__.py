@@ -1,9 +1,8 @@
 """Reads a benchmark's file: any table, and its questions, options and keys."""
 
-from benchfile.questions.columns import NoOptions
 from benchfile.questions.drops import DroppedRow
 from benchfile.questions.keys import NoKeys
-from benchfile.questions.layout import KeyKind, Layout
+from benchfile.questions.layout import KeyKind, Layout, NoOptions
 from benchfile.questions.reader import FileQuestion, QuestionFile, read_questions
 from benchfile.tables.limits import MAX_BYTES, TooManyRows
 from benchfile.tables.nested import Row

@@ -6,11 +6,11 @@ import string
 from collections.abc import Sequence
 
 from benchfile.questions.cells import Choices
-from benchfile.questions.layout import OPTIONS, Layout, settings
+from benchfile.questions.layout import OPTIONS, Layout, NoOptions, settings
 from benchfile.questions.options import OptionRows, only_labels, read_cells, read_options
 from benchfile.tables.reader import Table, value_at
 from custody import BadInput
-from custody.kit import PASS, Advice
+from custody.kit import PASS, Advice, Setting
 
 CELL_COLUMNS = ("choices", "options", "endings", "answer_choices", "candidates", "target_scores", "mc1_targets")
 QUESTION_COLUMNS = ("question", "input", "prompt", "query", "problem", "text", "answers")
@@ -23,12 +23,10 @@ _DISTRACTOR = re.compile(r"(incorrect|wrong|distractor)(answer|option|choice)?\d
 _DISTRACTOR_LISTS = ("incorrect_answers", "wrong_answers", "distractors")
 
 
-class NoOptions(BadInput):
-    """No column of the file is known to hold options. Its questions may have none."""
-
-
 def find_options(table: Table, layout: Layout, *, keyed: bool) -> OptionRows:
     """`keyed` says that the keys are in this table."""
+    if layout.fixed_options:
+        return _fixed(table, layout)
     key = table.column(layout.key) if layout.key and keyed else None
     if layout.options:
         columns = tuple(map(table.column, layout.options))
@@ -38,6 +36,16 @@ def find_options(table: Table, layout: Layout, *, keyed: bool) -> OptionRows:
     if len(set(columns)) < len(columns):
         raise BadInput(Advice(OPTIONS, " names a column twice"))
     return read_options(table, columns, key, layout)
+
+
+def _fixed(table: Table, layout: Layout) -> OptionRows:
+    texts, setting = layout.fixed_options, Setting("fixed-options")
+    if layout.options:
+        raise BadInput(Advice(setting, " and ", OPTIONS, " both give the options: leave one out"))
+    if len({text.strip() for text in texts} - {""}) < max(len(texts), 2):
+        raise BadInput(Advice(setting, " needs two texts or more, which all differ and are not blank"))
+    note = f"Options: {', '.join(map(repr, texts))}, for every row."
+    return OptionRows([Choices(texts)] * len(table.rows), (), None, (note,))
 
 
 def _recognise(table: Table, layout: Layout) -> tuple[tuple[str, ...], str | None]:

@@ -43,6 +43,8 @@ def numbered_layout(table: Table, layout: Layout, *, keyed: bool) -> Layout:
     A column of ids or passages would shift every key, so the usual order is taken only if the keys bear it out.
     """
     columns = _filled(table)
+    if layout.fixed_options:
+        return msgspec.structs.replace(layout, key=layout.key or (list(columns)[-1] if keyed else None))
     if not keyed:
         if not layout.options and len(columns) > 1:
             raise _ask(table, "its keys are in another file", "")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from benchfile.questions.key_values import Keyed, key_texts, positions
-from benchfile.questions.layout import KEY, OPTIONS, KeyKind, Layout, rows_at, settings
+from benchfile.questions.layout import KEY, OPTIONS, KeyKind, Layout, NoOptions, rows_at, settings
 from benchfile.questions.options import OptionRows
 from benchfile.tables.reader import Table, value_at
 from custody import BadInput
@@ -151,7 +151,7 @@ def _ambiguous(table: Table, readings: Sequence[KeyReading]) -> BadInput:
 def _no_keys(table: Table, options: OptionRows, tried: Sequence[str], layout: Layout) -> BadInput:
     """Blames what is at fault, and names a flag's value only where the file bears it out."""
     if 2 * sum(len(choices.texts) > 1 for choices in options.rows) <= len(table.rows):
-        return BadInput(
+        return NoOptions(
             Advice(
                 f"{table.source}: most rows have no list of options in {' or '.join(map(repr, options.columns))}. ",
                 f"{table.describe_columns()} Name the options' column, or their columns, with ",

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from benchfile.tables.reader import Table
+from custody import BadInput
 from custody.kit import Advice, Setting
 
 KeyKind = Literal["letter", "index0", "index1", "text"]
@@ -13,6 +14,10 @@ KeyKind = Literal["letter", "index0", "index1", "text"]
 OPTIONS, KEY, NO_HEADER = Setting("options"), Setting("key"), Setting("header", False)
 
 _MAX_PLACES = 5
+
+
+class NoOptions(BadInput):
+    """No column of the file is known to hold options. Its questions may have none."""
 
 
 class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,6 +32,7 @@ class Layout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     encoding: str = "utf-8"
     join_continuations: bool = False
     keys_file: str | None = None
+    fixed_options: tuple[str, ...] = ()  # the options of every row, such as the labels of a classification
 
 
 def settings(*, options: Sequence[str] = (), key: str | None = None, key_kind: str | None = None) -> Advice:

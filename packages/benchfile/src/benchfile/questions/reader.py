@@ -144,7 +144,7 @@ def _where_keys_are_stored(questions: Sequence[FileQuestion], options: OptionRow
     if options.key_column:
         return "in a column of its own"
     by_chance = math.prod(1 / len(question.options) for question in questions)
-    if by_chance > 0.01 or any(question.stem for question in questions):
+    if by_chance > 0.01 or not options.columns or any(question.stem for question in questions):
         return None
     if all(question.keyed == 0 for question in questions):
         return "first"

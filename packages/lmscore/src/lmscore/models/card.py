@@ -14,7 +14,7 @@ from lmscore.models.layout import CHAT_TEMPLATE, CONFIG, GENERATION_CONFIG, TOKE
 from lmscore.models.rawheader import read_header
 
 RAW_EOS = "<|endoftext|>"
-_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "context_length")
+CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "context_length")
 _UNLIMITED = 1 << 20  # for a model whose positions have no limit, such as a recurrent one
 
 
@@ -57,7 +57,7 @@ def folder_card(files: ModelFiles, named_tokens: dict[str, str], *, loads_here: 
     template = _template(files)
     return Card(
         shape,
-        context_length=next((sizes[key] for key in _CONTEXT_KEYS if type(sizes.get(key)) is int), _UNLIMITED),
+        context_length=next((sizes[key] for key in CONTEXT_KEYS if type(sizes.get(key)) is int), _UNLIMITED),
         vocab_size=sizes["vocab_size"],
         eos=[token for token in eos if token is not None],
         bos=named_tokens.get("bos_token", text_model.get("bos_token_id")),
@@ -94,7 +94,11 @@ def _with_defaults(config: Mapping[str, Any], source: str) -> dict[str, Any]:
 def _template(files: ModelFiles) -> str | None:
     if CHAT_TEMPLATE in files.texts:
         return decode_text(files.texts[CHAT_TEMPLATE], source=str(files.paths[CHAT_TEMPLATE]))
-    for entry in _listed(files.json(TOKENIZER_CONFIG).get("chat_template")):
+    return default_template(files.json(TOKENIZER_CONFIG))
+
+
+def default_template(tokenizer_config: Mapping[str, Any]) -> str | None:
+    for entry in _listed(tokenizer_config.get("chat_template")):
         if isinstance(entry, str):
             return entry
         if isinstance(entry, dict) and entry.get("name") == "default":

@@ -19,11 +19,11 @@ def download(model: str, revision: str | None, *, pinned: Collection[str]) -> Pa
     if pinned and revision and _COMMIT.fullmatch(revision):
         paths = [_file(model, revision, name) for name in pinned]
         return paths[0].parent
-    folder = _snapshot(model, revision, FIRST_FILES)
+    folder = snapshot(model, revision, FIRST_FILES)
 
     def fetch(names: Collection[str]) -> None:
         if missing := [name for name in names if not (folder / name).exists()]:
-            _snapshot(model, folder.name, missing)  # by commit, since a branch can move between two calls
+            snapshot(model, folder.name, missing)  # by commit, since a branch can move between two calls
 
     model_files(folder, fetch)
     return folder
@@ -40,7 +40,7 @@ def _file(model: str, commit: str, name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(model, name, revision=commit))
 
 
-def _snapshot(model: str, revision: str | None, names: Collection[str]) -> Path:
+def snapshot(model: str, revision: str | None, names: Collection[str]) -> Path:
     """Fetch those of `names` that the repository has."""
     import huggingface_hub
 

@@ -7,6 +7,9 @@ from msgspec import Meta
 
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 SourceKind = Literal["local", "served", "imported"]
+# How the names of a task's files become categories. Under the first rule a shard's name was one, and splits could mix.
+Naming = Literal["file_names@1", "file_names@2"]
+TODAYS_NAMING: Naming = "file_names@2"
 Variant = Literal["plain", "choices_only", "rotated"]
 
 
@@ -76,6 +79,7 @@ class TaskPin(Record, frozen=True, kw_only=True):
     json_schema: dict[str, Any] | None
     order_dependent: list[str]  # ids of questions with an option such as "both A and B"
     surface: SurfacePin | None
+    naming: Naming = "file_names@1"
 
 
 class AnswersPin(Record, frozen=True):

@@ -98,6 +98,7 @@ class TaskTable(Table, frozen=True, kw_only=True):
     cluster: Text | None = None
 
     options: Column | tuple[Column, ...] = ()
+    fixed_options: tuple[str, ...] = ()
     key: Column | None = None
     key_kind: Literal["letter", "index0", "index1", "text"] | None = None
     keys_file: Text | None = None
@@ -154,6 +155,7 @@ PROMPT_KEYS: tuple[str, ...] = (
     *("file", "hub", "revision", "encoding", "header", "id", "category", "sample", "skip", "cluster"),
     *("prompt", "system", "preamble", "allow", "shots", "shots_file", "shot_answer", "target", "repeats"),
     *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
+    "fixed_options",
     *("choice", "controls", "choices_only"),
 )
 # These keys decide how rows are marked. They can change without asking a model again.

@@ -13,7 +13,7 @@ from lmtrial.sources.local import model_paths
 from lmtrial.steps.imports import import_notes
 from lmtrial.steps.scoring import stored_score_notes
 from lmtrial.tasks.files import data_root, matching
-from lmtrial.tasks.preparation import PreparedTask, files_at, prepare_tasks
+from lmtrial.tasks.preparation import PreparedTask, files_at, namings_kept, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
 
 
@@ -47,7 +47,7 @@ def check_inputs(
         if root and absent.isdisjoint(plan.tasks[name].files.values())
     }
     refusals = Refusals()
-    tasks = prepare_tasks(trial, files, None if pick_again else plan, refusals)
+    tasks = prepare_tasks(trial, files, None if pick_again else plan, refusals, namings=namings_kept(files, plan))
     for name in files:
         fault = _difference(findings, name, tasks[name]) if name in tasks else " ".join(refusals.found)
         if fault and same_code:

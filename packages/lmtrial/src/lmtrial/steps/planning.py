@@ -7,13 +7,21 @@ from typing import Any
 
 import msgspec
 
+from custody import BadInput
 from custody.kit import StrPath
+from lmtrial.core.records import TODAYS_NAMING
+from lmtrial.core.trial import given_keys
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.changes import changes_between
 from lmtrial.folder.history import History, read_history
+from lmtrial.folder.sharing import sharing_warnings
 from lmtrial.sources.local import Machine
 from lmtrial.steps.preparing import ClaimOutlook, PreparedTrial, prepared
 from lmtrial.steps.prompting import write_prompts
+from lmtrial.tasks.files import require_one_benchmark
+from lmtrial.tasks.preparation import PreparedTask
+from lmtrial.tasks.survey.columns import Column, unused_columns, unused_warning
+from lmtrial.tasks.survey.filenames import shard_categories
 
 WANTED_POWER = 0.8
 
@@ -39,6 +47,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
     cells = ready.inspect(ready.plan.cells)
     ready.refusals.require_none()
     plan, trial = ready.plan, ready.trial
+    unused = {name: _unused(task) for name, task in ready.tasks.items()}
     changes = changes_between(history.fixed[-1].plan, plan) if history.fixed else []
     return {
         "title": trial.title,
@@ -47,7 +56,10 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
         "changes": msgspec.to_builtins(changes),
         "code_sha256": plan.code_sha256,
         "models": msgspec.to_builtins(plan.models),
-        "tasks": msgspec.to_builtins(plan.tasks),
+        "tasks": {
+            name: msgspec.to_builtins(pin) | {"unused_columns": [each.name for each in unused[name]]}
+            for name, pin in plan.tasks.items()
+        },
         "cells": {
             name: {
                 "rows": pin.rows,
@@ -67,8 +79,40 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             }
             for name, outlook in outlooks.items()
         },
-        "warnings": [*ready.warnings, *_exposed_warnings(archive, history, ready), *_claim_warnings(outlooks)],
+        "warnings": [
+            *ready.warnings,
+            *(f"[tasks.{name}]: {text}" for name, columns in unused.items() for text in unused_warning(columns)),
+            *_naming_warnings(ready),
+            *_exposed_warnings(archive, history, ready),
+            *sharing_warnings(archive.folder, ready.tasks, _answer_files(ready)),
+            *_claim_warnings(outlooks),
+        ],
     }
+
+
+def _unused(task: PreparedTask) -> list[Column]:
+    return unused_columns([entry.row for entry in task.entries], given_keys(task.table), task.columns_read)
+
+
+def _naming_warnings(ready: PreparedTrial) -> Iterator[str]:
+    """Of a task that was first planned under an earlier rule, which it keeps."""
+    for name, task in ready.tasks.items():
+        names = list(task.pin.files)
+        if task.pin.naming == TODAYS_NAMING or names == [task.table.file]:
+            continue
+        try:
+            require_one_benchmark(names)
+        except BadInput as error:
+            yield f"[tasks.{name}]: {error}"
+        if task.table.category is None and shard_categories(names):
+            yield f'[tasks.{name}]: its categories are names of shards. Set `category` to a column, or "none".'
+
+
+def _answer_files(ready: PreparedTrial) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {name: [] for name in ready.tasks}
+    for cell, pin in ready.plan.cells.items():
+        files[pin.task] += ready.answer_files(cell) or ()
+    return files
 
 
 def _exposed_warnings(archive: Archive, history: History, ready: PreparedTrial) -> Iterator[str]:

@@ -22,7 +22,7 @@ from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Inspection, Source
 from lmtrial.stats.power import Power
 from lmtrial.steps.code import trial_code
-from lmtrial.tasks.preparation import PreparedTask, open_files, pinned_revision, prepare_tasks
+from lmtrial.tasks.preparation import PreparedTask, namings_kept, open_files, pinned_revision, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 
@@ -108,7 +108,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
     for name, task in trial.tasks.items():
         with refusals.of(f"[tasks.{name}]"):
             files[name] = open_files(archive.folder, task, pinned_revision(name, task, earlier))
-    tasks = prepare_tasks(trial, files, earlier, refusals)
+    tasks = prepare_tasks(trial, files, earlier, refusals, namings=namings_kept(files, earlier))
     if any(model.answers is None for model in trial.models.values()):  # imported repeats were drawn elsewhere
         for name, task in trial.tasks.items():
             with refusals.of(f"[tasks.{name}]"):

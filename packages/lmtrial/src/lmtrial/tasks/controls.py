@@ -13,7 +13,7 @@ from nullrunner.kit import pick_options
 
 _LISTING = "{% for o in options %}{{ o.letter }}. {{ o.text }}\\n{% endfor %}"
 _JUDGED_ON = 200  # questions
-_ORDER_DEPENDENT = re.compile(
+ORDER_DEPENDENT = re.compile(
     r"(?i:\b(?:of the|the) (?:above|below|preceding|foregoing)\b)"
     r"|(?<![\w(])\(?[A-E]\)?(?:,| and| or| nor| &)(?: and| or)? \(?[A-E]\)?(?!\w)"
     r"|(?i:\b(?:both|neither|either) \(?[a-e]\)? (?:and|nor|or) \(?[a-e]\)?(?!\w))"
@@ -45,7 +45,7 @@ def require_effective(task: TaskTable, entries: Sequence[Entry], scripts: Mappin
 
 
 def order_dependent(entries: Iterable[Entry]) -> list[str]:
-    return [entry.id for entry in entries if any(map(_ORDER_DEPENDENT.search, entry.options))]
+    return [entry.id for entry in entries if any(map(ORDER_DEPENDENT.search, entry.options))]
 
 
 def surface_pin(

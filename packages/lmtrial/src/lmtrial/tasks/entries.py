@@ -11,10 +11,11 @@ import msgspec
 
 from benchfile import Layout, QuestionFile, Row, Table, TooManyRows, as_text, parse_table, read_questions, value_at
 from custody import BadInput
-from lmtrial.core.records import Dropped
+from lmtrial.core.records import TODAYS_NAMING, Dropped, Naming
 from lmtrial.core.trial import Column, TaskTable
-from lmtrial.tasks.files import DataFile, categories_of
+from lmtrial.tasks.files import DataFile
 from lmtrial.tasks.refusals import advice_as_keys, summarised
+from lmtrial.tasks.survey.filenames import labels_of, shard_categories
 
 MAX_ROWS = 200_000
 ID_COLUMNS = ("id", "question_id", "qid")
@@ -47,6 +48,7 @@ class Entries:
     notes: list[str] = dataclasses.field(default_factory=list)
     shuffled: bool = False
     largest: QuestionFile | None = None
+    columns: set[str] = dataclasses.field(default_factory=set)  # those of the options, keys, ids and categories
 
     @property
     def rows(self) -> int:
@@ -61,15 +63,18 @@ def read_entries(
     keys: DataFile | None,
     seed: int,
     named: bool,
+    naming: Naming = TODAYS_NAMING,
     like: QuestionFile | None = None,
 ) -> Entries:
     """Files that are `named` go by their names, which are the categories unless `category` names a column.
+    A name that says only which shard or split a file is gives way to a column of categories, or else to its folder.
 
     A file of five shots is too short to settle its own layout. It is then read `like` the questions' largest file.
     """
     if keys and len(files) > 1:
         raise BadInput("a file of keys goes with one file of questions, and this task has several")
-    whole, names = Entries(), categories_of([file.name for file in files])
+    whole, names = Entries(), labels_of([file.name for file in files])
+    shards = shard_categories(names) if naming != "file_names@1" else {}
     parts = {}
     for file in sorted(files, key=lambda file: -len(file.data)):
         with advice_as_keys():
@@ -82,11 +87,16 @@ def read_entries(
     for file in files:
         part = parts[file.name]
         if named:
-            part = _under_name(part, names[file.name], as_category=task.category is None)
+            part = _under_name(part, names[file.name])
+        if named and task.category is None and file.name not in shards:
+            part = _in_category(part, names[file.name], "the file's name")
+        elif named and task.category is None and shards[file.name] and not any(each.category for each in part.kept):
+            part = _in_category(part, shards[file.name], "the file's folder, or its name less the shard's")
         whole.kept += part.kept
         whole.dropped += part.dropped
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.shuffled |= part.shuffled
+        whole.columns |= part.columns
     if not whole.kept or 100 * len(whole.dropped) > task.max_dropped * whole.rows:
         advice = "Check how it was read; `max_dropped` raises the limit." if whole.kept else "Check how it was read."
         heading = f"{len(whole.dropped):,} of {whole.rows:,} rows were dropped. {advice} {' '.join(whole.notes)}"
@@ -123,6 +133,7 @@ def _choice_entries(
     columns = task.options if isinstance(task.options, tuple) else (task.options,)
     layout = Layout(
         options=tuple(map(str, columns)),
+        fixed_options=task.fixed_options,
         key=_named(task.key),
         key_kind=task.key_kind,
         keys_file=keys.name if keys else None,
@@ -152,7 +163,8 @@ def _choice_entries(
     dropped = [Dropped(each.id, each.reason, f"{file.name}, {each.place}") for each in found.dropped]
     if shuffled:
         kept = [_shuffled(entry, seed) for entry in kept]
-    return Entries(kept, dropped, list(found.notes), shuffled, found)
+    columns_read = {*found.option_columns, found.key_column, found.id_column, found.category_column}
+    return Entries(kept, dropped, list(found.notes), shuffled, found, set(filter(None, columns_read)))
 
 
 def _read_alike(read: Callable[[Layout], QuestionFile], layout: Layout, like: QuestionFile) -> QuestionFile | None:
@@ -194,19 +206,21 @@ def _plain_entries(file: DataFile, task: TaskTable) -> Entries:
         f"Id: the column {id_column!r}." if id_column else "Id: the row's index, from 0.",
         f"Category: the column {category!r}." if category else "Category: none.",
     ]
-    return Entries(kept, [], [*table.notes, *notes])
+    return Entries(kept, [], [*table.notes, *notes], columns=set(filter(None, [id_column, category])))
 
 
-def _under_name(part: Entries, name: str, *, as_category: bool) -> Entries:
-    kept = [
-        dataclasses.replace(entry, id=f"{name}/{entry.id}", category=name if as_category else entry.category)
-        for entry in part.kept
-    ]
+def _under_name(part: Entries, name: str) -> Entries:
+    kept = [dataclasses.replace(entry, id=f"{name}/{entry.id}") for entry in part.kept]
     dropped = [Dropped(f"{name}/{each.id}", each.reason, each.place) for each in part.dropped]
-    notes = part.notes
-    if as_category:
-        notes = [*(note for note in notes if not note.startswith("Category:")), "Category: the file's name."]
-    return Entries(kept, dropped, notes, part.shuffled)
+    return dataclasses.replace(part, kept=kept, dropped=dropped)
+
+
+def _in_category(part: Entries, category: str | None, origin: str) -> Entries:
+    notes = [*(note for note in part.notes if not note.startswith("Category:")), f"Category: {origin}."]
+    if any(entry.category not in (None, category) for entry in part.kept):
+        notes.append("The files also have a column of categories, which is used only if `category` names it.")
+    kept = [dataclasses.replace(entry, category=category) for entry in part.kept]
+    return dataclasses.replace(part, kept=kept, notes=notes)
 
 
 def _column(table: Table, name: Column | None, usual: Sequence[str]) -> str | None:

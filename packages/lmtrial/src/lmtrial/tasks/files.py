@@ -2,8 +2,7 @@
 
 import glob
 import os
-import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -11,8 +10,11 @@ from benchfile import MAX_BYTES, SUFFIXES
 from custody import BadInput, RunFailed
 from custody.kit import is_litter, read_regular, sha256_bytes
 from lmtrial.core.trial import TaskTable
+from lmtrial.tasks.survey.filenames import require_no_whole_beside_parts, require_one_split
 
-_SPLIT = re.compile(r"[_.-](test|dev|val|valid|validation|train)$")
+# What the library `datasets` writes beside its tables.
+_ABOUT_A_DATA_SET = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+_SEALED = ("lock", "plans", "questions", "runs", "parts", "results", "marks", "private", "journal", "result.json")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def data_root(folder: Path, task: TaskTable, revision: str | None, *, download: 
     import huggingface_hub
 
     names = [name for name in (task.file, task.shots_file, task.keys_file, task.shots_keys_file) if name]
-    patterns = [pattern for name in names for pattern in (name, f"{name.rstrip('/')}/*")]
+    patterns = list(dict.fromkeys(pattern for name in names for pattern in _hub_patterns(name)))
     try:
         return Path(
             huggingface_hub.snapshot_download(
@@ -57,10 +59,9 @@ def matching(root: Path, pattern: str) -> list[str]:
     else:
         names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 (the pattern may be absolute)
         found = [Path(name).as_posix() for name in names if _is_table(root / name)]
+    found = [name for name in found if not _is_sealed(root, name)]
     if not found:
-        raise BadInput(
-            f"there is no table at {place}. Paths in a trial lead from its folder, or from its `hub`'s root."
-        )
+        raise _no_table(root, pattern)
     return sorted(found)
 
 
@@ -69,18 +70,36 @@ def read_file(root: Path, name: str) -> DataFile:
     return DataFile(name, data, sha256_bytes(data))
 
 
-def categories_of(names: Collection[str]) -> dict[str, str]:
-    """What tells these files apart, less a split's name: `anatomy_test.csv` and `anatomy_dev.csv` are `anatomy`."""
-    stems = [PurePosixPath(name.removesuffix(".gz")).with_suffix("").parts for name in names]
-    labels = [parts[-1] for parts in stems]
-    if len(set(labels)) < len(labels):  # as in anatomy/test.parquet
-        common = next((at for at, level in enumerate(zip(*stems, strict=False)) if len(set(level)) > 1), 0)
-        folders = ["/".join(parts[common:-1]) for parts in stems]
-        labels = folders if len(set(folders)) == len(folders) else list(names)
-    unsplit = [_SPLIT.sub("", label) for label in labels]
-    return dict(zip(names, unsplit if len(set(unsplit)) == len(labels) else labels, strict=True))
+def require_one_benchmark(names: Sequence[str]) -> None:
+    """A folder or a glob easily takes in more than was meant."""
+    require_one_split(names)
+    require_no_whole_beside_parts(names)
+
+
+def _hub_patterns(name: str) -> list[str]:
+    """The hub matches a whole path, as it is written, and there `*` also crosses folders and `**/` needs one."""
+    path = PurePosixPath(name).as_posix().replace("**/", "*")
+    return ["*"] if path == "." else [name, path, f"{path}/*"]
+
+
+def _no_table(root: Path, pattern: str) -> BadInput:
+    place = root / pattern
+    inner = sorted({path.parent.name for path in place.glob("*/*") if _is_table(path)}) if place.is_dir() else []
+    if inner:
+        shown = ", ".join(inner[:5]) + (", …" if inner[5:] else "")
+        return BadInput(
+            f"there is no table at {place}, but there are some in its folders {shown}. Name one of those, or use a "
+            f"glob such as {str(PurePosixPath(pattern) / '*' / '*test*')!r}."
+        )
+    return BadInput(f"there is no table at {place}. Paths in a trial lead from its folder, or from its `hub`'s root.")
+
+
+def _is_sealed(root: Path, name: str) -> bool:
+    """Whether a trial wrote this file into its own folder, where a pattern such as `**/*.jsonl` would find it."""
+    return PurePosixPath(name).parts[0] in _SEALED and (root / "trial.toml").exists() and (root / "plans").is_dir()
 
 
 def _is_table(path: Path) -> bool:
     name = path.name.lower()
-    return path.is_file() and name.endswith(SUFFIXES) and not name.endswith(".txt") and not is_litter(path.name)
+    is_data = name.endswith(SUFFIXES) and not name.endswith(".txt") and name not in _ABOUT_A_DATA_SET
+    return is_data and path.is_file() and not is_litter(path.name)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from custody.kit import sha256_json
-from lmtrial.core.records import RulePin, TaskPin, TrialPlan, Variant
+from lmtrial.core.records import TODAYS_NAMING, Naming, RulePin, TaskPin, TrialPlan, Variant
 from lmtrial.core.rows import Case, Question
 from lmtrial.core.trial import SURFACE, TaskTable, Trial
 from lmtrial.formats.digests import questions_digest
@@ -19,7 +19,7 @@ from lmtrial.scorers.scorer import Scorer
 from lmtrial.stats.intervals import require_enough_clusters
 from lmtrial.tasks import checks, controls, fingerprints
 from lmtrial.tasks.entries import Entries, Entry, fingerprint, read_entries
-from lmtrial.tasks.files import DataFile, data_root, matching, read_file
+from lmtrial.tasks.files import DataFile, data_root, matching, read_file, require_one_benchmark
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.prompts import Script, target_of, write_script
@@ -51,6 +51,7 @@ class PreparedTask:
     cases: list[Case]
     all_entries: list[Entry]  # the unsampled ones too
     scorer: Scorer[Any]
+    columns_read: Collection[str] = ()  # those of the options, keys, ids and categories
 
     @property
     def kind(self) -> TaskKind:
@@ -62,6 +63,7 @@ class _Read:
     files: TaskFiles
     entries: Entries
     shots: Shots
+    naming: Naming
 
 
 def open_files(folder: Path, task: TaskTable, revision: str | None) -> TaskFiles:
@@ -92,14 +94,19 @@ def pinned_revision(name: str, task: TaskTable, earlier: TrialPlan | None) -> st
 
 
 def prepare_tasks(
-    trial: Trial, files: Mapping[str, TaskFiles], earlier: TrialPlan | None, refusals: Refusals
+    trial: Trial,
+    files: Mapping[str, TaskFiles],
+    earlier: TrialPlan | None,
+    refusals: Refusals,
+    *,
+    namings: Mapping[str, Naming],
 ) -> dict[str, PreparedTask]:
     """Those of the tasks with `files` that can be prepared. The others leave a refusal."""
     read: dict[str, _Read] = {}
     held_back: dict[str, set[str]] = defaultdict(set)  # by file: the rows of the shots that are taken from it
     for name, found in files.items():
         with refusals.of(f"[tasks.{name}]"):
-            read[name] = _read(trial.tasks[name], found, trial.seed)
+            read[name] = _read(trial.tasks[name], found, trial.seed, namings.get(name, TODAYS_NAMING))
             for file in [] if found.shots else found.questions:
                 held_back[file.sha256] |= set(map(fingerprints.of_row, read[name].shots.entries))
     prepared = {}
@@ -111,10 +118,22 @@ def prepare_tasks(
     return prepared
 
 
-def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
+def namings_kept(files: Mapping[str, TaskFiles], earlier: TrialPlan | None) -> dict[str, Naming]:
+    """A task keeps its rule for as long as it keeps its files, so that what it has run stays good."""
+    pins = earlier.tasks if earlier else {}
+    return {
+        name: pin.naming
+        for name, pin in pins.items()
+        if name in files and pin.files == {file.name: file.sha256 for file in files[name].questions}
+    }
+
+
+def _read(task: TaskTable, files: TaskFiles, seed: int, naming: Naming) -> _Read:
     names = [file.name for file in files.questions]
+    if naming != "file_names@1":
+        require_one_benchmark(names)
     named = names != [task.file] or len(files.shots) > 1
-    read = functools.partial(read_entries, task=task, has_options=kind_of(task).has_options, seed=seed)
+    read = functools.partial(read_entries, task=task, has_options=kind_of(task).has_options, seed=seed, naming=naming)
     entries = read(files.questions, keys=files.keys, named=named)
     pool = (
         read(files.shots, keys=files.shots_keys, named=len(files.shots) > 1, like=entries.largest)
@@ -122,7 +141,7 @@ def _read(task: TaskTable, files: TaskFiles, seed: int) -> _Read:
         else entries
     )
     shots = choose_shots(task, pool.kept, entries.kept)
-    return _Read(files, entries, shots)
+    return _Read(files, entries, shots, naming)
 
 
 def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None) -> PreparedTask:
@@ -166,8 +185,9 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
         json_schema=rule.settings.get("json_schema"),
         order_dependent=controls.order_dependent(entries) if "rotated" in task.controls else [],
         surface=surface,
+        naming=read.naming,
     )
-    return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer)
+    return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer, read.entries.columns)
 
 
 def _rule_pin(task: TaskTable, files: Sequence[DataFile]) -> RulePin:

@@ -59,13 +59,14 @@ def require_enough_shots(task: TaskTable, shots: Shots, scored: Sequence[Scored]
 def choose_scored(
     task: TaskTable, entries: Sequence[Entry], held_back: Collection[str], seed: int
 ) -> tuple[list[Scored], int]:
-    """The sample, in the file's order, and how many rows were passed over for a fingerprint that is `held_back`."""
+    """The sample, in the file's order, and how many of all the rows have a fingerprint that is `held_back`."""
     wanted = len(entries) if task.sample is None else task.skip + task.sample
     ranked: list[tuple[int, Scored]] = []
     passed = 0
     for index in sorted(range(len(entries)), key=lambda index: rank(seed, entries[index].id)):
         if len(ranked) == wanted:
-            break
+            passed += bool(held_back) and _is_held_back(task, entries[index], held_back)
+            continue
         scored = as_scored(task, entries[index])
         if scored.prompt_fingerprint in held_back:
             passed += 1
@@ -76,6 +77,13 @@ def choose_scored(
         remedy = f"set `sample` to {left:,} or less, or remove it" if left > 0 else "lower `skip` or `shots`"
         raise BadInput(f"only {max(left, 0):,} questions are left after the shots and `skip`: {remedy}")
     return [scored for _, scored in sorted(ranked[task.skip :], key=lambda pair: pair[0])], passed
+
+
+def _is_held_back(task: TaskTable, unsampled: Entry, held_back: Collection[str]) -> bool:
+    try:
+        return as_scored(task, unsampled).prompt_fingerprint in held_back
+    except BadInput:  # a row outside the sample need not fit the prompt
+        return False
 
 
 def as_scored(task: TaskTable, entry: Entry) -> Scored:

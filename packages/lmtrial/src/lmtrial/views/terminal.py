@@ -8,6 +8,7 @@ from custody.kit.terminal import print_table, say
 from lmtrial.core.result import Change
 from lmtrial.core.scores import Scale
 from lmtrial.folder.changes import in_words
+from lmtrial.tasks.survey.columns import unused_note
 from lmtrial.views.wording import on_scale
 
 Value = Mapping[str, Any]
@@ -144,6 +145,7 @@ def _event(event: Value, stamp: Value | None) -> str:
 
 def _task_lines(task: Value) -> Iterator[str]:
     yield from task["reading"]
+    yield from unused_note(task["unused_columns"])
     yield f"{task['n']:,} of its {task['rows']:,} rows are scored."
     if task["held_back"]:
         yield f"{task['held_back']:,} were passed over, since they are shots or repeat one."

@@ -50,12 +50,19 @@ class Matcher:
             found = [entry for entry in found if tuple(texts_of(entry.row)) == row.fields] or found
         if len(found) != 1:
             found = self._closest(row, found)
+        if not row.fields and len(named) == 1 and self._is_asked(named[0], _words(row.prompt or ""), found):
+            return named
         # A log's own count of its rows is not the trial's, though it may look so.
         return [entry for entry in found if entry in named and (entry.id == name or not row.fields)] or found
 
     def are_alike(self, entries: Iterable[Entry]) -> bool:
         """Whether a model is asked the same of each."""
         return len({(self._known[id(entry)].prompt, entry.options) for entry in entries}) == 1
+
+    def _is_asked(self, entry: Entry, prompt: str, rivals: Sequence[Entry]) -> bool:
+        """Whether the prompt ends in this entry's, and in no rival's longer one. Only the id tells equal ones apart."""
+        own, *others = (self._known[id(each)].prompt for each in (entry, *rivals))
+        return prompt.endswith(own) and not any(len(other) > len(own) and prompt.endswith(other) for other in others)
 
     def _closest(self, row: Logged, among: Sequence[Entry]) -> list[Entry]:
         """The other tool may have added fields, left some out, or set the question inside a text of its own."""

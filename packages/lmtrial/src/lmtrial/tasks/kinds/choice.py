@@ -13,7 +13,7 @@ class Choice(TaskKind):
     has_options = True
     keys = (
         *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
-        *("choice", "metric", "controls", "choices_only"),
+        *("fixed_options", "choice", "metric", "controls", "choices_only"),
     )
 
     def takes(self, task: TaskTable) -> bool:

@@ -69,7 +69,7 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         require_room_for_operator(_BUDGET.get(), operator, left, right)
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         subject = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if isinstance(subject, str | bytes | int | list | tuple):
             arguments = tuple(list(each) if isinstance(each, Iterator) else each for each in arguments)
