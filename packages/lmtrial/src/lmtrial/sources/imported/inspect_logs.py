@@ -125,6 +125,7 @@ def _row(fields: Any, source: str) -> Logged:
         fields=(*question, *(sample.choices or ())),
         prompt="\n\n".join(map(sample.text, asked or given)),
         answer=_answer(sample),
+        repeat=str(sample.epoch),
     )
 
 

@@ -19,6 +19,8 @@ class Logged:
     """`fields` are the texts of its question, and `prompt` is all that the model was given. A failed row has no answer.
 
     `sample` tells it from a repeat of the same question in the benchmark, and is the same for each filter and epoch.
+    `repeat` is its number among the responses to that sample, as the file writes it. lm-eval keeps the `later` ones in
+    the same row.
     """
 
     place: str
@@ -27,6 +29,8 @@ class Logged:
     prompt: str | None
     answer: Answer | None
     task: str | None = None
+    repeat: str = ""
+    later: tuple[Answer | None, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,15 @@ def _dropped(folder: Path, task: PreparedTask) -> list[Entry]:
 def _notes(cell: CellWork, answered: Answered) -> Iterator[str]:
     about = answered.about
     origin = about["format"] + (f", of the model {about['model']}" if "model" in about else "")
-    yield f"All {len(cell.calls):,} questions have an imported answer ({origin})."
+    count, repeats = len(cell.task.entries), cell.pin.repeats
+    answers = "an imported answer" if repeats == 1 else f"{repeats:,} imported answers"
+    yield f"All {count:,} questions have {answers} ({origin})."
+    responses = {(row.id, row.response) for row in answered.rows if isinstance(row, ResponseRow)}
+    if repeats > 1 and len(responses) == count:
+        yield (
+            "Every question's repeats are all the same text. If they were decoded greedily, or came from a cache, they "
+            "are one response, and `repeats` should be 1."
+        )
     yield from (f"Rows {words}: {int(about[key]):,}." for key, words in COUNTED.items() if key in about)
     if blank := sum(isinstance(row, ResponseRow) and not (row.response or "").strip() for row in answered.rows):
         yield f"Blank responses, which count as wrong: {blank:,}. If those requests failed, ask them again first."

@@ -1,4 +1,4 @@
-"""From logged rows to a cell's: one answer for each question, with a count of all that was passed over."""
+"""From logged rows to a cell's: the answers to each question, with a count of all that was passed over."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from lmtrial.core.rows import AnswerRow, ChoiceRow
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.sources.imported.matching import Matcher
 from lmtrial.sources.imported.reader import TaskRows
+from lmtrial.sources.imported.repeats import Repeats
 from lmtrial.sources.responses import response_row
 from lmtrial.sources.source import CellWork
 from lmtrial.tasks.entries import Entry
@@ -20,6 +21,7 @@ COUNTED = {
     "unsampled": "for questions outside the sample, passed over",
     "dropped": "for questions that the reader dropped, passed over",
     "repeated": "repeating an answer, as lm-eval does for each filter, read once",
+    "later_repeats": "of later repeats than the task's `repeats` takes, passed over",
     "other_prompts": "with a prompt that differs from the trial's",
     "no_prompts": "with no prompt to compare",
     "past_stop": "running past a stop string, and cut there",
@@ -38,14 +40,17 @@ def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) ->
     counts = Counter(other_tasks=logged.others)
     by_id = _by_question(cell, logged.rows, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
     rows, faults = [], []
-    for call, entry in zip(cell.calls, cell.task.entries, strict=True):
+    count = cell.pin.repeats
+    repeats = Repeats(count, (row for own in by_id.values() for row in own), counts)
+    for place, entry in enumerate(cell.task.entries):
         try:
-            row, answer = _one_answer(call, by_id.get(call.id, []), counts)
-            rows.append(_stored(cell, call, entry, row, answer, counts))
+            calls = cell.calls[place * count : (place + 1) * count]
+            for call, (row, answer) in zip(calls, repeats.answers(entry.id, by_id.get(entry.id, [])), strict=True):
+                rows.append(_stored(cell, call, entry, row, answer, counts))
         except BadInput as error:
             faults.append(str(error))
     if faults:
-        raise summarised([f"no usable answer to {len(faults):,} of {len(cell.calls):,} questions:", *faults])
+        raise summarised([f"no usable answer to {len(faults):,} of {len(cell.task.entries):,} questions:", *faults])
     return Imported(rows, +counts)
 
 
@@ -81,24 +86,10 @@ def _by_question(
 
 
 def _dealt(names: Sequence[str], rows: Sequence[Logged]) -> Iterator[tuple[str, Logged]]:
-    """Repeats of one question take their samples in the order of the samples' ids, however the rows are ordered."""
+    """Copies of one question take their samples in the order of the samples' ids, however the rows are ordered."""
     samples = sorted({row.sample for row in rows}, key=lambda sample: (sample[0], len(sample[1]), sample[1]))
     owners = {sample: names[place % len(names)] for place, sample in enumerate(samples)}
     return ((owners[row.sample], row) for row in rows)
-
-
-def _one_answer(call: Call, rows: Sequence[Logged], counts: Counter[str]) -> tuple[Logged, Answer]:
-    answers = {row.answer: row for row in rows if row.answer}
-    if not rows:
-        raise BadInput(f"question {call.id} is missing: no row answers it")
-    if not answers:
-        raise BadInput(f"question {call.id} failed, in {rows[0].place}, and a failure is no answer: ask it again")
-    if len(answers) > 1:
-        first, second, *_ = answers.values()
-        raise BadInput(f"question {call.id} has conflicting answers, in {first.place} and {second.place}: keep one run")
-    counts["repeated"] += len(rows) - 1
-    ((answer, row),) = answers.items()
-    return row, answer
 
 
 def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str]) -> AnswerRow:

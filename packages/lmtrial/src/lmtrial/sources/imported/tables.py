@@ -23,6 +23,7 @@ def read_table_log(data: bytes, source: str) -> Log:
 def _lm_eval_row(table: Table, index: int) -> Logged:
     """`resps` are the model's own, and the same in the row of each filter."""
     row, place = table.rows[index], table.place(index)
+    later: tuple[Answer | None, ...] = ()
     try:
         requests = [_in_order(request) for request in _in_order(row["arguments"])]
         prompt = as_text(requests[0][0])
@@ -35,17 +36,16 @@ def _lm_eval_row(table: Table, index: int) -> Logged:
                 choices=tuple(as_text(choice) for choice, _ in scored),
             )
         else:
-            responses = {msgspec.convert(each, str | None) for _, repeats in pairs for each in repeats}
-            if len(responses) > 1:
-                raise BadInput(f"{place} has several responses that differ, and a trial takes one: set `repeats` to 1")
-            response = responses.pop()
-            answer = Answer(response)
+            responses = [msgspec.convert(each, str | None) for _, repeats in pairs for each in repeats]
+            answer = Answer(responses[0])
+            later = tuple(None if each is None else Answer(each) for each in responses[1:])
     except (KeyError, IndexError, TypeError, ValueError, msgspec.ValidationError) as error:
         raise BadInput(
             f"{place} is not a sample of an lm-eval task of the type multiple_choice or generate_until"
         ) from error
     sample = (table.source, as_text(row.get("doc_id")))
-    return Logged(place, sample, tuple(texts_of(row.get("doc"))), prompt, None if answer == Answer() else answer)
+    fields = tuple(texts_of(row.get("doc")))
+    return Logged(place, sample, fields, prompt, None if answer == Answer() else answer, repeat="0", later=later)
 
 
 def _in_order(arguments: Any) -> list[Any]:
@@ -56,7 +56,7 @@ def _in_order(arguments: Any) -> list[Any]:
 
 
 def _plain_rows(table: Table) -> list[Logged]:
-    names = ("id", "response", "log_likelihoods", "prompt", "question", "task")
+    names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "repeat")
     columns = {name: table.find(name) for name in names} | {"reason": table.find("finish_reason", "finish")}
     if not (columns["response"] or columns["log_likelihoods"]) or not columns["id"]:
         raise BadInput(
@@ -74,7 +74,8 @@ def _plain_rows(table: Table) -> list[Logged]:
             answer = Answer(texts["response"], reason)
         fields = (texts["question"],) if texts["question"].strip() else ()
         sample = (table.source, texts["id"].strip())
-        rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, texts["task"].strip() or None))
+        task, repeat = texts["task"].strip() or None, texts["repeat"].strip()
+        rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, task, repeat))
     if all(row.answer == Answer("") for row in rows):
         raise BadInput(
             f"{table.source} holds no answer: every response is blank. Fill them in; or, if the model did say nothing, "
