@@ -6,7 +6,7 @@ import pytest
 from custody import BadInput, CheckFailed, RunFailed, deviate, read_lock, sha256_file, verify
 
 from . import support
-from .support import mode, rehash, write
+from .support import listing, mode, rehash, write
 
 prereg = support.prereg
 sha256sum = support.sha256sum
@@ -176,3 +176,13 @@ def test_a_note_cannot_pin_by_accident_nor_a_pin_leave_the_folder(prereg):
         deviate(prereg, f"As before:\n- Pin: {'0' * 64} old.csv", step="one")
     rehash(write(prereg / "DEVIATION_1.md", f"- Pin: {'0' * 64} ../outside\n- Pin: {'0' * 64} /outside\n"))
     assert read_lock(prereg).deviations[0].pins == {}
+
+
+def test_the_same_command_finishes_one_that_was_killed_before_its_hash(prereg, three):
+    whole = listing(prereg)
+    (prereg / "DEVIATION_3.md.sha256").unlink()
+    refused(prereg, "not hashed.*run that command again")
+    assert deviate(prereg, "Change 3.", step="step 3").number == 3
+    assert listing(prereg) == whole
+    (prereg / "DEVIATION_3.md.sha256").unlink()
+    assert deviate(prereg, "Another change.", step="step 3").number == 4

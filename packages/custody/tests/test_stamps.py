@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 
 import authority
 import pytest
-from asn1crypto import tsp
+from asn1crypto import cms, tsp
 from authority import openssl
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from hypothesis import given
 from hypothesis import strategies as st
@@ -314,3 +315,49 @@ def test_a_damaged_reply_is_refused_or_says_the_same(prereg, tsa):
         assert (found.time, found.authority) == (made.time, made.authority)
 
     check()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bundle_of_roots_holds_though_one_of_them_has_the_serial_number_zero(prereg, tsa, tmp_path):
+    """As several in a system's bundle have."""
+    stamp(prereg, tsa=tsa.url)
+    odd = openssl("req", "-x509", "-key", tsa.folder / "tsa.key", "-subj", "/CN=Old root", "-set_serial", "0")
+    bundle = write(tmp_path / "bundle.crt", b"# Old root\n" + odd + b"\n# Ours\n" + tsa.root.read_bytes())
+    assert read_stamp(prereg, tsa_root=bundle).checked
+    with pytest.raises(CheckFailed, match="no chain"):
+        read_stamp(prereg, tsa_root=write(bundle, odd))
+
+
+@pytest.mark.parametrize("algorithm", ["sha1", "sha256", "sha512"])
+@pytest.mark.usefixtures("served")
+def test_a_twin_of_the_signers_certificate_fails_as_it_does_with_openssl(prereg, tmp_path, algorithm):
+    """The twin has the same issuer, serial number and key. SHA-1 gives an ESSCertID, and the others its v2."""
+    tsa = authority.Authority(tmp_path / "tsa")
+    config = tsa.folder / "tsa.cnf"
+    config.write_text(config.read_text().replace("ess_cert_id_alg = sha256", f"ess_cert_id_alg = {algorithm}"))
+    reply = write(prereg / REPLY, tsa.reply(query_for(prereg / LOCK))).read_bytes()
+    own = x509.load_pem_x509_certificate(tsa.certificate.read_bytes())
+    name = x509.Name.from_rfc4514_string("CN=Someone else")
+    made = x509.CertificateBuilder(
+        own.issuer, name, own.public_key(), own.serial_number, own.not_valid_before_utc, own.not_valid_after_utc
+    )
+    twin = made.add_extension(own.extensions[0].value, critical=True).sign(tsa.issuer[1], own.signature_hash_algorithm)
+    roots = tmp_path / "roots.pem"
+    assert read_stamp(prereg, tsa_root=write(roots, tsa.certificate.read_bytes() + tsa.root.read_bytes())).checked
+    write(roots, twin.public_bytes(Encoding.PEM) + tsa.root.read_bytes())
+    with pytest.raises(CheckFailed, match="its ESSCertID differs"):
+        read_stamp(prereg, tsa_root=roots)
+    words = ("ts", "-verify", "-data", prereg / LOCK, "-in", write(tmp_path / "reply", reply), "-CAfile", tsa.root)
+    with pytest.raises(AssertionError, match=r"(?i)ess cert id"):
+        openssl(*words, "-untrusted", roots)
+
+
+def test_a_reply_that_does_not_name_its_certificate_fails(prereg, tsa):
+    reply = tsp.TimeStampResp.load(tsa.reply(query_for(prereg / LOCK, "-cert")))
+    info = reply["time_stamp_token"]["content"]["encap_content_info"]["content"].parsed.dump()
+    words = (
+        f"cms -sign -binary -nodetach -outform DER -econtent_type {authority.TST_INFO} -signer tsa.pem -inkey tsa.key"
+    )
+    token = cms.ContentInfo.load(openssl(*words.split(), "-certfile", "chain.pem", cwd=tsa.folder, stdin=info))
+    write(prereg / REPLY, tsp.TimeStampResp({"status": {"status": "granted"}, "time_stamp_token": token}).dump())
+    fails(prereg, "it has no ESSCertID", tsa)

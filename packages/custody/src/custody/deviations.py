@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from custody.errors import BadInput, CheckFailed, RunFailed
-from custody.pins import read_pinned, sha256_file
+from custody.pins import read_pinned, read_regular, sha256_file
 from custody.seal import seal_bytes
 from custody.sidecar import MAX_DOCUMENT_BYTES, read_sidecar, sidecar_of, sidecar_sha256
 from custody.sumsformat import format_sums
@@ -91,6 +91,35 @@ def write_deviation(lock: Path, note: str, *, step: str, written_at: str, pins: 
     return _read(lock.parent, number, previous)
 
 
+def finish_deviation(folder: Path) -> Deviation | None:
+    """Hash the last deviation, if `write_deviation` was killed just before it would have.
+
+    That proves no less: whoever could edit an unhashed last deviation could as well write both files anew.
+    """
+    numbers = (int(match[1]) for path in folder.iterdir() if (match := _NAME.fullmatch(path.name)))
+    number = max(numbers, default=0)
+    path, previous = folder / f"DEVIATION_{number}.md", "none"
+    if not _was_cut_short(path):
+        return None
+    for earlier in range(1, number):
+        previous = _read(folder, earlier, previous).sha256
+    digest = sha256_file(path, no_symlink=True)
+    deviation = _checked(path, number, digest, previous)
+    try:
+        seal_bytes(sidecar_of(path), format_sums({path.name: digest}))
+    except BadInput:
+        if not sidecar_of(path).exists():  # else another command has just finished it
+            raise
+    return deviation
+
+
+def _was_cut_short(path: Path) -> bool:
+    """Whether it is as `write_deviation` seals it, and has no hash file."""
+    if not path.is_file() or sidecar_of(path).exists():
+        return False
+    return bool(_HEADER.match(read_regular(path, limit=MAX_DOCUMENT_BYTES).decode(errors="replace")))
+
+
 def _read(folder: Path, number: int, previous: str) -> Deviation:
     path = folder / f"DEVIATION_{number}.md"
     if not path.exists():
@@ -99,9 +128,17 @@ def _read(folder: Path, number: int, previous: str) -> Deviation:
             f"{path} is missing, and {sign} shows that it was written. Restore it from a copy. "
             "A deviation is withdrawn by a new one, never by deleting it."
         )
+    if _was_cut_short(path) and not (folder / f"DEVIATION_{number + 1}.md").exists():
+        raise CheckFailed(
+            f"{path} is not hashed. If the command that wrote it was stopped, run that command again. Otherwise "
+            f"restore {sidecar_of(path).name} from a copy."
+        )
     if not sidecar_of(path).exists():
         raise CheckFailed(f"{path} is not hashed. In its folder, run: sha256sum {path.name} > {path.name}.sha256")
-    digest = read_sidecar(sidecar_of(path))[0][path.name]
+    return _checked(path, number, read_sidecar(sidecar_of(path))[0][path.name], previous)
+
+
+def _checked(path: Path, number: int, digest: str, previous: str) -> Deviation:
     text = decode_text(read_pinned(path, digest, limit=MAX_DOCUMENT_BYTES, no_symlink=True), source=str(path))
     header = _HEADER.match(text)
     if not header:
@@ -110,7 +147,7 @@ def _read(folder: Path, number: int, previous: str) -> Deviation:
         raise CheckFailed(f"{path} was written as deviation {header['number']}: the deviations were reordered")
     if header["previous"] != previous:
         raise CheckFailed(f"{path} was written after another deviation than the one now before it: that one changed")
-    lock = folder / header["lock"]
+    lock = path.parent / header["lock"]
     if sidecar_sha256(lock) != header["lock_sha256"]:
         raise CheckFailed(f"{path} was written under another lock than {lock}: the lock was replaced or removed")
     return Deviation(number, path.name, digest, text, True, header["step"], header["written_at"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from custody.deviations import Deviation, is_deviation, pins_in, read_deviations, write_deviation
+from custody.deviations import Deviation, finish_deviation, is_deviation, pins_in, read_deviations, write_deviation
 from custody.errors import BadInput, CheckFailed
 from custody.gates import Gate, is_gate, read_gates, write_gate
 from custody.litter import is_litter
@@ -99,9 +99,11 @@ def deviate(path: StrPath, note: str, *, step: str, pins: Iterable[StrPath] = ()
     """
     sidecar = locate(Path(path))
     hashes = {_pin_name(pin, sidecar.parent): sha256_file(pin, no_symlink=True) for pin in map(Path, pins)}
+    finished, note = finish_deviation(sidecar.parent), note.strip()
     _require_new(hashes, sidecar)
     held = read_lock(sidecar)
-    note = note.strip()
+    if finished and (finished.step, finished.pins) == (step.strip(), hashes) and f"\n\n{note}\n" in finished.text:
+        return finished  # the same command, after a kill
     if not note or re.search("[\0\ud800-\udfff]", note) or len(note.encode()) > MAX_NOTE_BYTES:
         raise BadInput("a deviation needs a note, in UTF-8 and of at most 8 MiB, that says what changes and why")
     if pins_in(note):

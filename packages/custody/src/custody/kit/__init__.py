@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from custody.advice import PASS, PASS_CAPITALISED, Advice, AsFlags, Setting, message_of, spelled
-from custody.deviations import read_deviations
+from custody.deviations import finish_deviation, read_deviations
 from custody.gates import read_gates
 from custody.litter import is_litter
 from custody.locks import now

@@ -1,14 +1,14 @@
 """RFC 3161 requests and replies. asn1crypto reads and writes them; rfc3161-client checks signatures and chains."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import rfc3161_client
-from asn1crypto import cms, core, tsp, x509
+from asn1crypto import cms, core, pem, tsp, x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509 import (
     Certificate,
     DuplicateExtension,
@@ -16,12 +16,13 @@ from cryptography.x509 import (
     InvalidVersion,
     UnsupportedGeneralNameType,
     load_der_x509_certificate,
-    load_pem_x509_certificates,
 )
 
 from custody.errors import BadInput, CheckFailed
 from custody.stamps.replies import ALGORITHMS
 
+_CERTIFICATE_BLOCKS = ("CERTIFICATE", "X509 CERTIFICATE")
+_SIGNING_CERTIFICATE = ("signing_certificate", "signing_certificate_v2")
 _GRANTED = ("granted", "granted_with_mods")
 # cryptography's own errors have no common base.
 _BAD_CERTIFICATE = (
@@ -72,14 +73,20 @@ def read_token(data: bytes, *, source: str) -> Token:
     return token
 
 
-def read_roots(data: bytes, *, source: str) -> list[Certificate]:
+def read_roots(data: bytes, *, source: str) -> list[x509.Certificate]:
+    """Only their names are read here. A system's bundle holds certificates that cryptography frowns on."""
     try:
-        return load_pem_x509_certificates(data) if b"-----BEGIN" in data else [load_der_x509_certificate(data)]
+        blocks = pem.unarmor(data.removeprefix(b"\xef\xbb\xbf"), multiple=True) if pem.detect(data) else None
+        encoded = [data] if blocks is None else [der for kind, _, der in blocks if kind in _CERTIFICATE_BLOCKS]
+        roots = [x509.Certificate.load(der, strict=True) for der in encoded]
+        if not [root.subject.hashable for root in roots]:
+            raise ValueError("it holds other things")
+        return roots
     except _UNREADABLE as error:
         raise BadInput(f"{source} holds no certificate in PEM or DER: name the authority's root certificate") from error
 
 
-def authority_of(token: Token, roots: list[Certificate]) -> str:
+def authority_of(token: Token, roots: list[x509.Certificate]) -> str:
     """Who signed it. With `roots`, its signature and its chain must hold at its own time."""
     try:
         signer = _signer(token, roots)
@@ -92,8 +99,9 @@ def authority_of(token: Token, roots: list[Certificate]) -> str:
             )
         _require_purpose(token, signer)
         certificate = load_der_x509_certificate(signer.dump())
+        _require_identified(token, signer)
         if roots:
-            _require_signed(token, certificate, roots)
+            _require_signed(token, certificate, _roots_over(token, signer, roots))
         return certificate.subject.rfc4514_string()
     except _UNREADABLE as error:
         raise CheckFailed(f"{token.source} is a damaged time-stamp reply: {error}") from error
@@ -124,12 +132,11 @@ def _certificates(signed: Any) -> dict[bytes, Any]:
     return {each.chosen.dump(): each.chosen for each in signed["certificates"] or () if each.name == "certificate"}
 
 
-def _signer(token: Token, roots: list[Certificate]) -> Any:
+def _signer(token: Token, roots: list[x509.Certificate]) -> Any:
     signed = _signed(token.data)
     [signature] = signed["signer_infos"]
     named = signature["sid"].chosen
-    given = {root.public_bytes(Encoding.DER) for root in roots}
-    known = _certificates(signed) | {data: x509.Certificate.load(data) for data in given}
+    known = _certificates(signed) | {root.dump(): root for root in roots}
     matches = [
         certificate
         for certificate in known.values()
@@ -150,18 +157,53 @@ def _require_purpose(token: Token, signer: Any) -> None:
         )
 
 
+def _require_identified(token: Token, signer: Any) -> None:
+    """RFC 5816, section 2.2.1: the signature covers the hash of its own certificate, as an ESSCertID or its v2."""
+    [signature] = _signed(token.data)["signer_infos"]
+    attributes = (each for each in signature["signed_attrs"] or () if each["type"].native in _SIGNING_CERTIFICATE)
+    named = [value["certs"][0] for attribute in attributes for value in attribute["values"]]
+    if not named:
+        raise CheckFailed(f"{token.source} does not name the certificate that signed it (it has no ESSCertID)")
+    for each in named:
+        algorithm = each["hash_algorithm"]["algorithm"].native if isinstance(each, tsp.ESSCertIDv2) else "sha1"
+        same = each["cert_hash"].native == hashlib.new(algorithm, signer.dump()).digest()
+        if issued := each["issuer_serial"]:
+            issuers = [name.chosen for name in issued["issuer"] if name.name == "directory_name"]
+            same &= issued["serial_number"].native == signer.serial_number and signer.issuer in issuers
+        if not same:
+            raise CheckFailed(
+                f"{token.source} was signed for another certificate than the one that comes with it (its ESSCertID "
+                f"differs): {signer.subject.human_friendly}"
+            )
+
+
+def _roots_over(token: Token, signer: Any, roots: list[x509.Certificate]) -> list[Certificate]:
+    """Those that could be in the signer's chain, by their names."""
+    known, names = [*_certificates(_signed(token.data)).values(), *roots], [signer.issuer.hashable]
+    for name in names:
+        names += {each.issuer.hashable for each in known if each.subject.hashable == name}.difference(names)
+    over = (root for root in roots if root.subject.hashable in (*names, signer.subject.hashable))
+    return [load_der_x509_certificate(root.dump()) for root in over]
+
+
 def _require_signed(token: Token, signer: Certificate, roots: list[Certificate]) -> None:
+    if not roots:
+        raise _no_chain(token, signer, "none of the given certificates is its issuer's")
     verifier = rfc3161_client.VerifierBuilder(tsa_certificate=None if _has_certificates(token) else signer, roots=roots)
     try:
         verifier.build().verify(rfc3161_client.decode_timestamp_response(_in_der_order(token.data)), token.imprint)
     except rfc3161_client.VerificationError as error:
         if chain := re.search(r"Verify error: ?([^\"\n]+)", str(error)):
-            raise CheckFailed(
-                f"{token.source} has no chain to the given root that held at its time ({chain[1]})\n"
-                f"  It is signed by {signer.subject.rfc4514_string()}, "
-                f"whose certificate is from {signer.issuer.rfc4514_string()}."
-            ) from error
+            raise _no_chain(token, signer, chain[1]) from error
         raise CheckFailed(f"{token.source} has a signature that does not hold: it was changed or forged") from error
+
+
+def _no_chain(token: Token, signer: Certificate, cause: str) -> CheckFailed:
+    return CheckFailed(
+        f"{token.source} has no chain to the given root that held at its time ({cause})\n"
+        f"  It is signed by {signer.subject.rfc4514_string()}, "
+        f"whose certificate is from {signer.issuer.rfc4514_string()}."
+    )
 
 
 def _has_certificates(token: Token) -> bool:
