@@ -51,6 +51,8 @@ def test_removing_or_changing_any_one_file_fails_by_name(folder):
                 path.write_bytes(changed)
             if changed is None and name in ("quiz.jsonl", "sums.jsonl"):
                 assert any(note.startswith(f"{name} is not here") for note in lmtrial.verify(folder)["notes"])
+            elif changed is None and name in (".gitattributes", ".gitignore"):
+                assert any(f"lacks {name}" in note for note in lmtrial.verify(folder)["notes"])
             else:
                 with pytest.raises(CheckFailed) as failure:
                     lmtrial.verify(folder)

@@ -92,14 +92,19 @@ def is_current(archive: Archive) -> bool:
     if not (number := last_sealed(archive)):
         return False
     hashes = read_sums(archive, number)
-    return (
-        not unlisted(archive, hashes, number) and compare(archive.folder, {name: hashes[name] for name in TOP_FILES}).ok
-    )
+    at_top = {name: hashes[name] for name in TOP_FILES if name not in lost_dotfiles(archive)}
+    return not unlisted(archive, hashes, number) and compare(archive.folder, at_top).ok
+
+
+def lost_dotfiles(archive: Archive) -> list[str]:
+    """`cp trial/*` and many an upload leave them out. They serve only git, and no figure rests on them."""
+    return [name for name in (ATTRIBUTES, IGNORE) if not archive.has(name)]
 
 
 def seal_result(archive: Archive, result: TrialResult, page: bytes) -> int:
     """The sums come last. What a kill left before them is derived, and is made again."""
     folder, before = archive.folder, last_sealed(archive)
+    archive.keep_bytes_under_git()
     if before and archive.has(REPORT) and not archive.has(page_name(before)):
         changed = (f"report.changed-{number}.html" for number in itertools.count(1))
         intact = holds(folder / REPORT, read_sums(archive, before)[REPORT])

@@ -8,7 +8,7 @@ import msgspec
 
 import custody
 from custody import BadInput
-from custody.kit import StrPath, require_tsa
+from custody.kit import StrPath, finish_deviation, require_tsa
 from custody.kit.folders import claimed
 from lmtrial.core.records import Stage
 from lmtrial.folder.archive import LOCK, Archive, record_bytes
@@ -17,7 +17,7 @@ from lmtrial.folder.history import LOCK_FILE, History, read_history, stage_block
 from lmtrial.folder.results import require_evidence_kept
 from lmtrial.sources.local import Machine
 from lmtrial.steps.planning import checked_plan
-from lmtrial.steps.preparing import prepared
+from lmtrial.steps.preparing import PreparedTrial, prepared
 from lmtrial.steps.stamping import stamp_sealed
 from lmtrial.tasks.trialfile import TRIAL
 
@@ -62,24 +62,34 @@ def amend(folder: StrPath, *, why: str, tsa: str | None = None) -> dict[str, Any
     if not why:
         raise BadInput("--why must say why the trial changes")
     with claimed(archive.folder):
+        require_evidence_kept(archive)
+        finished = finish_deviation(archive.folder / LOCK) if archive.has(LOCK_FILE) else None
         history = read_history(archive)
         if history.lock is None:
             raise BadInput(f"{archive.folder} has no lock, so {TRIAL} may change freely: just run it, or lock it")
-        require_evidence_kept(archive)
         with prepared(archive, history, Machine()) as ready:
-            summary = checked_plan(archive, history, ready)
-            if ready.plan == history.fixed[-1].plan:
-                raise BadInput(
-                    f"nothing has changed since {archive.folder / history.fixed[-1].file}: edit {TRIAL} first"
-                )
-            digest = archive.add_plan(ready.plan, list(ready.questions.values()))
-        changes = changes_between(history.fixed[-1].plan, ready.plan)
-        lines = [f"- {in_words(change)}" for change in changes] or [f"- Only comments or spacing in {TRIAL}."]
-        note = "\n".join([why, "", *lines, stage_block(history.next_stage(digest, why))])
-        deviation = custody.deviate(history.lock.path, note, step=f"run {len(history.runs) + 1}")
-    name = f"{LOCK}/{deviation.name}"
-    stamp = stamp_sealed(archive, name, deviation.sha256, tsa) if tsa else None
-    return {**summary, "path": str(archive.folder / name), "sha256": deviation.sha256, "stamp": stamp}
+            summary, last = checked_plan(archive, history, ready), history.fixed[-1]
+            if ready.plan != last.plan:
+                name, sha256 = _seal_amendment(archive, history, ready, why)
+            elif (
+                last.deviations and last.stage.runs_before == len(history.runs) and (finished or last.stage.note == why)
+            ):
+                name, sha256 = last.file, last.sha256  # the same command, after a kill
+                summary["changes"] = msgspec.to_builtins(changes_between(history.fixed[-2].plan, last.plan))
+            else:
+                raise BadInput(f"nothing has changed since {archive.folder / last.file}: edit {TRIAL} first")
+    stamp = stamp_sealed(archive, name, sha256, tsa) if tsa else None
+    return {**summary, "path": str(archive.folder / name), "sha256": sha256, "stamp": stamp}
+
+
+def _seal_amendment(archive: Archive, history: History, ready: PreparedTrial, why: str) -> tuple[str, str]:
+    """The name of its file, and its digest."""
+    digest = archive.add_plan(ready.plan, list(ready.questions.values()))
+    changes = changes_between(history.fixed[-1].plan, ready.plan)
+    lines = [f"- {in_words(change)}" for change in changes] or [f"- Only comments or spacing in {TRIAL}."]
+    note = "\n".join([why, "", *lines, stage_block(history.next_stage(digest, why))])
+    deviation = custody.deviate(archive.folder / LOCK_FILE, note, step=f"run {len(history.runs) + 1}")
+    return f"{LOCK}/{deviation.name}", deviation.sha256
 
 
 def amend_command(archive: Archive) -> str:

@@ -13,7 +13,16 @@ from lmtrial.core.result import TOLERANCE, TrialResult
 from lmtrial.findings import Findings, derive
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
 from lmtrial.folder.history import History, read_history
-from lmtrial.folder.results import TOP_FILES, last_sealed, page_name, read_sums, result_name, sums_name, unlisted
+from lmtrial.folder.results import (
+    TOP_FILES,
+    last_sealed,
+    lost_dotfiles,
+    page_name,
+    read_sums,
+    result_name,
+    sums_name,
+    unlisted,
+)
 from lmtrial.formats.records import as_stored
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.code import trial_code
@@ -59,6 +68,11 @@ def verify(
     notes += [*_page_notes(findings), *correction_notes(findings)]
     if not same_code:
         notes.append("The code installed here differs from the code that ran.")
+    if lost := lost_dotfiles(archive):
+        notes.append(
+            f"This copy lacks {' and '.join(lost)}, as after `cp DIR/*`. No figure rests on such a file, but "
+            "without it git may convert or ignore sealed files."
+        )
     if others := _other_files(findings):
         notes.append(
             "These are no part of the trial, and were not checked: "
@@ -95,7 +109,8 @@ def sealed_findings(archive: Archive, *, with_report: bool = True) -> Findings:
     if number == 0 or number < archive.last_number(RESULTS):
         raise _unfinished(archive)
     hashes = read_sums(archive, number)
-    found = compare(archive.folder, {name: digest for name, digest in hashes.items() if with_report or name != REPORT})
+    excused = [*lost_dotfiles(archive), *([] if with_report else [REPORT])]
+    found = compare(archive.folder, {name: digest for name, digest in hashes.items() if name not in excused})
     if problems := dataclasses.replace(found, extra=tuple(unlisted(archive, hashes, number))).problems():
         moved_on = TRIAL in found.changed or any(
             name.startswith(f"{RUNS}/") for name in unlisted(archive, hashes, number)
