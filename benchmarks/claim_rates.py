@@ -2,8 +2,8 @@
 
     uv run python benchmarks/claim_rates.py [--draws 2000]
 
-Every figure is from seeded imaginary trials (packages/lmtrial/tests/draws.py), at alpha 0.05. Questions in a cluster
-correlate by 0.2, and two models differ on 20% of the questions.
+Every figure is from seeded imaginary trials (draws.py and designs.py in packages/lmtrial/tests), at alpha 0.05. In the
+first three tables, questions in a cluster correlate by 0.2, and two models differ on 20% of the questions.
 """
 
 import argparse
@@ -11,7 +11,8 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
-TRIALS = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "packages/lmtrial/tests/draws.py")))
+TESTS = Path(__file__).parents[1] / "packages/lmtrial/tests"
+TRIALS, DESIGNS = (SimpleNamespace(**runpy.run_path(str(TESTS / name))) for name in ("draws.py", "designs.py"))
 
 
 def row(*cells):
@@ -42,6 +43,14 @@ def main():
         claims = TRIALS.claims_of_middling_power(world)
         pairs = [TRIALS.stated_and_simulated_power(world, *claim, draws) for claim in claims]
         row(world, *(f"{stated:.1%} / {simulated:.1%}" for stated, simulated in pairs))
+
+    for title, scenarios in [("The general interval", DESIGNS.SOUND), ("Where it is known to fail", DESIGNS.FAILING)]:
+        columns = ["Worst one-sided error", "With plain t", "Simulated power where 80% is stated: greater", "less"]
+        heading(f"{title} (it aims at 2.5%)", "Design", *columns)
+        for scenario in scenarios:
+            general, plain = scenario.limits(draws)
+            errors = map(DESIGNS.worst_error, (general, plain))
+            row(scenario, *(f"{figure:.1%}" for figure in (*errors, *scenario.simulated_power(general))))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ class Scenario:
 
     def simulated_power(self, limits):
         """Of `greater` and of `less`, each with the margin at which the stated power is 80%."""
-        prospect = Prospect.of(self.planned(), ALPHA)
+        prospect = Prospect.of([self.planned()], ALPHA)
         above = prospect.detectable(0.0, Region(0.0, math.inf), None)
         below = prospect.detectable(0.0, Region(-math.inf, 0.0), None)
         return np.mean(limits[0] > -above), np.mean(limits[1] < -below)

@@ -99,7 +99,6 @@ def test_zero_is_stored_without_a_sign():
     [
         ({"test": "equivalent"}, "needs one above 0"),
         ({"test": "better"}, "test is 'better'"),
-        ({"margin": 5}, "five points of accuracy are 0.05"),
         ({"margin": float("nan")}, "margin is nan"),
         ({"alpha": 1.5, "m": 2}, "alpha is 1.5"),
         ({"m": 0}, "at least 1"),

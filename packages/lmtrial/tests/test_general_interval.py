@@ -92,7 +92,7 @@ def test_power_equals_the_reference(reference, repeats, replicates, arms):
     design = Design([planned], repeats, replicates, arms, between_replicates=0.001)
     parts = reference.planned(100, 0.05, 0.1, repeats, 0.001, 0.02, replicates, arms, reach=1)
     for gap in (0.03, 0.08, 0.15):
-        found = Prospect.of(design, 0.05).power(gap, Region(0, math.inf))
+        found = Prospect.of([design], 0.05).power(gap, Region(0, math.inf))
         assert found == pytest.approx(reference.power(parts, gap), abs=0.003)
 
 

@@ -205,8 +205,9 @@ def test_the_strata_share_statsmodels_design_effect_from_the_questions_that_are_
     # statsmodels corrects for the 4 means as well as for the number of clusters, and we only for the clusters.
     effect = (clustered.sd / regression(CORRECT, cov_type="HC0").sd).item() ** 2 * (100 - 4) / (100 - 1)
     assert effect > 2
-    evidence = controlled(CORRECT, HITS, OPTIONS, clusters).evidence
+    evidence = controlled(CORRECT, HITS, OPTIONS, clusters, smoothed=False).evidence
     assert (evidence.design_effect, evidence.clusters) == (pytest.approx(effect), 25)
+    assert effect < controlled(CORRECT, HITS, OPTIONS, clusters).evidence.design_effect < 1.05 * effect
     with pytest.raises(BadInput, match="the 100 questions that the surface control keeps fall into 9 clusters"):
         controlled(CORRECT, HITS, OPTIONS, np.arange(len(CORRECT)) // 12)
 
@@ -218,3 +219,10 @@ def test_a_model_that_only_follows_the_picker_scores_exactly_chance():
 def test_with_no_option_count_left_there_is_no_figure():
     result = controlled(CORRECT, np.zeros_like(HITS), OPTIONS, None)
     assert (result.evidence, result.n, result.left_out) == (None, 0, [2, 3, 4])
+
+
+def test_one_discordant_answer_does_not_collapse_a_controlled_interval_of_20_clusters():
+    first, other = np.arange(1000) == 0, np.zeros(1000, bool)
+    found = controlled(first, np.arange(1000) % 3 == 0, np.full(1000, 4), np.arange(1000) // 50, over=other)
+    low, high = found.evidence.interval(0.05)
+    assert min(-low, high) > 0.1

@@ -44,7 +44,7 @@ def quiz(**keys):
         (claim(over="smal/quiz"), "the nearest is 'small/quiz'"),
         ({"tasks": {"sums": SUMS | {"answer": {"regex": "(a)", "match": "lst"}}}}, "It takes 'first', 'last'."),
         (claim(over="0.5"), "a number takes no quotes"),
-        (claim(over=50), "<= 1.0"),
+        (claim(over=50), "five points are 0.05"),
         (claim(over="surface/quiz"), 'needs "surface" among the `controls` of [tasks.quiz]'),
         (claim(test="equivalent"), "needs a `margin` above 0"),
         (claim(expect=0.5), "set disagree to at least 0.5"),

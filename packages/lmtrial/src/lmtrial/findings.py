@@ -7,6 +7,7 @@ import msgspec
 
 from custody import CheckFailed
 from lmtrial.cells.figures import cell_results
+from lmtrial.cells.group_figures import group_results
 from lmtrial.cells.marking import Marked, Marker
 from lmtrial.cells.pins import has_own_digests
 from lmtrial.claims.standing import claim_results
@@ -59,7 +60,7 @@ def derive(archive: Archive, history: History) -> Findings:
         tolerance=TOLERANCE,
         plan=digest,
         lock_sha256=history.lock.lock_sha256 if history.lock else None,
-        cells=cell_results(marker, plan),
+        cells=cell_results(marker, plan) | group_results(marker, plan),
         claims=claim_results(marker, history, plan),
         earlier_cells=_earlier_cells(marker, history, plan),
         events=list(_events(history)),
@@ -73,6 +74,8 @@ def _require_whole(archive: Archive, plan: TrialPlan, digest: str) -> None:
     stated = {name: (cell.model, cell.task, cell.variant) for name, cell in plan.cells.items()}
     if stated != cells_of(trial) or set(plan.models) != set(trial.models) or set(plan.tasks) != set(trial.tasks):
         raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the cells of its own trial")
+    if set(plan.subsets) != set(trial.subsets):
+        raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the subsets of its own trial")
     for name, cell in plan.cells.items():
         if not has_own_digests(plan, cell):
             raise CheckFailed(f"{archive.folder / plan_name(digest)} gives {name} the digest of another cell")

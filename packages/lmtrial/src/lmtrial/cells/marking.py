@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from custody import CheckFailed
+from lmtrial.cells.groups import Groups
 from lmtrial.cells.layout import RowLayout
 from lmtrial.core.names import CellId
 from lmtrial.core.records import CellPin, SurfacePin, TrialPlan
@@ -45,6 +46,16 @@ class Marked:
     def correct(self) -> Bools:
         return self.scores.correct
 
+    @functools.cached_property
+    def repeats(self) -> int:
+        return int(self.layout.repeats.max()) + 1
+
+    @functools.cached_property
+    def is_right_or_wrong(self) -> bool:
+        """Whether each score is 0 or 1, as scores from 0 to 1 may turn out to be."""
+        values = self.scores.values
+        return self.scale.is_share and bool((((values == 0) | (values == 1)) & (self.scores.sizes == 1)).all())
+
 
 class Marker:
     """Marks the cells of any of a folder's plans, each once."""
@@ -52,6 +63,14 @@ class Marker:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self._marked: dict[tuple[int, str], tuple[TrialPlan, Marked]] = {}  # it keeps each plan, and so its id
+        self._groups: dict[int, Groups] = {}
+
+    def groups(self, plan: TrialPlan) -> Groups:
+        if id(plan) not in self._groups:
+            self._groups[id(plan)] = Groups(
+                plan, parse_trial(plan.text), lambda task: self.archive.questions(plan.tasks[task].questions)
+            )
+        return self._groups[id(plan)]
 
     def is_finished(self, plan: TrialPlan, name: str) -> bool:
         if CellId.of(name).is_surface:

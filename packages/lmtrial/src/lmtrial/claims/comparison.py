@@ -1,143 +1,134 @@
-"""The two sides of a claim, row by row: its power beforehand, and its verdict afterwards."""
+"""A claim's verdict: from the marks of its cells to its estimate, its interval and the rule's decision."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from custody import BadInput
-from lmtrial.cells.layout import Ints, RowLayout
-from lmtrial.cells.marking import Bools, Marker, marked_picks, scorer_in
-from lmtrial.core.names import CellId
+from lmtrial.cells.groups import Groups
+from lmtrial.cells.marking import Marked, Marker
+from lmtrial.cells.measuring import Unmeasurable, contrast_of, evidence_of
+from lmtrial.cells.sums import Sum
+from lmtrial.claims.controlled import controlled_evidence
+from lmtrial.claims.layout import WHOLE, ClaimLayout, claim_layout
+from lmtrial.core.measures import SCORE
 from lmtrial.core.records import TrialPlan
-from lmtrial.core.result import Decided, Pairs
-from lmtrial.core.rows import Question
-from lmtrial.core.trial import CHANCE, ClaimTable
-from lmtrial.stats import intervals
-from lmtrial.stats.decision import decide
-from lmtrial.stats.power import Power, power_of
-from lmtrial.tasks.trialfile import parse_trial
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """`places` holds, for each side, its row for each row of the comparison: beside a rotated cell, a row repeats."""
-
-    places: list[Ints]
-    clusters: Ints | None
-    option_counts: Ints | None
-    hits: Bools | None  # for a surface-controlled claim
-
-    @property
-    def chance(self) -> float:
-        return float((1 / np.asarray(self.option_counts)).mean())
-
-    def controlled(self, correct: Bools, over: Bools | float | str | None) -> tuple[intervals.Evidence, int, float]:
-        """The evidence, how many questions it rests on, and their chance level."""
-        hits, counts = np.asarray(self.hits), np.asarray(self.option_counts)
-        found = intervals.controlled(
-            correct, hits, counts, self.clusters, over="chance" if isinstance(over, str) else over
-        )
-        if found.evidence is None:
-            raise BadInput(
-                "there is no surface-controlled figure: it needs 10 questions where the picker is right and 10 where "
-                "it "
-                "is wrong, among those with one number of options. Raise `sample`."
-            )
-        return found.evidence, found.n, found.chance
-
-
-def pairing(plan: TrialPlan, claim: ClaimTable, questions_of: Callable[[str], Sequence[Question]]) -> Pairing:
-    sides, tasks = [CellId.of(cell) for cell in claim.cells], parse_trial(plan.text).tasks
-    if any(tasks[side.task].repeats > 1 or not scorer_in(plan, side.task).scale.binary for side in sides):
-        raise BadInput("a claim needs one answer to each question, which is right or wrong")
-    layouts = [RowLayout.of(questions_of(side.task), side.variant) for side in sides]
-    if len({tuple(question.fingerprints[0] for question in layout.questions) for layout in layouts}) > 1:
-        raise BadInput(
-            f"{claim.of} and {claim.over} are not on the same questions. Their tasks need the same `file`, `id`, "
-            "`sample` and `skip`, and the same rows dropped."
-        )
-    widest = max(layouts, key=lambda layout: len(layout.owners))
-    places = [np.arange(len(layout.owners)) if layout.rotated else widest.owners for layout in layouts]
-    clustered = next((layout for layout in layouts if layout.questions[0].cluster is not None), None)
-    clusters = widest.clusters
-    if clustered:
-        clusters = np.array([question.cluster for question in clustered.questions])[widest.owners]
-    surface = plan.tasks[sides[0].task].surface
-    hits = (
-        marked_picks(layouts[0].questions, surface).correct
-        if surface and claim.measure == "surface_controlled"
-        else None
-    )
-    return Pairing(places, clusters, widest.option_counts, hits)
-
-
-def claim_power(claim: ClaimTable, rows: Pairing, *, alpha: float, m: int) -> tuple[int, Power]:
-    """How many rows the claim rests on, and its power. A claim that could never be decided is refused."""
-    n, strata = len(rows.places[0]), None
-    baseline = rows.chance if claim.over == CHANCE else None if isinstance(claim.over, str) else claim.over
-    if rows.hits is not None:
-        _, _, chance = rows.controlled(rows.hits, None)
-        baseline = chance if claim.over == CHANCE else baseline
-        strata = np.column_stack([rows.hits, np.asarray(rows.option_counts)])
-    return n, power_of(
-        n=n,
-        test=claim.test,
-        margin=claim.margin,
-        alpha=alpha,
-        m=m,
-        expect=claim.expect,
-        paired=len(rows.places) == 2,
-        disagree=claim.disagree,
-        accuracy=claim.accuracy,
-        baseline=baseline,
-        clusters=rows.clusters,
-        correlation=claim.correlation,
-        strata=strata,
-    )
+from lmtrial.core.result import Decided, MemberFigure, Pairs, Verdict
+from lmtrial.core.terms import cells_in, groups_of_every
+from lmtrial.stats.decision import Evidence, alpha_of_each, claimed_region, decide, rounded
+from lmtrial.stats.general import SumOfParts
 
 
 def decide_claim(marker: Marker, plan: TrialPlan, name: str, m: int) -> Decided:
-    """With no figures, if one of its cells was never finished."""
-    trial = parse_trial(plan.text)
-    claim = trial.claims[name]
+    """With no figures if one of its cells was never finished, or if their answers lack what it measures."""
+    groups = marker.groups(plan)
+    claim, cells = groups.trial.claims[name], cells_in(groups.trial, groups.trial.claims[name])
+    layout = claim_layout(groups, claim)
+    replicates = next(iter(layout.sums.values())).replicate_counts
     stated = Decided(
         of=claim.of,
         over=claim.over,
         test=claim.test,
         margin=claim.margin,
-        measure=claim.measure,
-        alpha=trial.alpha,
+        measure="score" if layout.measure == SCORE and not layout.scale.binary else claim.measure,
+        alpha=groups.trial.alpha,
         m=m,
-        sources=sorted({plan.models[plan.cells[cell].model].kind for cell in claim.cells if cell in plan.cells}),
+        sources=sorted({plan.models[plan.cells[cell].model].kind for cell in cells if cell in plan.cells}),
+        scale=layout.scale,
+        scope=claim.scope,
+        every=claim.every,
+        group=groups_of_every(groups.trial, claim)[0] if claim.every else None,
+        drawn=layout.drawn,
+        replicates=list(replicates.values()),
+        given=any(plan.tasks[plan.cells[cell].task].kind == "given" for cell in cells if cell in plan.cells),
     )
-    if not all(marker.is_finished(plan, cell) for cell in claim.cells):
+    if not all(marker.is_finished(plan, cell) for cell in cells):
         return stated
-    rows = pairing(plan, claim, lambda task: marker.archive.questions(plan.tasks[task].questions))
-    sides = [marker.marked(plan, cell).correct[place] for cell, place in zip(claim.cells, rows.places, strict=True)]
-    evidence, n = _evidence(claim, rows, sides)
-    found = decide(evidence, test=claim.test, margin=claim.margin, alpha=trial.alpha, m=m)
-    return msgspec.structs.replace(
-        stated,
-        n=n,
-        estimate=found.estimate,
-        low=found.low,
-        high=found.high,
-        p=found.p,
-        verdict=found.verdict,
-        pairs=_pairs(*sides) if len(sides) == 2 else None,
-    )
+    try:
+        found = _figures(layout, groups, lambda cell: marker.marked(plan, cell), stated)
+    except Unmeasurable as lacking:
+        found = {"lacks": lacking.lack, "lacking_cell": lacking.cell}
+    return msgspec.structs.replace(stated, **found)
 
 
-def _evidence(claim: ClaimTable, rows: Pairing, sides: Sequence[Bools]) -> tuple[intervals.Evidence, int]:
-    if rows.hits is not None:
-        return rows.controlled(sides[0], sides[1] if len(sides) == 2 else claim.over)[:2]
-    if len(sides) == 2:
-        return intervals.paired(sides[0], sides[1], rows.clusters), len(sides[0])
-    minus = rows.chance if isinstance(claim.over, str) else claim.over
-    return intervals.accuracy(sides[0], rows.clusters, minus=minus), len(sides[0])
+def _figures(layout: ClaimLayout, groups: Groups, marked: Callable[[str], Marked], stated: Decided) -> dict[str, Any]:
+    found = {member: _evidence(layout, each, groups, marked) for member, each in layout.sums.items()}
+    members = {member: _member(evidence, n, stated) for member, (evidence, n, _) in found.items()}
+    if WHOLE in members:
+        shown, verdict = WHOLE, members[WHOLE].verdict
+    else:
+        shown, verdict = _weakest({member: evidence for member, (evidence, *_) in found.items()}, members, stated)
+    return msgspec.structs.asdict(members[shown]) | {
+        "p": max(member.p for member in members.values()),
+        "verdict": verdict,
+        "interval": found[shown][2],
+        "independent_sets": len(layout.sums[shown].blocks),
+        "pairs": _pairs(layout, marked),
+        "weakest": shown or None,
+        "members": {} if WHOLE in members else members,
+    }
 
 
-def _pairs(of: Bools, over: Bools) -> Pairs:
+def _evidence(
+    layout: ClaimLayout, each: Sum, groups: Groups, marked: Callable[[str], Marked]
+) -> tuple[Evidence, int, str]:
+    """The evidence, how many questions it rests on, and the id of the rule of its interval."""
+    rules = groups.plan.rules
+    if layout.measure.kind == "surface_controlled":
+        return *controlled_evidence(layout, groups, marked), rules.controlled
+    contrast = contrast_of(each, marked, layout.measure, layout.scale, layout.minus(each))
+    if layout.claim.scope == "these_questions":
+        return contrast.evidence_on_these_questions(), each.n, str(rules.general)
+    evidence = evidence_of(contrast, rules)
+    if isinstance(evidence, SumOfParts):
+        return evidence, each.n, str(rules.general)
+    plain = rules.paired if len(contrast.sets[0].terms) == 2 else rules.accuracy
+    return evidence, each.n, plain if contrast.is_counted else rules.clustered
+
+
+def _member(evidence: Evidence, n: int, stated: Decided) -> MemberFigure:
+    found = decide(evidence, test=stated.test, margin=stated.margin, alpha=stated.alpha, m=stated.m)
+    low, high = (found.low, found.high) if math.isfinite(found.high - found.low) else (None, None)
+    return MemberFigure(n=n, estimate=found.estimate, low=low, high=high, p=found.p, verdict=found.verdict)
+
+
+def _weakest(
+    evidence: Mapping[str, Evidence], members: Mapping[str, MemberFigure], stated: Decided
+) -> tuple[str, Verdict]:
+    """To be supported, a claim must pass each member's test, so it needs no correction for their number.
+
+    Any one member can contradict it, and so that test is corrected.
+    """
+    region, alpha = claimed_region(stated.test, stated.margin), alpha_of_each(stated.alpha, stated.m)
+    against = [
+        name for name in members if region.verdict(*evidence[name].interval(alpha / len(members))) == "contradicted"
+    ]
+
+    def room(name: str) -> tuple[float, float]:
+        low, high = evidence[name].interval(alpha)
+        ends = [(low, region.floor, 1), (high, region.ceiling, -1)]
+        return -members[name].p, min(sign * rounded(limit - edge) for limit, edge, sign in ends if math.isfinite(edge))
+
+    supported = all(member.verdict == "supported" for member in members.values())
+    return min(
+        against or members, key=room
+    ), "contradicted" if against else "supported" if supported else "inconclusive"
+
+
+def _pairs(layout: ClaimLayout, marked: Callable[[str], Marked]) -> Pairs | None:
+    """The two-by-two table, where a claim has one answer that is right or wrong from each of two cells."""
+    if (
+        WHOLE not in layout.sums
+        or layout.measure.kind in ("tokens", "pass", "majority")
+        or not isinstance(layout.claim.over, str)
+    ):
+        return None
+    contrast = contrast_of(layout.sums[WHOLE], marked, SCORE, layout.scale)
+    if not contrast.right_or_wrong or any(
+        [term.weight > 0 for term in each.terms] != [True, False] for each in contrast.sets
+    ):
+        return None
+    of, over = (np.concatenate([each.terms[side].values[:, 0] == 1 for each in contrast.sets]) for side in (0, 1))
     return Pairs(*(int(count.sum()) for count in (of & over, of & ~over, ~of & over, ~of & ~over)))

@@ -13,6 +13,7 @@ from lmtrial.core.names import CellId
 from lmtrial.core.records import TrialPlan
 from lmtrial.core.result import ClaimResult, Decided, Status
 from lmtrial.core.rows import Question
+from lmtrial.core.terms import cells_in
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History, RecordedRun
 from lmtrial.tasks.trialfile import parse_trial
@@ -100,7 +101,8 @@ def seen_before(
     """
     before = min(each.runs_before for each in versions if each.terms == version.terms and each.stood)
     plan, asked = version.plan, set[tuple[str, str]]()
-    for cell in parse_trial(plan.text).claims[version.name].cells if before else ():
+    trial = parse_trial(plan.text)
+    for cell in cells_in(trial, trial.claims[version.name]) if before else ():
         if cell in plan.cells:
             task = CellId.of(cell).task
             own = questions[task] if questions else archive.questions(plan.tasks[task].questions)

@@ -116,16 +116,18 @@ class Rules(Record, frozen=True, kw_only=True):
 
     accuracy: Literal["wilson@1"]
     paired: Literal["tango@1"]
-    controlled: Literal["mover@1"]
-    clustered: Literal["design_effect@1"]
+    controlled: Literal["mover@1", "mover@2"]
+    clustered: Literal["design_effect@1", "general@1"]
+    general: Literal["general@1"] | None = None  # for all but one or two cells of right and wrong answers
     standing: Literal["standing@1"]
 
 
 TODAYS_RULES = Rules(
     accuracy="wilson@1",
     paired="tango@1",
-    controlled="mover@1",
-    clustered="design_effect@1",
+    controlled="mover@2",
+    clustered="general@1",
+    general="general@1",
     standing="standing@1",
 )
 
@@ -139,6 +141,7 @@ class TrialPlan(Record, frozen=True, kw_only=True):
     models: dict[str, ModelPin]
     tasks: dict[str, TaskPin]
     cells: dict[str, CellPin]
+    subsets: dict[str, list[str]] = msgspec.field(default_factory=dict)  # the ids of the questions of each
 
 
 class Stage(Record, frozen=True, kw_only=True):

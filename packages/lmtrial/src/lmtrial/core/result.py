@@ -6,17 +6,18 @@ from msgspec import field
 
 from lmtrial.core.records import Digest, Record, SourceKind, Token, Variant
 from lmtrial.core.scores import RIGHT_OR_WRONG, Scale
-from lmtrial.core.trial import Measure, Metric, Test
+from lmtrial.core.trial import Metric, Scope, Test
 
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Status = Literal["registered", "declared", "amended", "withdrawn", "exploratory"]
+Lack = Literal["right_or_wrong", "answers", "tokens", "equal_sizes"]  # what a measure needed, and did not find
 TOLERANCE = 2e-6  # figures are stored to six decimals, and another scipy may round the last one otherwise
 
 
 class Figure(Record, frozen=True, kw_only=True):
     """A mean score, with its interval at level 1 − alpha. Scores that are right or wrong have `right` and `accuracy`.
 
-    There is no interval for the picker, nor for a subset with too few clusters.
+    There is no interval for the picker, nor for one question or too few clusters. `se` is the plain standard error.
     """
 
     n: int
@@ -26,6 +27,7 @@ class Figure(Record, frozen=True, kw_only=True):
     low: float | None
     high: float | None
     chance: float | None
+    se: float | None = None
 
 
 class ControlledFigure(Record, frozen=True, kw_only=True):
@@ -48,13 +50,19 @@ class Commonest(Record, frozen=True):
 
 
 class CellResult(Figure, frozen=True, kw_only=True):
-    """In a rotated cell `n` counts rotations. `counts` holds ties, or outcomes and finishes."""
+    """`n` counts every rotation, repeat and member. `counts` holds ties, or outcomes and finishes.
+
+    `model` or `task` may name a group. `spread` is the standard deviation between the scores of its replicates.
+    """
 
     model: str
     task: str
     variant: Variant
     source: SourceKind | Literal["surface"]
     scale: Scale = RIGHT_OR_WRONG
+    questions: int = 0
+    spread: float | None = None
+    measures: dict[str, Figure] = field(default_factory=dict)
     metric: Metric | None = None
     metrics: dict[Metric, Figure] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
@@ -74,6 +82,17 @@ class Pairs(Record, frozen=True):
     neither: int
 
 
+class MemberFigure(Record, frozen=True, kw_only=True):
+    """A claim with `every`, on one member alone and at the claim's own level."""
+
+    n: int
+    estimate: float
+    low: float | None
+    high: float | None
+    p: float
+    verdict: Verdict
+
+
 class Decided(Record, frozen=True, kw_only=True):
     """One version of a claim. Its interval is at level 1 − alpha/m. One that was withdrawn unrun has no figures."""
 
@@ -81,7 +100,7 @@ class Decided(Record, frozen=True, kw_only=True):
     over: str | float
     test: Test
     margin: float
-    measure: Measure
+    measure: str
     alpha: float
     m: int
     sources: list[SourceKind]
@@ -92,6 +111,19 @@ class Decided(Record, frozen=True, kw_only=True):
     p: float | None = None
     verdict: Verdict | None = None
     pairs: Pairs | None = None
+    scale: Scale = RIGHT_OR_WRONG  # of the measure
+    interval: str | None = None  # the id of its rule
+    scope: Scope = "same_kind"
+    independent_sets: int = 1  # of questions
+    drawn: Literal["models", "prompts"] | None = None  # the kind of its replicates
+    replicates: list[int] = field(default_factory=list)  # the size of each independent set of them
+    given: bool = False  # whether some scores are another tool's, and were not marked again
+    every: bool = False
+    group: str | None = None  # that `every` is about; the figures are then those of its `weakest` member
+    weakest: str | None = None
+    members: dict[str, MemberFigure] = field(default_factory=dict)
+    lacks: Lack | None = None  # why it has no verdict though its cells are finished
+    lacking_cell: str | None = None
 
 
 class ClaimResult(Decided, frozen=True, kw_only=True):

@@ -10,7 +10,8 @@ from lmscore.kit import Sampling, sampling_of
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Difference = Annotated[float, Meta(ge=-1, le=1)]
+Amount = Annotated[float, Meta(ge=-1e15, le=1e15)]  # in the unit of a claim's measure; never nan or inf
+Spread = Annotated[float, Meta(ge=0, le=1e15)]
 Text = Annotated[str, Meta(min_length=1)]
 Column = str | int  # a file with no header numbers its columns
 
@@ -18,7 +19,7 @@ Metric = Literal["total", "per_character", "per_token"]
 Control = Literal["surface", "choices_only", "rotated"]
 Hazard = Literal["templated", "control_token"]
 Test = Literal["greater", "less", "equivalent"]
-Measure = Literal["accuracy", "surface_controlled"]
+Scope = Literal["same_kind", "these_questions"]
 
 SURFACE = "surface"  # the picker stands where a model's name would
 CHANCE = "chance"
@@ -162,22 +163,45 @@ PROMPT_KEYS: tuple[str, ...] = (
 MARKING_KEYS: tuple[str, ...] = ("metric", "answer")
 
 
+class SuiteTable(Table, frozen=True, kw_only=True):
+    """An average over members that are taken as fixed: one of `tasks` and `models`."""
+
+    tasks: tuple[Text, ...] = ()
+    models: tuple[Text, ...] = ()
+    average: Literal["tasks", "questions", "categories"] = "tasks"
+
+
+class SubsetTable(Table, frozen=True, kw_only=True):
+    """The scored questions of a task for which the expression `where` is true."""
+
+    task: Text
+    where: Text
+
+
+class ReplicatesTable(Table, frozen=True, kw_only=True):
+    """Members that are drawn from a population: `models` from other seeds, or `tasks` with other prompts."""
+
+    models: tuple[Text, ...] = ()
+    tasks: tuple[Text, ...] = ()
+
+
 class ClaimTable(Table, frozen=True, kw_only=True):
-    """The last four serve only to state power."""
+    """`expect` and the keys after it serve only to state power."""
 
     of: Text
-    over: Text | Share
+    over: Text | Amount
     test: Test = "greater"
-    margin: Difference = 0.0
-    measure: Measure = "accuracy"
-    expect: Difference | None = None
-    disagree: Share = 0.2
+    margin: Amount = 0.0
+    measure: Text = "accuracy"
+    every: bool = False
+    scope: Scope = "same_kind"
+    expect: Amount | None = None
+    disagree: Share | None = None
     accuracy: Share | None = None
     correlation: Share = 0.2
-
-    @property
-    def cells(self) -> list[str]:
-        return [self.of, self.over] if isinstance(self.over, str) and self.over != CHANCE else [self.of]
+    question_sd: Spread | None = None
+    repeat_sd: Spread | None = None
+    replicate_sd: Spread | None = None
 
 
 class Trial(Table, frozen=True, kw_only=True):
@@ -186,6 +210,9 @@ class Trial(Table, frozen=True, kw_only=True):
     seed: int = 1234
     models: Annotated[dict[str, ModelTable], Meta(min_length=1)]
     tasks: Annotated[dict[str, TaskTable], Meta(min_length=1)]
+    suites: dict[str, SuiteTable] = field(default_factory=dict)
+    subsets: dict[str, SubsetTable] = field(default_factory=dict)
+    replicates: dict[str, ReplicatesTable] = field(default_factory=dict)
     claims: dict[str, ClaimTable] = field(default_factory=dict)
 
 

@@ -42,7 +42,7 @@ def _rule(pin: RulePin) -> dict[str, object]:
 
 
 def _differences(before: object, after: object, key: str) -> Iterator[Change]:
-    if key in ("models", "tasks", "claims"):
+    if key in ("models", "tasks", "suites", "subsets", "replicates", "claims"):
         before, after = before or {}, after or {}
     if isinstance(before, dict) and isinstance(after, dict):
         for name in sorted({**before, **after}):

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +17,11 @@ _ROUNDING = 1e-12  # three thirds less three thirds is 0, whatever the arithmeti
 
 @dataclass(frozen=True)
 class Term:
-    """One cell's `values[question, repeat]`. A `replicate` is the name of its set, and its number in that set."""
+    """One cell's `values[question, repeat]`. A `replicate` is what its set is known by, and its number in that set."""
 
     weight: float
     values: Floats
-    replicate: tuple[str, int] | None = None
+    replicate: tuple[Hashable, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class PairedTerms:
         own = bounds_of_sum([term.weight for term in self.terms], bounds)
         return mean_part(self.values(), own, clusters=self.clusters, sizes=self.sizes)
 
-    def replicated(self) -> dict[str, Replicated]:
+    def replicated(self) -> dict[Hashable, Replicated]:
         """For each set of replicates, what this sum would be if one replicate stood for its whole set."""
-        sums: dict[str, dict[int, Floats]] = defaultdict(dict)
+        sums: dict[Hashable, dict[int, Floats]] = defaultdict(dict)
         for term in self.terms:
             if term.replicate:
                 name, number = term.replicate
@@ -81,10 +81,15 @@ class Contrast:
 
     def evidence(self) -> intervals.Evidence | SumOfParts:
         """About other questions of the same kind, and other replicates of the same kind if it has any."""
-        if not self.is_counted:
-            return self.sum_of_parts()
-        first, *second = (term.values[:, 0] == 1 for term in sorted(self.sets[0].terms, key=lambda term: -term.weight))
-        return intervals.paired(first, second[0], None) if second else intervals.accuracy(first, None, minus=self.minus)
+        return self.score_interval() if self.is_counted else self.sum_of_parts()
+
+    def score_interval(self) -> intervals.Evidence:
+        """Wilson's for one cell, and Tango's for two."""
+        (only,) = self.sets
+        first, *second = (term.values[:, 0] == 1 for term in sorted(only.terms, key=lambda term: -term.weight))
+        if second:
+            return replace(intervals.paired(first, second[0], only.clusters), minus=self.minus)
+        return intervals.accuracy(first, only.clusters, minus=self.minus)
 
     def sum_of_parts(self) -> SumOfParts:
         parts = [each.part(self.bounds) for each in self.sets]

@@ -3,10 +3,10 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from custody import BadInput
-from lmtrial.stats.intervals import Evidence, require_alpha
+from lmtrial.stats.intervals import require_alpha
 
 Test: TypeAlias = Literal["greater", "less", "equivalent"]
 Verdict: TypeAlias = Literal["supported", "contradicted", "inconclusive"]
@@ -14,6 +14,15 @@ Verdict: TypeAlias = Literal["supported", "contradicted", "inconclusive"]
 DIGITS = 6  # decimal places of a stored figure
 _STEPS: int = 10**DIGITS
 _NOISE_DIGITS = 12  # beyond these a limit is only arithmetic's error: 1 - 0.9 is not under 0.1
+
+
+class Evidence(Protocol):
+    """An estimate, with its two-sided interval at any level 1 - alpha."""
+
+    @property
+    def estimate(self) -> float: ...
+
+    def interval(self, alpha: float) -> tuple[float, float]: ...
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,8 @@ class Region:
 
 
 def claimed_region(test: Test, margin: float) -> Region:
-    if not -1 < margin < 1:
-        raise BadInput(f"margin is {margin:g}, and must be between -1 and 1: five points of accuracy are 0.05")
+    if not math.isfinite(margin):
+        raise BadInput(f"margin is {margin:g}, and must be a finite number")
     if test == "greater":
         return Region(margin, math.inf)
     if test == "less":

@@ -74,6 +74,7 @@ def controlled(
     clusters: Ints | None,
     *,
     over: Bools | float | Literal["chance"] | None = None,
+    smoothed: bool = True,
 ) -> Controlled:
     """The accuracy if the picker, right at `hits`, were right only by chance; less a constant or another cell's."""
     require_same_length(len(correct), hits, option_counts)
@@ -83,10 +84,10 @@ def controlled(
     kept = np.concatenate([stratum.rows for stratum in strata])
     chance = math.fsum(1 / option_counts[kept]) / len(kept)
     if isinstance(over, np.ndarray):
-        evidence = _evidence(correct, over, strata, clusters)
+        evidence = _evidence(correct, over, strata, clusters, smoothed)
     else:
         minus = chance if over == "chance" else float(over or 0.0)
-        evidence = replace(_evidence(correct, None, strata, clusters), minus=minus)
+        evidence = replace(_evidence(correct, None, strata, clusters, smoothed), minus=minus)
     return Controlled(evidence, chance, len(kept), left_out)
 
 
@@ -162,7 +163,9 @@ def require_same_length(n: int, *columns: NDArray[Any] | None) -> None:
             raise BadInput(f"{len(column)} values were given for {n} questions")
 
 
-def _evidence(first: Bools, second: Bools | None, strata: list[Stratum], clusters: Ints | None) -> Evidence:
+def _evidence(
+    first: Bools, second: Bools | None, strata: list[Stratum], clusters: Ints | None, smoothed: bool = False
+) -> Evidence:
     require_same_length(len(first), second, clusters)
     if not all(side is None or side.dtype == bool or np.isin(side, (0, 1)).all() for side in (first, second)):
         raise ValueError("these intervals are for answers that are right or wrong, and some score is neither 0 nor 1")
@@ -175,7 +178,14 @@ def _evidence(first: Bools, second: Bools | None, strata: list[Stratum], cluster
     labels = kept_clusters(clusters, strata)
     residuals = np.concatenate([s.weight * (values[s.rows] - values[s.rows].mean()) / len(s.rows) for s in strata])
     effective = effective_clusters(labels)
-    return Evidence(counted, design_effect=_design_effect(residuals, labels, effective), clusters=effective)
+    # One question that scores wholly otherwise than its stratum has a residual of about this size.
+    typical = math.sqrt(math.fsum(each.weight**2 / len(each.rows) for each in strata) / len(residuals))
+    effect = (
+        _smoothed_effect(residuals / typical, labels, effective)
+        if smoothed
+        else _design_effect(residuals, labels, effective)
+    )
+    return Evidence(counted, design_effect=effect, clusters=effective)
 
 
 def _count(values: Floats, *, paired: bool) -> Counts:
@@ -183,7 +193,22 @@ def _count(values: Floats, *, paired: bool) -> Counts:
     return Pairs(above, below, len(values)) if paired else Proportion(above, len(values))
 
 
+def smoothed_design_effect(clustered: float, independent: float, imagined: float, largest: float) -> float:
+    """The ratio of two sums of squares, with one `imagined` square added, for which whole clusters are alike.
+
+    A sample that hardly varies cannot show how alike a cluster's questions are. The imagined question keeps the
+    effect near its `largest` there, and counts for little once many real questions vary.
+    """
+    return max((clustered + imagined * largest) / (independent + imagined), 1.0)
+
+
+def _smoothed_effect(residuals: Floats, labels: Ints, effective: float) -> float:
+    clustered = effective / (effective - 1) * float((np.bincount(labels, weights=residuals) ** 2).sum())
+    return smoothed_design_effect(clustered, float(residuals @ residuals), 1.0, len(residuals) / effective)
+
+
 def _design_effect(residuals: Floats, labels: Ints, effective: float) -> float:
+    """The rule `design_effect@1`. It is far too small where only a few answers differ, and serves old folders."""
     if not residuals.any():  # nothing shows how alike a cluster's questions are, so each cluster counts as one
         return len(residuals) / effective
     totals = np.bincount(labels, weights=residuals)

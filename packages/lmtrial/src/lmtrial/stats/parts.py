@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lmtrial.stats.intervals import Floats, Ints
+from lmtrial.stats.intervals import Floats, Ints, smoothed_design_effect
 
 Bounds: TypeAlias = tuple[float, float]
 
@@ -66,18 +66,9 @@ def mean_part(
     chances = float(len(values))
     if clusters is not None:
         squares = float(((values - estimate) ** 2).sum())
-        chances /= smoothed_design_effect(len(values) ** 2 * variance, squares, bounds, len(values) / units)
+        imagined, largest = max(bounds[1], -bounds[0]) ** 2, len(values) / units
+        chances /= min(smoothed_design_effect(len(values) ** 2 * variance, squares, imagined, largest), largest)
     return Part(estimate, variance, units - 1, third, estimate - bounds[0], bounds[1] - estimate, chances)
-
-
-def smoothed_design_effect(clustered: float, independent: float, bounds: Bounds, largest: float) -> float:
-    """The ratio of two sums of squares, with one imagined question added for which whole clusters are alike.
-
-    A sample that hardly varies cannot show how alike a cluster's questions are. The imagined question keeps the
-    effect near its `largest` there, and counts for little once many real questions vary.
-    """
-    imagined = max(bounds[1], -bounds[0]) ** 2
-    return min(max((clustered + imagined * largest) / (independent + imagined), 1.0), largest)
 
 
 @dataclass(frozen=True)

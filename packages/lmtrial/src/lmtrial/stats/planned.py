@@ -99,17 +99,22 @@ class Design:
 
 @dataclass(frozen=True)
 class Prospect:
-    """Where the interval's limits would fall, measured from the truth: `lows[width, draw]`, and `highs` likewise.
+    """Where the interval's limits would fall, measured from the truth: `lows[design, width, draw]`, and `highs`.
 
     A draw is the estimate's error, at one of the `_DEVIATES`. A width is one of some equally likely errors in the
-    variance, which matter most in the part with the fewest degrees of freedom.
+    variance, which matter most in the part with the fewest degrees of freedom. A claim that must hold in several
+    designs has the product of their powers.
     """
 
     lows: Floats
     highs: Floats
 
     @classmethod
-    def of(cls, design: Design, alpha: float) -> "Prospect":
+    def of(cls, designs: Sequence[Design], alpha: float) -> "Prospect":
+        return cls(*np.stack([cls._limits(design, alpha) for design in designs], axis=1))
+
+    @staticmethod
+    def _limits(design: Design, alpha: float) -> Floats:
         whole = SumOfParts(design.parts())
         deviation = max(whole.standard_error, 1e-12)
         thirds = whole.column("third") / (1 if design.bounded else 2)  # without bounds, the interval doubles them
@@ -121,20 +126,15 @@ class Prospect:
             variances[:, 0, degrees.argmin()] *= special.chdtri(degrees.min(), _QUANTILES) / degrees.min()
         # Where scores are skewed, a sample whose mean errs towards the long tail also varies more.
         below, above = whole.distances(alpha, np.maximum(variances + np.outer(errors, thirds) / deviation**2, 0))
-        return cls(np.maximum.accumulate(errors - below, axis=1), np.maximum.accumulate(errors + above, axis=1))
+        return np.maximum.accumulate([errors - below, errors + above], axis=-1)
 
     def power(self, truth: float, region: Region) -> float:
-        def share_under(margin: float, limits: Floats) -> Floats:
-            return np.asarray(special.ndtr([np.interp(margin, row, _DEVIATES, -np.inf, np.inf) for row in limits]))
-
-        inside = share_under(region.ceiling - truth, self.highs) - share_under(region.floor - truth, self.lows)
-        return float(np.maximum(inside, 0).mean())
+        inside = _share_under(region.ceiling - truth, self.highs) - _share_under(region.floor - truth, self.lows)
+        return float(np.maximum(inside, 0).mean(axis=1).prod())
 
     def detectable(self, truth: float, region: Region, possible: Bounds | None) -> float | None:
         """The true difference nearest the margin that has 80% power; for a region with two ends, its least width."""
         far = float(max(-self.lows.min(), self.highs.max()))
-        if not math.isfinite(far):
-            return None
         lowest, highest = possible or (-math.inf, math.inf)
         if math.isfinite(region.floor) and math.isfinite(region.ceiling):
             widest = min(abs(truth) + far, max(highest, -lowest))
@@ -144,6 +144,16 @@ class Prospect:
         else:
             start, end = region.ceiling, max(region.ceiling - far, lowest)
         return nearest_with_power(start, end, lambda difference: self.power(difference, region))
+
+
+def _share_under(margin: float, limits: Floats) -> Floats:
+    """Of the draws, along the last axis of `limits`, which rise with them."""
+    under = (limits < margin).sum(axis=-1, keepdims=True)
+    step = np.clip(under, 1, len(_DEVIATES) - 1)
+    before, after = (np.take_along_axis(limits, place, axis=-1) for place in (step - 1, step))
+    between = np.clip((margin - before) / np.maximum(after - before, 1e-100), 0, 1)
+    deviate = _DEVIATES[step - 1] + between * (_DEVIATES[1] - _DEVIATES[0])
+    return np.asarray(special.ndtr(deviate)[..., 0])
 
 
 def nearest_with_power(start: float, end: float, power_at: Callable[[float], float]) -> float | None:

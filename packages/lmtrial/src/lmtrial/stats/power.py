@@ -1,8 +1,6 @@
 """What a claim can find, before any model runs: its power, the least difference, and the n that it needs."""
 
-from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,12 +8,21 @@ from custody import BadInput
 from lmtrial.stats.decision import Region, Test, alpha_of_each, claimed_region, rounded
 from lmtrial.stats.designs import Paired, Unpaired, approximate_power, layout_of
 from lmtrial.stats.intervals import Ints, Stratum, critical_value, require_same_length, surface_strata
+from lmtrial.stats.planned import Growth, least_with_power, nearest_with_power
 
-WANTED = 0.8
-MOST_QUESTIONS = 10_000_000
+DISAGREE = 0.2  # the share of questions on which two cells differ, unless another is given
 CORRELATION = 0.2  # of two questions in one cluster, unless another is given
 FEW_CLUSTERS = 50
 _SLACK = 1e-12  # 0.7 + 0.3 is a possible accuracy, however it rounds
+
+
+@dataclass(frozen=True)
+class OtherScope:
+    """What a claim on repeats could find with the `scope` that it does not have."""
+
+    scope: str
+    power: float | None
+    detectable: float | None
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,24 @@ class Power:
     | `cue_ignored` | A model does as well where the picker is right as where it is wrong. |
     | `approximate` | The estimate is taken as normal, in place of a sum over the counts. |
     | `no_option_count_left` | The surface control keeps no question, so there is no figure at all. |
+    | `pilot` | Scores vary as they did in the run numbered `pilot`. |
+    | `at_bounds` | Each score is taken as the lowest or the highest of its scale, which varies most. |
+    | `half_is_noise` | Half of a question's variance is noise, which repeats or replicates average out. |
+    | `replicate_sd` | Replicates differ by a hundredth of the scale. |
+    | `each_member` | With `every`, each member has the difference `expect`, and they are independent. |
+    | `no_variances` | The scale suggests no variance, and none was stated or piloted, so there is no figure. |
     """
 
     power: float | None
     detectable: float | None
     needed_n: int | None
     assumptions: tuple[str, ...]
+    disagree: float = DISAGREE
+    pilot: int | None = None
+    needed_replicates: int | None = None
+    detectable_if_doubled: dict[Growth, float | None] = field(default_factory=dict)
+    helps_most: Growth | None = None
+    other_scope: OtherScope | None = None
 
 
 def power_of(
@@ -52,7 +71,7 @@ def power_of(
     m: int,
     expect: float | None,
     paired: bool,
-    disagree: float = 0.2,
+    disagree: float = DISAGREE,
     accuracy: float | None = None,
     baseline: float | None = None,
     clusters: Ints | None = None,
@@ -77,11 +96,11 @@ def power_of(
         return approximate_power(outcome, layout, n, truth, region, level)
 
     if test == "equivalent":
-        detectable = _nearest(0.0, 1 - 1e-6, lambda width: power_at(n, truth, Region(-width, width)))
+        detectable = nearest_with_power(0.0, 1 - 1e-6, lambda width: power_at(n, truth, Region(-width, width)))
     else:
         least, most = outcome.possible
         start, end = min(max(margin, least), most), most if test == "greater" else least
-        detectable = _nearest(start, end, lambda difference: power_at(n, difference, region))
+        detectable = nearest_with_power(start, end, lambda difference: power_at(n, difference, region))
     assumed = {
         "disagree": paired,
         "no_difference": test == "equivalent" and expect is None,
@@ -97,7 +116,7 @@ def power_of(
     if expect is None:
         return Power(None, detectable, None, assumptions)
     claim_is_true = region.floor < expect < region.ceiling
-    needed_n = _needed_n(layout.least_n, n, lambda n: power_at(n, expect, region)) if claim_is_true else None
+    needed_n = least_with_power(layout.least_n, n, lambda n: power_at(n, expect, region)) if claim_is_true else None
     return Power(rounded(power_at(n, expect, region)), detectable, needed_n, assumptions)
 
 
@@ -144,23 +163,3 @@ def _unpaired(expect: float, baseline: float | None, accuracy: float | None) -> 
             f"expect is the difference, and must be from {0 - baseline:g} to {1 - baseline:g}"
         )
     return Unpaired(baseline)
-
-
-def _nearest(start: float, end: float, power_at: Callable[[float], float]) -> float | None:
-    """The value nearest `start` that has the wanted power, which rises towards `end`."""
-    if power_at(end) < WANTED:
-        return None
-    while abs(end - start) > 2e-7:
-        middle = (start + end) / 2
-        start, end = (start, middle) if power_at(middle) >= WANTED else (middle, end)
-    return rounded(end)
-
-
-def _needed_n(least: int, n: int, power_at: Callable[[int], float]) -> int | None:
-    """Where power crosses 80%. Whole counts make it a sawtooth, so search from `n`, to agree with the power there."""
-    low, high = least, n
-    while power_at(high) < WANTED:
-        if high >= MOST_QUESTIONS:
-            return None
-        low, high = high + 1, min(2 * high, MOST_QUESTIONS)
-    return bisect_left(range(high), True, lo=low, key=lambda size: power_at(size) >= WANTED)

@@ -13,6 +13,7 @@ from lmtrial.sources.local import model_paths
 from lmtrial.steps.imports import import_notes
 from lmtrial.steps.scoring import stored_score_notes
 from lmtrial.tasks.files import data_root, matching
+from lmtrial.tasks.grouping.subsets import subset_ids
 from lmtrial.tasks.preparation import PreparedTask, files_at, namings_kept, prepare_tasks
 from lmtrial.tasks.refusals import Refusals
 
@@ -96,6 +97,9 @@ def _difference(findings: Findings, name: str, task: PreparedTask) -> str | None
     for field in ("rows", "n", "dropped", "targets_sha256", "json_schema", "surface"):
         if getattr(task.pin, field) != getattr(pin, field):
             return f"{plan} has another value of `{field}`"
+    for subset, table in findings.trial.subsets.items():
+        if table.task == name and subset_ids(table.where, name, task.entries) != findings.plan.subsets[subset]:
+            return f"{plan} pins other questions for the subset {subset}"
     for cell_name, cell in findings.plan.cells.items():
         if cell.task != name:
             continue

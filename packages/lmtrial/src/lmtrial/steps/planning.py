@@ -43,8 +43,10 @@ def plan(folder: StrPath, *, prompts: StrPath | None = None) -> dict[str, Any]:
 
 
 def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> dict[str, Any]:
-    outlooks = ready.outlooks(archive, history)
+    layouts, warnings = ready.check_claims()
+    outlooks = ready.outlooks(archive, history, layouts)
     cells = ready.inspect(ready.plan.cells)
+    warnings += ready.check_answers()
     ready.refusals.require_none()
     plan, trial = ready.plan, ready.trial
     unused = {name: _unused(task) for name, task in ready.tasks.items()}
@@ -60,6 +62,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             name: msgspec.to_builtins(pin) | {"unused_columns": [each.name for each in unused[name]]}
             for name, pin in plan.tasks.items()
         },
+        "subsets": {name: len(ids) for name, ids in plan.subsets.items()},
         "cells": {
             name: {
                 "rows": pin.rows,
@@ -73,7 +76,9 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             name: {
                 **msgspec.to_builtins(trial.claims[name]),
                 **dataclasses.asdict(outlook.power),
-                "n": outlook.n,
+                "n": outlook.layout.n,
+                "scale": msgspec.to_builtins(outlook.layout.scale),
+                "drawn": outlook.layout.drawn,
                 "m": outlook.m,
                 "seen_in": outlook.seen_in,
             }
@@ -85,6 +90,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             *_naming_warnings(ready),
             *_exposed_warnings(archive, history, ready),
             *sharing_warnings(archive.folder, ready.tasks, _answer_files(ready)),
+            *warnings,
             *_claim_warnings(outlooks),
         ],
     }
@@ -137,9 +143,11 @@ def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
             remedy = (
                 f"80% needs about {needed:,} questions"
                 if needed
+                else f"no number of questions reaches 80%, and about {replicates:,} replicates in each set do"
+                if (replicates := outlook.power.needed_replicates)
                 else "no n reaches 80%: check `expect` against `test` and `margin`"
             )
-            yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.n:,}; {remedy}."
+            yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.layout.n:,}; {remedy}."
         if outlook.seen_in:
             runs = ", ".join(map(str, outlook.seen_in))
             yield (

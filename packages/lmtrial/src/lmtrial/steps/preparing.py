@@ -1,17 +1,24 @@
 """All that comes before any weights: from `trial.toml` to a plan with its pins, or to every refusal at once."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from custody.kit.code import Code
 from lmscore.kit import sampling_of
+from lmtrial.cells.groups import Groups
+from lmtrial.cells.marking import Marker
 from lmtrial.cells.pins import new_cell_pin
-from lmtrial.claims.comparison import claim_power, pairing
+from lmtrial.claims.checking import Checker
+from lmtrial.claims.layout import ClaimLayout
+from lmtrial.claims.outlook import claim_power
+from lmtrial.claims.pilots import pilot_of
 from lmtrial.claims.standing import Version, locked_versions, seen_before, stages_of
 from lmtrial.core.names import CellId
 from lmtrial.core.records import TODAYS_RULES, CellPin, TrialPlan
-from lmtrial.core.rows import Question
+from lmtrial.core.rows import AnswerRow, Question
+from lmtrial.core.terms import cells_in, task_groups, tasks_in
 from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History
@@ -22,7 +29,15 @@ from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Inspection, Source
 from lmtrial.stats.power import Power
 from lmtrial.steps.code import trial_code
-from lmtrial.tasks.preparation import PreparedTask, namings_kept, open_files, pinned_revision, prepare_tasks
+from lmtrial.tasks.grouping.subsets import subset_ids
+from lmtrial.tasks.preparation import (
+    PreparedTask,
+    cluster_names,
+    namings_kept,
+    open_files,
+    pinned_revision,
+    prepare_tasks,
+)
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 
@@ -34,7 +49,7 @@ _PART_SIZE_ELSEWHERE = 1024
 class ClaimOutlook:
     """`seen_in` numbers the earlier runs that keep the claim from being registered."""
 
-    n: int
+    layout: ClaimLayout
     m: int
     power: Power
     seen_in: list[int]
@@ -76,26 +91,77 @@ class PreparedTrial:
                 found[name] = self.sources[self.plan.cells[name].model].inspect(self.work(name))
         return found
 
-    def outlooks(self, archive: Archive, history: History) -> dict[str, ClaimOutlook]:
+    def check_claims(self) -> tuple[dict[str, ClaimLayout], list[str]]:
+        """The claims that are not refused, and warnings about them and about the groups of tasks."""
+        layouts, warnings = {}, list[str]()
+        if not self._has_groups:
+            return {}, []
+        for section in ("subsets", "replicates", "suites"):
+            for name in filter(task_groups(self.trial).__contains__, getattr(self.trial, section)):
+                with self.refusals.of(f"[{section}.{name}]"):
+                    warnings += (f"[{section}.{name}]: {each}" for each in self._checker.check_task_group(name))
+        for name, claim in self.trial.claims.items():
+            if all(CellId.of(cell).task in self.tasks for cell in cells_in(self.trial, claim)):
+                with self.refusals.of(f"[claims.{name}]"):
+                    layouts[name], found = self._checker.check_claim(claim)
+                    warnings += (f"[claims.{name}]: {each}" for each in found)
+        return layouts, warnings
+
+    def check_answers(self) -> list[str]:
+        """Of replicates, and of what claims need from imported answers. It follows `inspect`, and gives warnings."""
+        warnings = list[str]()
+        if self.refusals.found:
+            return warnings
+        for name in self.trial.replicates:
+            with self.refusals.of(f"[replicates.{name}]"):
+                warnings += (f"[replicates.{name}]: {each}" for each in self._checker.check_replicates(name))
+        for name, claim in self.trial.claims.items():
+            with self.refusals.of(f"[claims.{name}]"):
+                self._checker.check_imported_answers(claim)
+        return warnings
+
+    def outlooks(
+        self, archive: Archive, history: History, layouts: Mapping[str, ClaimLayout]
+    ) -> dict[str, ClaimOutlook]:
         """Each claim as it would stand if this plan were locked now."""
         if self.refusals.found:
             versions: list[Version] = []
         else:
             versions = locked_versions([*stages_of(history), (self.plan, len(history.runs))])
         current = {version.name: version for version in versions if version.plan is self.plan}
-        found = {}
-        for name, claim in self.trial.claims.items():
-            if not all(CellId.of(cell).task in self.tasks for cell in claim.cells):
-                continue
+        found, marker = {}, Marker(archive)
+        for name, layout in layouts.items():
             with self.refusals.of(f"[claims.{name}]"):
                 version = current.get(name)
                 m = version.m if version else len(self.trial.claims)
-                n, power = claim_power(
-                    claim, pairing(self.plan, claim, self.questions.__getitem__), alpha=self.trial.alpha, m=m
-                )
+                power = claim_power(layout, self._groups, pilot_of(layout, self.trial, marker, history.runs), m)
                 seen_in = seen_before(archive, history.runs, versions, version, self.questions) if version else []
-                found[name] = ClaimOutlook(n, m, power, seen_in)
+                found[name] = ClaimOutlook(layout, m, power, seen_in)
         return found
+
+    @property
+    def _has_groups(self) -> bool:
+        """Whether all that the groups are made of could be prepared."""
+        needed = (task for name in task_groups(self.trial) for task in tasks_in(self.trial, name))
+        return (
+            bool(self.trial.models)
+            and self.plan.subsets.keys() == self.trial.subsets.keys()
+            and all(task in self.tasks for task in needed)
+        )
+
+    @functools.cached_property
+    def _groups(self) -> Groups:
+        return Groups(self.plan, self.trial, self.questions.__getitem__)
+
+    @functools.cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._groups, functools.cache(lambda task: cluster_names(self.tasks[task])), self._imported_rows)
+
+    def _imported_rows(self, cell: str) -> Sequence[AnswerRow] | None:
+        if not self.answer_files(cell):
+            return None
+        work = self.work(cell)
+        return self.sources[work.pin.model].answer_calls(work, work.calls, lambda done: None).rows
 
 
 @contextlib.contextmanager
@@ -113,6 +179,11 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
         for name, task in trial.tasks.items():
             with refusals.of(f"[tasks.{name}]"):
                 sampling_of(task.temperature, task.top_k, task.top_p, task.repeats)
+    subsets = {}
+    for name, subset in trial.subsets.items():
+        if subset.task in tasks:
+            with refusals.of(f"[subsets.{name}]"):
+                subsets[name] = subset_ids(subset.where, subset.task, tasks[subset.task].entries)
     with contextlib.ExitStack() as stack:
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):
@@ -125,6 +196,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
             models={name: source.pin for name, source in sources.items()},
             tasks={name: task.pin for name, task in tasks.items()},
             cells=_cell_pins(trial, tasks, sources, history),
+            subsets=subsets,
         )
         yield PreparedTrial(trial, plan, code, tasks, sources, refusals)
 

@@ -126,8 +126,9 @@ def _require_as_locked(archive: Archive, history: History, ready: PreparedTrial)
 def _require_runnable(archive: Archive, history: History, ready: PreparedTrial, cells: Sequence[str]) -> None:
     """Under a lock all was inspected when the plan was fixed, but for the answers that have arrived since."""
     if not history.lock:
-        ready.outlooks(archive, history)
+        ready.check_claims()
     ready.inspect(cell for cell in cells if not history.lock or ready.answer_files(cell))
+    ready.check_answers()
     for model in dict.fromkeys(ready.plan.cells[cell].model for cell in cells):
         with ready.refusals.of(f"[models.{model}]"):
             ready.sources[model].require_ready()

@@ -221,6 +221,11 @@ def _question(task: TaskTable, scored: Scored, cluster: int | None, fields: fing
     )
 
 
+def cluster_names(task: PreparedTask) -> list[str]:
+    """What `cluster` gives for each question. Unlike their stored numbers, these can be compared between tasks."""
+    return [_cluster(task.table, entry) for entry in task.entries]
+
+
 def _cluster(task: TaskTable, entry: Entry) -> str:
     return render("cluster", task.cluster or "", values_of(entry, entry.options), entry=entry)
 

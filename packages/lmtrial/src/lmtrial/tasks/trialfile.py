@@ -18,16 +18,31 @@ from custody import BadInput
 from custody.kit import parse_toml
 from lmtrial.core.names import CellId
 from lmtrial.core.records import Variant
-from lmtrial.core.trial import CHANCE, SURFACE, AnswerTable, ClaimTable, ModelTable, RequestTable, TaskTable, Trial
+from lmtrial.core.trial import (
+    SURFACE,
+    AnswerTable,
+    ClaimTable,
+    ModelTable,
+    ReplicatesTable,
+    RequestTable,
+    SubsetTable,
+    SuiteTable,
+    TaskTable,
+    Trial,
+)
 from lmtrial.formats.trial_file import SCHEMA, TrialFile
 from lmtrial.scorers.catalog import answer_fault
-from lmtrial.tasks.kinds.catalog import kind_faults, kind_of
+from lmtrial.tasks.grouping.claim_faults import claim_faults
+from lmtrial.tasks.grouping.group_faults import group_faults
+from lmtrial.tasks.kinds.catalog import kind_faults
 from lmtrial.tasks.refusals import Refusals
 
 TRIAL = "trial.toml"
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
-_SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable}
+_GROUPS = {"suites": SuiteTable, "subsets": SubsetTable, "replicates": ReplicatesTable}
+_SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable, **_GROUPS}
+_NO_CLAIMS_OR_GROUPS: dict[str, Any] = {section: {} for section in ("claims", *_GROUPS)}
 _LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
 _SERVER_KEYS = ("name", "key_env", "concurrency", "timeout", "retries", "request")
 # By the key that says where a model is, the keys that go with it.
@@ -74,14 +89,28 @@ def usable_tables(text: str, source: str, refusals: Refusals) -> Trial:
     whole = [len(trial.models), len(trial.tasks)] == [len(fields["models"]), len(fields["tasks"])]
     if not whole:  # what refers to a refused table cannot be judged
         local = {name: model for name, model in trial.models.items() if model.answers is None}
-        return msgspec.structs.replace(trial, models=local, claims={})
+        return msgspec.structs.replace(trial, models=local, **_NO_CLAIMS_OR_GROUPS)
+    if not _has_sound_groups(trial, fields, source, refusals):
+        trial = msgspec.structs.replace(trial, **_NO_CLAIMS_OR_GROUPS)
     of_models = {name: _answers_faults(trial, model) for name, model in trial.models.items()}
-    of_claims = {name: _claim_faults(trial, claim) for name, claim in trial.claims.items()}
+    known = known_cells(trial)
+    of_claims = {name: claim_faults(trial, claim, known) for name, claim in trial.claims.items()}
     return msgspec.structs.replace(
         trial,
         models=_without_faulty(trial.models, of_models, f"{source}, [models", refusals),
         claims=_without_faulty(trial.claims, of_claims, f"{source}, [claims", refusals),
     )
+
+
+def _has_sound_groups(trial: Trial, fields: Mapping[str, Any], source: str, refusals: Refusals) -> bool:
+    """Groups refer to each other, so one that is refused leaves the others unjudged."""
+    if any(len(getattr(trial, section)) < len(fields.get(section, ())) for section in _GROUPS):
+        return False
+    tables = [(section, name) for section in _GROUPS for name in getattr(trial, section)]
+    faults = [(section, name, fault) for section, name in tables for fault in group_faults(trial, section, name)]
+    for section, name, fault in faults:
+        refusals.add(f"{source}, [{section}.{name}]", fault)
+    return not faults
 
 
 def _without_faulty(
@@ -109,6 +138,11 @@ def cells_of(trial: Trial) -> dict[str, CellId]:
         if variant == "plain" or table.answers is None
     ]
     return {cell.name: cell for cell in cells}
+
+
+def known_cells(trial: Trial) -> set[str]:
+    """Those of the models, and those of the surface picker."""
+    return {*cells_of(trial), *(f"{SURFACE}/{name}" for name, task in trial.tasks.items() if SURFACE in task.controls)}
 
 
 def url_fault(url: str) -> str | None:
@@ -199,42 +233,6 @@ def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
     for key, (needed, present) in needs.items():
         if key in given and not present:
             yield f"`{key}` has no effect without {needed}"
-
-
-def _claim_faults(trial: Trial, claim: ClaimTable) -> Iterator[str]:
-    known = [*cells_of(trial), *(f"{SURFACE}/{name}" for name, task in trial.tasks.items() if SURFACE in task.controls)]
-    if unknown := [cell for cell in claim.cells if cell not in known]:
-        yield from (_no_cell(trial, cell, known) for cell in unknown)
-        return
-    sides = [CellId.of(cell) for cell in claim.cells]
-    if sides[0].is_surface:
-        yield f"{claim.of} has no interval of its own, so it may only be a claim's `over`"
-    if claim.of == claim.over:
-        yield "`of` and `over` are one cell"
-    task = trial.tasks[sides[0].task]
-    if claim.over == CHANCE and not kind_of(task).has_options:
-        yield f"a {kind_of(task).name} task has no chance level: give `over` a number"
-    if claim.test == "equivalent" and claim.margin <= 0:
-        yield "an `equivalent` claim needs a `margin` above 0, such as 0.03 for three points"
-    if claim.measure == "surface_controlled":
-        if SURFACE not in task.controls:
-            yield f'this `measure` needs "{SURFACE}" among the `controls` of [tasks.{sides[0].task}]'
-        if any(side.is_surface for side in sides):
-            yield 'once controlled, the picker is at chance: set over = "chance"'
-        if any(side.variant == "rotated" for side in sides):
-            yield "a rotated cell has no surface-controlled figure"
-
-
-def _no_cell(trial: Trial, cell: str, known: list[str]) -> str:
-    model, task, variant = CellId.of(cell)
-    control = SURFACE if model == SURFACE else variant
-    of_model = model in trial.models and control in ("choices_only", "rotated")
-    if of_model and trial.models[model].answers is not None:
-        return f"there is no cell {cell}: that control needs a model to ask, and the answers of {model} are imported"
-    if task in trial.tasks and kind_of(trial.tasks[task]).has_options and (model == SURFACE or of_model):
-        return f'{cell} needs "{control}" among the `controls` of [tasks.{task}]'
-    nearest = difflib.get_close_matches(cell, [*known, CHANCE], n=1, cutoff=0)[0]
-    return f"there is no cell {cell!r}. A cell is MODEL/TASK, and the nearest is {nearest!r}; a number takes no quotes."
 
 
 def _unknown(table: Mapping[str, Any], known: Collection[str]) -> Iterator[str]:

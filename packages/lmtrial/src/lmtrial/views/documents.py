@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from custody.kit.terminal import printable
 from lmtrial.findings import Findings
 from lmtrial.views.cautions import cautions
+from lmtrial.views.main_table import main_table
 from lmtrial.views.methods import methods
 from lmtrial.views.tables import Table, all_tables
 
@@ -26,6 +27,7 @@ _TEX = str.maketrans(
         "`": r"\textasciigrave{}",
         '"': r"\textquotedbl{}",
         "−": "$-$",
+        "±": r"$\pm$",
         "–": "--",
         "“": "``",
         "”": "''",
@@ -35,7 +37,7 @@ _TEX = str.maketrans(
 
 def markdown(findings: Findings) -> bytes:
     blocks = [f"# {_markdown(findings.result.title)}"]
-    for table in all_tables(findings):
+    for table in [main_table(findings), *all_tables(findings)]:
         rule = "|" + "".join(" --- |" if at < table.left else " ---: |" for at in range(len(table.header)))
         head, *rows = (f"| {' | '.join(_markdown(str(each)) for each in row)} |" for row in (table.header, *table.rows))
         blocks += [f"## {_markdown(table.title)}", "\n".join([head, rule, *rows]), *map(_markdown, table.notes)]
@@ -49,7 +51,7 @@ def tex(findings: Findings) -> bytes:
     body = [rf"\section*{{{_tex(findings.result.title)}}}"]
     for title, paragraphs in _prose(findings):
         body += [rf"\subsection*{{{title}}}", *map(_tex, paragraphs)]
-    floats = (_tex_float(piece) for table in all_tables(findings) for piece in _pieces(table))
+    floats = (_tex_float(piece) for table in [main_table(findings), *all_tables(findings)] for piece in _pieces(table))
     for number, each in enumerate(floats, 1):
         body += [each, *([r"\clearpage"] if number % _TEX_FLOATS == 0 else [])]
     text = "\n\n".join(body)

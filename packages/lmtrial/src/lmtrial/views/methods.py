@@ -7,6 +7,7 @@ from lmtrial.cells.marking import scorer_in
 from lmtrial.core.trial import SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.views.main_table import group_sentences
 from lmtrial.views.wording import claims_in_order, counted, level, listed, share_of_file
 
 _CONTROLS = {
@@ -83,14 +84,9 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
 
 
 def _statistics(findings: Findings) -> Iterator[str]:
-    tasks, claims = findings.trial.tasks.values(), claims_in_order(findings).values()
-    yield f"Accuracies have {level(findings.result.alpha)} Wilson intervals."
-    if any(claim.pairs for claim in claims):
-        yield "Paired differences have Tango's (1998) score intervals."
-    if any(SURFACE in task.controls for task in tasks):
-        yield "Surface-controlled figures combine the intervals of their strata by MOVER."
-    if any(task.cluster or "rotated" in task.controls for task in tasks):
-        yield "For clustered questions, and for one question's rotations, counts were divided by the design effect."
+    claims = claims_in_order(findings).values()
+    yield from group_sentences(findings)
+    yield from _intervals(findings)
     if claims:
         first, *later = sorted({claim.m for claim in claims})
         correction = f", Bonferroni-corrected for {counted(first, 'claim')}" if later or first > 1 else ""
@@ -102,6 +98,37 @@ def _statistics(findings: Findings) -> Iterator[str]:
         )
     if any(claim.test == "equivalent" for claim in claims):
         yield "For equivalence this is stricter than the usual two one-sided tests."
+
+
+def _intervals(findings: Findings) -> Iterator[str]:
+    trial, rules, claims = findings.trial, findings.plan.rules, findings.result.claims.values()
+    coverage = level(findings.result.alpha)
+    cells = [findings.marked(name) for name in findings.plan.cells]
+    counts = [cell.is_right_or_wrong and cell.layout.clusters is None for cell in cells]
+    if any(counts) or not rules.general:
+        yield f"Accuracies have {coverage} Wilson intervals."
+    if any(claim.interval == rules.paired or (claim.pairs and not rules.general) for claim in claims):
+        yield "Paired differences have Tango's (1998) score intervals."
+    if any(SURFACE in task.controls for task in trial.tasks.values()):
+        yield "Surface-controlled figures combine the intervals of their strata by MOVER."
+    general = any(claim.interval == rules.general for claim in claims) or trial.suites or trial.replicates
+    if not rules.general and not all(counts):
+        yield "For clustered questions, and for one question's rotations, counts were divided by the design effect."
+    elif rules.general and (general or not all(counts)):
+        yield (
+            f"{'Other figures' if any(counts) else 'Figures'} have {coverage} Student intervals over questions, or "
+            "over clusters where there are any, widened for skew and with a floor for events that no question showed "
+            f"(lmtrial's rule {rules.general}). A question's repeats or rotations are not counted as more questions."
+        )
+    if trial.replicates:
+        yield "Over replicates, the interval also holds the variance between them, with Welch's degrees of freedom."
+    if any(claim.scope == "these_questions" for claim in claims):
+        yield "A claim about these very questions takes only the sampling of responses as random."
+    if any(claim.every for claim in claims):
+        yield (
+            "A claim on every member of a group was supported if each member was, and contradicted if one was after "
+            "correction for their number."
+        )
 
 
 def _registration(findings: Findings) -> Iterator[str]:

@@ -14,13 +14,14 @@ from custody.kit.pages import page_environment
 from lmtrial.findings import Findings
 from lmtrial.views import forest, tables, wording
 from lmtrial.views.cautions import cautions
+from lmtrial.views.main_table import main_table
 from lmtrial.views.methods import methods, runs_before_lock
 from lmtrial.views.questions import packed_tasks
 
 if TYPE_CHECKING:
     import jinja2
 
-_NOT_OF_THE_PAGE = ("terminal.py", "documents.py", "rows.py")
+_NOT_OF_THE_PAGE = ("terminal.py", "claim_lines.py", "documents.py", "rows.py")
 _HEAD = 200  # bytes, in which the page names its views before any of the user's text
 
 
@@ -32,7 +33,8 @@ def render(findings: Findings) -> bytes:
         plan=findings.plan,
         trial=findings.trial,
         claims=wording.claims_in_order(findings),
-        axis=forest.axis_of(findings),
+        axes=forest.axes_of(findings),
+        main_table=main_table(findings),
         cautions=cautions(findings),
         earlier_runs=runs_before_lock(findings),
         methods=methods(findings),
@@ -49,7 +51,7 @@ def is_page_of(findings: Findings, page: bytes) -> bool | None:
 def claims_figure(findings: Findings) -> bytes:
     figure = _template("figure.svg.jinja")
     return figure.render(
-        result=findings.result, axis=forest.axis_of(findings), lines=forest.lines_of(findings)
+        result=findings.result, axes=forest.axes_of(findings), lines=forest.lines_of(findings)
     ).encode()
 
 

@@ -10,7 +10,7 @@ from lmtrial.core.scores import RIGHT_OR_WRONG, Scale
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
-from lmtrial.views import wording
+from lmtrial.views import units, wording
 from lmtrial.views.wording import METRICS, counted, level, listed, model_name, on_scale, percent
 
 _CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
@@ -52,16 +52,20 @@ def all_tables(findings: Findings) -> list[Table]:
 
 
 def claims_table(findings: Findings) -> Table:
-    rows, notes = [], ["Differences are in points of accuracy."]
+    rows, notes = [], []
+    if all_shares := all(claim.scale.is_share for claim in findings.result.claims.values()):
+        notes.append("Differences are in percentage points.")
     for name, claim in wording.claims_in_order(findings).items():
         for version, status in wording.versions(claim):
             label = name if version is claim else f"{name}, at first"
+            estimate, interval = wording.difference(version)
+            unit = "" if all_shares or version.estimate is None else units.unit_of(version.scale)
             rows.append(
                 [
-                    Value(label),
+                    Value(label, f"weakest: {version.weakest}" if version.weakest else ""),
                     Value(version.verdict or "not run"),
                     Value(status, ", ".join(wording.elsewhere(version))),
-                    Value(*wording.difference(version)),
+                    Value(estimate + unit, interval),
                     Value(level(version.alpha, version.m)),
                     Value("–" if version.p is None else wording.p_value(version.p).removeprefix("p ").lstrip("= ")),
                     Value("–" if version.n is None else f"{version.n:,}"),

@@ -9,6 +9,7 @@ from lmtrial.core.result import Change
 from lmtrial.core.scores import Scale
 from lmtrial.folder.changes import in_words
 from lmtrial.tasks.survey.columns import unused_note
+from lmtrial.views import claim_lines
 from lmtrial.views.wording import on_scale
 
 Value = Mapping[str, Any]
@@ -22,12 +23,6 @@ _DIGESTS = {
         "that of an EARLIER result, {file}, whose evidence is all kept. The numbers above are of a later one."
     ),
 }
-_ASSUMED = {
-    "disagree": "the two differ on {disagree:.0%} of questions",
-    "cluster_correlation": "a correlation of {correlation:g} within a cluster",
-    "cue_ignored": "the model ignores the cue",
-    "few_clusters": "enough clusters, and these are few, so the figure is rough",
-}
 
 
 def command(*words: str) -> str:
@@ -37,6 +32,7 @@ def command(*words: str) -> str:
 def show_plan(plan: Value) -> None:
     for name, task in plan["tasks"].items():
         say(f"Task {name}", *(f"  {line}" for line in _task_lines(task)), "")
+    say(*(f"Subset {name} holds {count:,} questions.\n" for name, count in plan["subsets"].items()))
     shown: dict[tuple[str, ...], list[str]] = {}
     for name, cell in plan["cells"].items():
         shown.setdefault((cell["first_prompt"], *cell["first_choices"]), []).append(name)
@@ -65,7 +61,7 @@ def show_plan(plan: Value) -> None:
 
 def show_power(plan: Value) -> None:
     for name, claim in plan["claims"].items():
-        say("", f"Claim {name}: {_stated(claim)}", *(f"  {line}" for line in _power_lines(claim)))
+        say("", f"Claim {name}: {claim_lines.stated(claim)}", *(f"  {line}" for line in claim_lines.power_lines(claim)))
 
 
 def show_changes(plan: Value) -> None:
@@ -98,9 +94,13 @@ def show_result(result: Value) -> None:
     )
     for name, claim in result["claims"].items():
         elsewhere = "".join(f", {source}" for source in claim["sources"] if source != "local")
-        say("", f"Claim {name}: {claim['verdict'] or 'not run'} ({claim['status']}{elsewhere})", f"  {_decided(claim)}")
+        say(
+            "",
+            f"Claim {name}: {claim['verdict'] or 'not run'} ({claim['status']}{elsewhere})",
+            *(f"  {line}" for line in claim_lines.decided(claim)),
+        )
         if claim["first"] and claim["status"] != "withdrawn":
-            say(f"  Its first verdict: {claim['first']['verdict']}. {_decided(claim['first'])}")
+            say(f"  Its first verdict: {claim['first']['verdict']}. {next(claim_lines.decided(claim['first']))}")
     say("", f"Standing: {result['standing']}")
 
 
@@ -169,36 +169,6 @@ def _task_lines(task: Value) -> Iterator[str]:
         )
 
 
-def _power_lines(claim: Value) -> Iterator[str]:
-    yield f"n = {claim['n']:,}, as one of {claim['m']} claims." if claim["m"] > 1 else f"n = {claim['n']:,}."
-    if claim["power"] is not None:
-        needs = f" 80% needs n = {claim['needed_n']:,}." if claim["needed_n"] else ""
-        yield f"Power is {claim['power']:.0%} if the difference is {_points(claim['expect'])} points.{needs}"
-    if claim["detectable"] is None:
-        yield "These questions are too few to reach 80% power, however large the effect."
-    elif claim["test"] == "equivalent":
-        yield f"The narrowest margin shown with 80% power is {100 * claim['detectable']:.1f} points."
-    else:
-        yield f"The least difference found with 80% power is {_points(claim['detectable'])} points."
-    if assumed := [_ASSUMED[code].format(**claim) for code in claim["assumptions"] if code in _ASSUMED]:
-        yield f"This assumes {'; '.join(assumed)}."
-
-
-def _stated(claim: Value) -> str:
-    over = claim["over"] if isinstance(claim["over"], str) else f"{claim['over']:.1%}"
-    controlled = ", surface-controlled," if claim["measure"] == "surface_controlled" else ""
-    relation = {"greater": "above ", "less": "below ", "equivalent": "within ±"}[claim["test"]]
-    return f"{claim['of']} minus {over}{controlled} is {relation}{100 * claim['margin']:g} points"
-
-
-def _decided(claim: Value) -> str:
-    if claim["verdict"] is None:
-        return f"It claimed that {_stated(claim)}."
-    level = 100 * (1 - claim["alpha"] / claim["m"])
-    found = f"{_points(claim['estimate'])} ({level:.4g}% interval {_points(claim['low'])} to {_points(claim['high'])})"
-    return f"Claimed: {_stated(claim)}. Found: {found}, p = {claim['p']:.2g}."
-
-
 def _remarks(cell: Value) -> str:
     remarks = [cell["source"]] if cell["source"] in ("served", "imported") else []
     for kind, count in sorted(cell["counts"].items()):
@@ -206,6 +176,8 @@ def _remarks(cell: Value) -> str:
             remarks.append(f"{count:,} {kind.replace('_', ' ')}")
     if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
         remarks.append(f"surface-controlled {controlled['accuracy']:.1%}")
+    if cell["spread"] is not None:
+        remarks.append(f"replicates spread by {_on_scale(cell['spread'], cell)}")
     if cell["p"] is not None:
         remarks.append(f"no model; p = {cell['p']:.2g}")
     return ", ".join(remarks)
@@ -228,10 +200,6 @@ def _on_scale(score: float, cell: Value) -> str:
 
 def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
-
-
-def _points(difference: float) -> str:
-    return f"{100 * difference:+.1f}"
 
 
 def _count(count: int | None) -> str:

@@ -8,8 +8,10 @@ from lmtrial.core.names import CellId
 from lmtrial.core.records import TaskPin
 from lmtrial.core.result import ClaimResult, Decided, EarlierCell, TrialResult
 from lmtrial.core.scores import Scale
+from lmtrial.core.terms import MINUS, terms_of, terms_of_side
 from lmtrial.core.trial import CHANCE, SURFACE, Metric
 from lmtrial.findings import Findings
+from lmtrial.views import units
 
 PICKER = "the surface picker"
 METRICS: dict[Metric, str] = {"total": "total", "per_character": "per character", "per_token": "per token"}
@@ -18,6 +20,23 @@ _VERDICTS = {
     "supported": "The whole interval lies where the claim says.",
     "contradicted": "The whole interval lies outside what the claim says.",
     "inconclusive": "The interval holds values for the claim and values against it, so these questions leave it open.",
+}
+_EVERY_VERDICTS = {
+    "supported": "The whole interval of each member lies where the claim says.",
+    "contradicted": "It lies outside what the claim says, even when it is widened for the number of members.",
+    "inconclusive": "Not every member supports the claim, and none contradicts it once their number is allowed for.",
+}
+_MEASURED = {
+    "surface_controlled": ", once surface cues are controlled for",
+    "majority": ", by majority vote",
+    "tokens": ", in the length of responses",
+}
+_DRAWN = {"models": "seeds", "prompts": "prompts"}
+_LACKS = {
+    "right_or_wrong": "the scores of {cell} are not all 0 or 1",
+    "answers": "the rule of {cell} does not say which answer it read in each response",
+    "tokens": "not every response of {cell} has a length, in tokens, that is within the cap",
+    "equal_sizes": "{cell} divides by other sizes than the cell that it is paired with",
 }
 _SOURCES = {
     "served": "A served model ran elsewhere: its weights are not pinned.",
@@ -43,10 +62,6 @@ def on_scale(score: float | None, scale: Scale) -> str:
     if score is None or scale.is_share:
         return percent(score)
     return f"{score:,.{2 if abs(score) >= 10 else 3}f}".replace("-", "−")
-
-
-def points(difference: float, digits: int = 1) -> str:
-    return f"{100 * difference:+.{digits}f}".replace("-", "−")
 
 
 def level(alpha: float, m: int = 1) -> str:
@@ -147,31 +162,88 @@ def elsewhere(claim: Decided) -> list[str]:
 
 def sides(result: TrialResult, claim: Decided) -> tuple[str, str, str]:
     """The two sides, and the task if they share one."""
-    task = CellId.of(claim.of).task
-    if not isinstance(claim.over, str) or claim.over == CHANCE:
-        over = CHANCE if isinstance(claim.over, str) else f"{100 * claim.over:g}%"
-        return cell_words(result, claim.of, with_task=False), over, task
-    apart = CellId.of(claim.over).task != task
-    of, over = (cell_words(result, cell, with_task=apart) for cell in (claim.of, claim.over))
-    return of, over, "" if apart else task
+    tasks = {term.cell.task for term in terms_of(claim.of, claim.over)}
+    task = "" if len(tasks) > 1 else tasks.pop()
+    of = _side(result, claim, claim.of, with_task=not task)
+    if isinstance(claim.over, str):
+        return of, CHANCE if claim.over == CHANCE else _side(result, claim, claim.over, with_task=not task), task
+    return of, (units.amount if MINUS in claim.of else units.score_level)(claim.over, claim.scale), task
+
+
+def _side(result: TrialResult, claim: Decided, side: str, *, with_task: bool) -> str:
+    first, *others = (term.cell for term in terms_of_side(side))
+    if not others:
+        return cell_words(result, first.name, with_task=with_task)
+    apart = first.task != others[0].task
+    one, other = (cell_words(result, cell.name, with_task=apart) for cell in (first, others[0]))
+    noun = "excess" if claim.scale.lower_is_better or claim.measure == "tokens" else "lead"
+    return f"the {noun} of {one} over {other}" + (f" on {first.task}" if with_task and not apart else "")
 
 
 def statement(result: TrialResult, claim: Decided) -> str:
     of, over, task = sides(result, claim)
     if claim.over in [f"{claim.of}/{variant}" for variant in _VARIANTS]:
         over = f"its own score {_VARIANTS[CellId.of(str(claim.over)).variant]}"
-    size = f"{100 * abs(claim.margin):g} point{'' if abs(claim.margin) == 0.01 else 's'}"
+    measured = f", by {claim.measure}" if claim.measure.startswith("pass@") else _MEASURED.get(claim.measure, "")
+    if claim.measure == "flips":
+        text = _flips(result, claim, with_task=not task)
+    elif MINUS in claim.of:
+        lead, _, other_task = over.rpartition(" on ")
+        over = f"that on {other_task}" if lead and of.startswith(f"{lead} on ") else over
+        text = f"{of} is {_relation(claim, over)}{measured}"
+    elif claim.measure == "tokens":
+        over = f"that of {over}" if isinstance(claim.over, str) else over
+        text = f"the mean response length of {of} is {_relation(claim, over)}"
+    else:
+        text = f"{of} scores {_relation(claim, over)}{measured}"
+    if claim.drawn:
+        text += f", on average over {_DRAWN[claim.drawn]} like these"
+    if claim.scope == "these_questions":
+        text += ", on these very questions: the claim does not reach other questions"
+    if claim.group and claim.group != task:
+        return f"For each member of {claim.group}{f', on {task}' if task else ''}, {text}."
+    if task:
+        return f"On {'each member of ' if claim.group else ''}{task}, {text}."
+    return f"{text.replace('the ', 'The ', 1) if text.startswith('the ') else text}."
+
+
+def _relation(claim: Decided, over: str) -> str:
+    size = units.amount(abs(claim.margin), claim.scale)
     toward, away = ("above", "below") if claim.test == "greater" else ("below", "above")
     if claim.test == "equivalent":
-        relation = f"within {size} of {over}"
-    elif claim.margin == 0:
-        relation = f"{toward} {over}"
-    elif (claim.margin > 0) == (claim.test == "greater"):
-        relation = f"more than {size} {toward} {over}"
+        return f"within {size} of {over}"
+    if claim.margin == 0:
+        return f"{toward} {over}"
+    if (claim.margin > 0) == (claim.test == "greater"):
+        return f"more than {size} {toward} {over}"
+    return f"less than {size} {away} {over}, if {away} at all"
+
+
+def _flips(result: TrialResult, claim: Decided, *, with_task: bool) -> str:
+    cells = (cell_words(result, term.cell.name, with_task=with_task) for term in terms_of(claim.of, claim.over))
+    start = 0.0 if isinstance(claim.over, str) else claim.over
+    low, high = (
+        None if edge is None else units.score_level(round(start + edge, 9), claim.scale) for edge in bounds(claim)
+    )
+    if claim.test == "equivalent" and start >= claim.margin:
+        share = f"between {low} and {high}"
     else:
-        relation = f"less than {size} {away} {over}, if {away} at all"
-    controlled = ", once surface cues are controlled for" if claim.measure == "surface_controlled" else ""
-    return f"{f'On {task}, ' if task else ''}{of} scores {relation}{controlled}."
+        share = f"less than {high}" if high else f"more than {low}"
+    return f"{listed(cells)} differ on {share} of the questions"
+
+
+def coverage(claim: Decided) -> str:
+    """What its interval takes as drawn, and what as fixed."""
+    if claim.scope == "these_questions":
+        return "Its interval covers only the sampling of responses to these questions."
+    if claim.drawn:
+        drawn = _DRAWN[claim.drawn]
+        return (
+            f"Its interval covers other questions and other {drawn} of the same kind, judged from "
+            f"{listed(map(str, claim.replicates))} {drawn}."
+        )
+    fixed = "tasks, prompts or seeds" if claim.independent_sets > 1 or claim.every else "prompts or seeds"
+    return f"Its interval covers other questions of the same kind, and no other {fixed}."
 
 
 def bounds(claim: Decided) -> tuple[float | None, float | None]:
@@ -183,31 +255,46 @@ def bounds(claim: Decided) -> tuple[float | None, float | None]:
 
 def difference(claim: Decided) -> tuple[str, str]:
     """The estimate and its interval, with more digits where rounding would put a limit on the margin."""
-    if claim.estimate is None or claim.low is None or claim.high is None:
+    if claim.estimate is None:
         return "–", ""
+    scale = claim.scale
+    if claim.low is None or claim.high is None:
+        return units.signed(claim.estimate, scale, units.usual_digits(scale, claim.estimate)), ""
     gap = min(abs(limit - edge) for limit in (claim.low, claim.high) for edge in bounds(claim) if edge is not None)
-    digits = next((digits for digits in (1, 2, 3) if 100 * gap >= 10**-digits or gap == 0), 4)
-    return points(claim.estimate, digits), f"{points(claim.low, digits)} to {points(claim.high, digits)}"
+    usual = units.usual_digits(scale, claim.high - claim.low)
+    enough = (digits for digits in range(usual, usual + 3) if units.factor(scale) * gap >= 10**-digits or gap == 0)
+    digits = next(enough, usual + 3)
+    estimate, low, high = (units.signed(figure, scale, digits) for figure in (claim.estimate, claim.low, claim.high))
+    return estimate, f"{low} to {high}"
 
 
 def unit(claim: Decided) -> str:
-    rotated = any(CellId.of(str(cell)).variant == "rotated" for cell in (claim.of, claim.over))
+    rotated = any(term.cell.variant == "rotated" for term in terms_of(claim.of, claim.over))
     return "rotated question" if rotated else "question"
 
 
 def finding(claim: Decided) -> str:
+    if claim.lacks:
+        return f"It has no verdict, since {_LACKS[claim.lacks].format(cell=claim.lacking_cell)}."
     if claim.verdict is None or claim.n is None or claim.p is None:
         return "It was never run to the end."
     estimate, interval = difference(claim)
+    figure = "share of flips" if claim.measure == "flips" and isinstance(claim.over, str) else "difference"
+    start = f"On the weakest member, {claim.weakest}, the {figure}" if claim.weakest else f"The {figure}"
+    found = f"{start} is {estimate}{units.unit_of(claim.scale)}"
+    if not interval:
+        return f"{found}. No score differs from another, and they have no bounds, so there is no interval."
     return (
-        f"The difference is {estimate} points ({level(claim.alpha, claim.m)} interval {interval}; "
-        f"{counted(claim.n, unit(claim))}; {p_value(claim.p)}). {_VERDICTS[claim.verdict]}"
+        f"{found} ({level(claim.alpha, claim.m)} interval {interval}; {counted(claim.n, unit(claim))}; "
+        f"{p_value(claim.p)}). {(_EVERY_VERDICTS if claim.every else _VERDICTS)[claim.verdict]}"
     )
 
 
 def remarks(claim: ClaimResult) -> list[str]:
     """What its tags do not say by themselves."""
-    found = [_SOURCES[source] for source in elsewhere(claim)]
+    found = [finding(claim) if claim.lacks else coverage(claim), *(_SOURCES[source] for source in elsewhere(claim))]
+    if claim.given:
+        found.append("Scores that the other tool gave were taken as they are, and were not marked again.")
     if claim.status == "amended":
         runs = f"run{'s' if claim.seen_in[1:] else ''} {listed(map(str, claim.seen_in))}"
         found.append(f"It took this form only after {runs} had put some of its questions to the same weights.")

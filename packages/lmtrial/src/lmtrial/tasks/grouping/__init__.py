@@ -1,0 +1,1 @@
+"""Suites, subsets and replicates in `trial.toml`, and the claims that name them."""
