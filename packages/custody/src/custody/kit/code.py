@@ -103,7 +103,10 @@ def _root(package: str) -> Path:
 
 def _files(root: Path) -> Iterator[tuple[str, Path]]:
     """All but Python's caches, and what editors keep under a dot or with a tilde."""
-    for path in sorted(root.rglob("*")):
-        parts = path.relative_to(root).parts
-        if path.is_file() and not any(part[0] == "." or part[-1] == "~" or part == "__pycache__" for part in parts):
-            yield "/".join(parts), path
+    for path in sorted(root.iterdir(), key=lambda path: path.name) if root.is_dir() else ():
+        if path.name.startswith(".") or path.name.endswith("~") or path.name == "__pycache__":
+            continue
+        if path.is_file():
+            yield path.name, path
+        elif not path.is_symlink():
+            yield from ((f"{path.name}/{name}", file) for name, file in _files(path))

@@ -1,12 +1,22 @@
 """How every package sets up its self-contained pages."""
 
 import importlib.resources
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from custody.kit.terminal import printable
 
 if TYPE_CHECKING:
     import jinja2
+
+
+class _CompiledTemplates(dict[str, bytes]):
+    """Compiling takes longer than rendering, and one command may render a page many times. Jinja checks the source."""
+
+    def set(self, key: str, value: bytes, timeout: int | None = None) -> None:
+        self[key] = value
+
+
+_COMPILED = _CompiledTemplates()
 
 
 def page_environment(*folders: str) -> "jinja2.Environment":
@@ -20,6 +30,7 @@ def page_environment(*folders: str) -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=visible,
+        bytecode_cache=jinja2.MemcachedBytecodeCache(cast(Any, _COMPILED)),  # it takes any store with get and set
     )
     environment.globals["stylesheet"] = importlib.resources.files("custody.kit").joinpath("page.css").read_text("utf-8")
     return environment
