@@ -1,6 +1,7 @@
 """Fixtures that every package's tests may use. They import no package, so each package's tests also run alone."""
 
 import contextlib
+import gc
 import importlib.util
 import json
 import os
@@ -38,6 +39,22 @@ def pytest_collection_modifyitems(items):
     """Files in which every test is slow go first, so that no worker begins one when the others are nearly done."""
     has_quick_tests = {item.path for item in items if not item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path in has_quick_tests)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _hide_imports_from_the_collector():
+    """Releasing a model collects garbage, which would walk all that every test file has imported, each time."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _do_not_wait_for_the_disk(request):
+    """A run seals hundreds of files. custody's own tests, and every subprocess, still wait for each."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.path.is_relative_to(ROOT / "packages/custody"):
+            patch.setattr(os, "fsync", os.fstat)  # which also refuses a closed descriptor
+        yield
 
 
 @pytest.fixture(scope="session")

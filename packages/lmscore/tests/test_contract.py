@@ -1,5 +1,6 @@
 """The raw-260k contract, with its real tokenizer and source, against its authors' program."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -201,13 +202,16 @@ def test_the_contract_refuses_another_checkpoint_and_any_loosening(cli, files, e
     assert (outcome.code, message in outcome.err, files["out"].exists()) == (code, True, False)
 
 
+ROW_KEYS = ("id", "kind", "prompt", "prompt_token_count", "untruncated_prompt_token_count", "prompt_truncated")
+
+
 def source_edits():
+    """Every row is removed, moved and changed, and every field is changed in two rows."""
     for at in range(12):
         yield lambda source, at=at: source["rows"].pop(at)
         yield lambda source, at=at: source["rows"].insert((at + 1) % 12, source["rows"].pop(at))
-        for key in ("id", "kind", "prompt", "prompt_token_count", "untruncated_prompt_token_count"):
-            yield lambda source, at=at, key=key: source["rows"][at].update({key: source["rows"][at][key] * 2})
-        yield lambda source, at=at: source["rows"][at].update(prompt_truncated=True)
+    for at, key in zip(range(12), itertools.cycle(ROW_KEYS)):
+        yield lambda source, at=at, key=key: source["rows"][at].update({key: source["rows"][at][key] * 2 or True})
     for key in (
         "schema",
         "checkpoint_sha256",

@@ -12,7 +12,7 @@ from nullrunner.stats.engine import evaluate
 from . import questions
 
 
-@pytest.mark.parametrize("row", range(7))
+@pytest.mark.parametrize("row", [*range(6), pytest.param(6, marks=pytest.mark.slow)])
 def test_a_published_result_is_matched_in_every_digit(row, shared_data, cli):
     published = json.loads((shared_data / "cue/published.json").read_text())[row]
     file, expected = shared_data / "cue" / published["file"], published["expected"]
