@@ -52,7 +52,7 @@ _TAIL = re.compile(
     r"|(?:\d[:;]|\d[eE]|[A-Za-zα-ωΑ-Ω}]|\d[点點])\Z"
     rf"|\d ?{_SCALE},? ?(?:and )?\Z"
     r"|[(\[][^()\[\]\n]*[\d}] ?[,;] ?\Z"  # the last of a pair or a list: (2, 5)
-    r"|(?:[/^]|sqrt|√) ?\([^()]*\Z"
+    r"|(?:[/^]|sqrt|√) ?\([^()\n]*\Z"
 )
 _HEAD = re.compile(
     r"[⁰¹²³⁴-⁻₀-₉]|(?:[kKMB]|bn|mn|[abeinxyz])(?![A-Za-z])|\(\d|\.?\\(?:overline|bar|dot)|\.\(\d|[\u0305\u0307]"
