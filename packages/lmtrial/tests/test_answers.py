@@ -11,6 +11,7 @@ from lmtrial.core.records import RulePin
 from lmtrial.core.rows import Case, Question, ResponseRow
 from lmtrial.core.trial import TaskTable
 from lmtrial.scorers.catalog import todays_rule
+from lmtrial.scorers.last_number import LastNumberV1
 
 from .trials import QUIZ, SUMS, Scripted, findings_of, write_rows, write_trial
 
@@ -48,8 +49,10 @@ def outcome_of(scorer, response, target):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_the_last_number(response, number):
-    assert rule("last_number").parse(response) == number
+def test_the_last_number_by_both_versions_of_the_rule(response, number):
+    today = rule("last_number")
+    assert LastNumberV1(today.task, today.pin).parse(response) == number
+    assert today.parse(response) == (None if response in ("1,2,3", "12,3456") else number)
 
 
 @pytest.mark.parametrize(

@@ -58,5 +58,5 @@ def has_own_digests(plan: TrialPlan, cell: CellPin) -> bool:
 
 def _scores(digest: str, task: TaskTable, pin: TaskPin, scorer: Scorer[Any]) -> str | None:
     """Marks are stored where a reviewer could not derive them: the rule is not ours, or the text is private."""
-    hidden = task.private and not kind_of(task).asks_likelihoods
+    hidden = task.private and kind_of(task).asks_responses
     return scores_digest(digest, pin, scorer.identity) if scorer.stored or hidden else None

@@ -10,7 +10,8 @@ from lmtrial.core.names import RowKey
 from lmtrial.core.records import Digest, Record
 from lmtrial.core.scores import Outcome
 
-Finish = Literal["stop", "eos", "cap", "refused", "filtered", "unknown"]
+# A response that ended `in_thinking` has no answer, whatever ended it.
+Finish = Literal["stop", "eos", "cap", "in_thinking", "refused", "filtered", "unknown"]
 LogLikelihood = Annotated[float, msgspec.Meta(ge=-1e39, le=0)]
 Length = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -27,10 +28,17 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     text: str | None
     options: list[str] | None
     target: str | None
+    targets: list[str] | None = None  # all the right answers, of which `target` is the first
+    bytes: Length | None = None  # the sizes of a text task's document
+    words: Length | None = None
+
+    @property
+    def all_targets(self) -> list[str]:
+        return self.targets or [self.target or ""]
 
     def without_text(self) -> "Question":
         """As a private task stores it."""
-        return msgspec.structs.replace(self, text=None, options=None, target=None)
+        return msgspec.structs.replace(self, text=None, options=None, target=None, targets=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,31 @@ class ChoiceRow(msgspec.Struct, frozen=True, gc=False):
         return RowKey(self.id, self.rotation)
 
 
+class TargetRow(msgspec.Struct, frozen=True, gc=False):
+    """The likelihood of a question's target, and whether each of its tokens was the model's first choice."""
+
+    id: str
+    log_likelihood: LogLikelihood
+    tokens: Length | None
+    is_likeliest: bool
+
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id)
+
+
+class TextRow(msgspec.Struct, frozen=True, gc=False):
+    """The likelihood of a whole document. Another tool may not count tokens."""
+
+    id: str
+    log_likelihood: LogLikelihood
+    tokens: Length | None
+
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id)
+
+
 class ResponseRow(msgspec.Struct, frozen=True, gc=False):
     """A private task stores no `response`, which lies under `private/`.
 
@@ -71,6 +104,7 @@ class ResponseRow(msgspec.Struct, frozen=True, gc=False):
     repeat: int = 0
     tokens: int | None = None  # that were generated, thinking included
     prompt_tokens: int | None = None  # as a server counted them
+    thinking: str | None = None  # what the model wrote before its response, which no rule reads
 
     @classmethod
     def of(cls, key: RowKey, response: str, finish: Finish, reason: str | None = None) -> "ResponseRow":
@@ -82,10 +116,10 @@ class ResponseRow(msgspec.Struct, frozen=True, gc=False):
 
     def without_text(self) -> "ResponseRow":
         """As a private task stores it."""
-        return msgspec.structs.replace(self, response=None, outcome=None)
+        return msgspec.structs.replace(self, response=None, outcome=None, thinking=None)
 
 
-AnswerRow = ChoiceRow | ResponseRow
+AnswerRow = ChoiceRow | TargetRow | TextRow | ResponseRow
 
 
 class PartHeader(Record, frozen=True, kw_only=True):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from lmtrial.core.records import Record
 
-# A row on a scale other than right or wrong is `scored`. One that is `unparsed` or `cut_off` has the worst score.
-Outcome = Literal["right", "wrong", "scored", "unparsed", "cut_off"]
+# A row on a scale other than right or wrong is `scored`. The outcomes after that have the worst score.
+Outcome = Literal["right", "wrong", "scored", "unparsed", "cut_off", "timed_out"]
 
 
 class Scale(Record, frozen=True, kw_only=True):

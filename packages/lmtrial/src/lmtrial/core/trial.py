@@ -53,6 +53,7 @@ class ModelTable(Table, frozen=True, kw_only=True):
     template_variables: dict[str, Any] = field(default_factory=dict)
     date: Text | None = None
     part_size: Positive | None = None
+    think_end: Text | None = None
 
     url: Text | None = None
     name: Text | None = None
@@ -64,12 +65,21 @@ class ModelTable(Table, frozen=True, kw_only=True):
 
     answers: dict[str, Text] | None = None
 
+    @property
+    def thinking_settings(self) -> dict[str, str]:
+        """For the model's pin. A model that does not think has none, and so keeps the pin that it always had."""
+        return {"think_end": self.think_end} if self.think_end else {}
+
 
 class AnswerTable(Table, frozen=True, kw_only=True):
-    """One of `regex` and `json`."""
+    """One of `regex`, `json` and `python`, with the keys that go with it."""
 
     regex: Text | None = None
     match: Literal["first", "last"] = "first"
+    compare: Literal["exact", "number", "words", "math"] = "exact"
+    python: Text | None = None
+    with_files: tuple[Text, ...] = field(default=(), name="with")
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
     json: Text | None = None
     constrained: bool = False
     compact: bool = False
@@ -87,7 +97,9 @@ class TaskTable(Table, frozen=True, kw_only=True):
     category: Column | None = None
     private: bool = False
 
-    prompt: str
+    prompt: str = ""
+    context: str | None = None
+    messages: Text | None = None
     system: str | None = None
     preamble: str = ""
     allow: tuple[Hazard, ...] = ()
@@ -113,6 +125,10 @@ class TaskTable(Table, frozen=True, kw_only=True):
 
     answer: Text | AnswerTable | None = None
     target: Text | None = None
+    targets: Text | None = None
+    at_cap: Literal["cut_off", "mark"] = "cut_off"
+    range: tuple[float, float] | None = None
+    lower_is_better: bool = False
     constrained: bool = False
     stop: Text | tuple[Text, ...] = ()
     max_tokens: Positive = 256
@@ -120,6 +136,11 @@ class TaskTable(Table, frozen=True, kw_only=True):
     temperature: Annotated[float, Meta(ge=0, le=100)] | None = None
     top_k: int | None = None
     top_p: float | None = None
+
+    text: Text | None = None
+    window: Positive | None = None
+    bytes: Text | None = None
+    words: Text | None = None
 
     @property
     def answer_table(self) -> AnswerTable:
@@ -158,9 +179,10 @@ PROMPT_KEYS: tuple[str, ...] = (
     *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
     "fixed_options",
     *("choice", "controls", "choices_only"),
+    *("context", "messages", "targets", "text", "bytes", "words"),
 )
 # These keys decide how rows are marked. They can change without asking a model again.
-MARKING_KEYS: tuple[str, ...] = ("metric", "answer")
+MARKING_KEYS: tuple[str, ...] = ("metric", "answer", "at_cap", "range", "lower_is_better")
 
 
 class SuiteTable(Table, frozen=True, kw_only=True):
@@ -222,5 +244,5 @@ def given_keys(table: Table) -> dict[str, Any]:
     for each in msgspec.structs.fields(table):
         default = each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory()
         if (value := getattr(table, each.name)) != default:
-            given[each.name] = given_keys(value) if isinstance(value, Table) else msgspec.to_builtins(value)
+            given[each.encode_name] = given_keys(value) if isinstance(value, Table) else msgspec.to_builtins(value)
     return given

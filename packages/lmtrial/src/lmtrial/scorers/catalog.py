@@ -5,20 +5,38 @@ from typing import Any
 from custody import CheckFailed
 from lmtrial.core.records import RulePin
 from lmtrial.core.trial import TaskTable
+from lmtrial.scorers.bits_per_byte import BitsPerByte
+from lmtrial.scorers.compared import RegexMath, RegexNumber, RegexWords
 from lmtrial.scorers.exact import Exact
+from lmtrial.scorers.isolated.mathematics import Math
+from lmtrial.scorers.isolated.own_python import OwnPython
 from lmtrial.scorers.json_value import JsonValue
-from lmtrial.scorers.last_number import LastNumber
+from lmtrial.scorers.last_number import LastNumber, LastNumberV1
+from lmtrial.scorers.letter import Letter
 from lmtrial.scorers.likeliest_option import LikeliestOption
+from lmtrial.scorers.likeliest_target import LikeliestTarget
 from lmtrial.scorers.regex import Regex
 from lmtrial.scorers.scorer import Scorer
+from lmtrial.scorers.words import F1, Words
 
 # A corrected rule stands before the one that it corrects, which stays for the folders that ran under it.
 SCORERS: tuple[type[Scorer[Any]], ...] = (
     LikeliestOption,
+    BitsPerByte,
+    LikeliestTarget,
     Exact,
     LastNumber,
+    LastNumberV1,
+    Letter,
+    Math,
+    Words,
+    F1,
     Regex,
+    RegexNumber,
+    RegexWords,
+    RegexMath,
     JsonValue,
+    OwnPython,
 )
 
 

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from lmtrial.scorers.reading.numbers import last_number, only_number
 from lmtrial.scorers.scorer import MatchingScorer
 
 # A dash after a word or a bracket subtracts, as in 10-3. Commas count only between groups of three.
@@ -15,6 +16,22 @@ _COMPOUND = re.compile(r"[0-9](?:(?:\s*[/^]\s*|:|\}\{|[eE][-+]?)-?[0-9]+|,(?:[0-
 
 
 class LastNumber(MatchingScorer):
+    """A number is read whole or not at all, and a target is one number."""
+
+    id = "last_number@2"
+    compared_by = "its last number"
+    target_advice = '. A target must be one number in digits: cut it out in `target`, or use answer = "math".'
+
+    def parse(self, response: str) -> str | None:
+        return last_number(response)
+
+    def parse_target(self, target: str) -> str | None:
+        return only_number(target)
+
+
+class LastNumberV1(MatchingScorer):
+    """The first version, for the folders that ran under it. It can lose a sign, or take a figure's tail for it all."""
+
     id = "last_number@1"
     compared_by = "its last number"
 

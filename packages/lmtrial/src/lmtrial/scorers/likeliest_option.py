@@ -12,7 +12,7 @@ class LikeliestOption(Scorer[ChoiceRow]):
 
     @classmethod
     def takes(cls, task: TaskTable) -> bool:
-        return task.answer is None
+        return task.answer is None and task.text is None
 
     @classmethod
     def spelling(cls) -> None:

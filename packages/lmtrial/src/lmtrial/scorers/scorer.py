@@ -24,6 +24,7 @@ class Scorer(ABC, Generic[Row]):
     id: ClassVar[str]
     stored: ClassVar[bool] = False
     needs_target: ClassVar[bool] = True
+    takes_range: ClassVar[bool] = False  # whether the task's `range` gives its scale
 
     def __init__(self, task: TaskTable, pin: RulePin) -> None:
         self.task, self.pin = task, pin
@@ -70,6 +71,10 @@ class Scorer(ABC, Generic[Row]):
         """Why no answer to this question could get a fair mark."""
         return None
 
+    def warnings(self, questions: Sequence[Question]) -> Iterator[str]:
+        """Where the rule works as it is written, and probably not as its user means."""
+        return iter(())
+
     def right_answer(self, question: Question) -> int | str | None:
         """The right answer in the form of a mark's `answer`, if the rule has one."""
         return None
@@ -90,11 +95,26 @@ class ResponseScorer(Scorer[ResponseRow]):
     """A rule for generated text. A response that was cut off, refused or filtered is not read."""
 
     def mark(self, row: ResponseRow, case: Case) -> Mark:
-        worst = (self.scale.high if self.scale.lower_is_better else self.scale.low) or 0.0
-        if row.finish == "cap":
-            return Mark(worst, "cut_off")
-        found = None if row.finish in ("refused", "filtered") else self.mark_response(row.response or "", case)
-        return found or Mark(worst, "unparsed")
+        if row.finish == "in_thinking" or (row.finish == "cap" and self.task.at_cap == "cut_off"):
+            return Mark(self.worst, "cut_off")
+        found = None if row.finish in ("refused", "filtered") else self.mark_row(row, case)
+        return found or Mark(self.worst, "cut_off" if row.finish == "cap" else "unparsed")
+
+    @property
+    def worst(self) -> float:
+        return (self.scale.high if self.scale.lower_is_better else self.scale.low) or 0.0
+
+    def method_of(self, scored_by: str) -> str:
+        """The `method` of a rule, from the words that follow "scored by"."""
+        best = ", against the best of its targets" if self.task.targets else ""
+        lost = "counted as wrong" if self.scale.binary else "got the worst score"
+        if self.task.at_cap == "mark":
+            return f"Each was scored by {scored_by}{best}, even if it reached the cap. One that was unparsed {lost}."
+        return f"Each was scored by {scored_by}{best}, and one that was unparsed or cut off {lost}."
+
+    def mark_row(self, row: ResponseRow, case: Case) -> Mark | None:
+        """For a rule that needs more of a row than its response."""
+        return self.mark_response(row.response or "", case)
 
     @abstractmethod
     def mark_response(self, response: str, case: Case) -> Mark | None:
@@ -106,6 +126,8 @@ class MatchingScorer(ResponseScorer):
 
     There is one reading, and nothing is salvaged.
     """
+
+    target_advice: ClassVar[str] = ""  # follows the refusal of a target
 
     @abstractmethod
     def parse(self, response: str) -> str | None: ...
@@ -120,17 +142,20 @@ class MatchingScorer(ResponseScorer):
 
     @property
     def method(self) -> str:
-        return f"Each was scored by {self.compared_by}, and one that was unparsed or cut off counted as wrong."
+        return self.method_of(self.compared_by)
 
     def question_fault(self, question: Question) -> str | None:
-        if self.right_answer(question) is not None:
-            return None
-        target = (question.target or "")[-80:]
-        return f"its `answer` rule cannot read the target {target!r}, so no response could be right"
+        for target in question.all_targets:
+            if self.parse_target(target) is None:
+                fault = f"its `answer` rule cannot read the target {target[-80:]!r}, so no response could be right"
+                return fault + self.target_advice
+        return None
 
     def right_answer(self, question: Question) -> str | None:
         return self.parse_target(question.target or "")
 
     def mark_response(self, response: str, case: Case) -> Mark | None:
         answer = self.parse(response)
-        return None if answer is None else Mark.of(answer == self.right_answer(case.question), answer)
+        if answer is None:
+            return None
+        return Mark.of(answer in map(self.parse_target, case.question.all_targets), answer)

@@ -30,6 +30,7 @@ class CloseCalls:
     stops: Sequence[str]
     tolerance: float
     lenient: bool
+    think_end: str | None = None
 
     def differences(self, stored: Sequence[ResponseRow], made: Sequence[Sampled], again: Again) -> list[float]:
         """For each stored row, the largest margin on the way to it; infinity if close calls do not lead there.
@@ -79,8 +80,10 @@ class CloseCalls:
     def _agrees(self, stored: ResponseRow, tokens: Start) -> bool:
         """Whether a response that begins with these tokens can be the stored one."""
         whole = stored.response or ""
+        if stored.thinking is not None:
+            whole = stored.thinking + ("" if stored.finish == "in_thinking" else f"{self.think_end}{whole}")
         if tokens and tokens[-1] in self.tokenizer.eos_ids:
-            return stored.finish == "eos" and self.tokenizer.text(tokens[:-1]) == whole
+            return stored.finish in ("eos", "in_thinking") and self.tokenizer.text(tokens[:-1]) == whole
         text = self.tokenizer.text(tokens).rstrip(_BROKEN)
         if stored.finish != "stop":
             return whole.startswith(text)

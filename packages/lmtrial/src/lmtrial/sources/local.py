@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,12 +20,10 @@ from lmscore.kit import (
     Meter,
     ModelSpec,
     OpenModel,
-    Pair,
     Prompt,
     Request,
     RunSpec,
     Sampled,
-    answer_indent,
     chat_hazards,
     checkpoint_sha256,
     load_with_torch,
@@ -36,10 +33,13 @@ from lmscore.kit import (
     wanted_devices,
 )
 from lmtrial.core.records import ModelPin
-from lmtrial.core.rows import ChoiceRow, Finish, ResponseRow
+from lmtrial.core.rows import Finish, ResponseRow
 from lmtrial.core.trial import ModelTable
+from lmtrial.sources.askable import require_askable, require_thinking_open
 from lmtrial.sources.close_calls import CloseCalls, Start
 from lmtrial.sources.generation_config import decoding_notes
+from lmtrial.sources.likelihoods import Likelihoods
+from lmtrial.sources.responses import cut_response
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.refusals import advice_as_keys, as_keys, summarised
@@ -99,7 +99,7 @@ class LocalModel:
                 date=table.date,
             )
         self._table, self._machine, self._devices = table, machine, wanted_devices(machine.device, DEVICES)
-        self._indent = answer_indent(self._model.tokenizer.chat) if self._model.tokenizer.chat else None
+        self._likelihoods = Likelihoods(self._model)
         self._engine: Engine | None = None
 
     @property
@@ -119,6 +119,7 @@ class LocalModel:
                 "eos": record["eos_token_ids"],
                 "template_variables": table.template_variables,
                 "date": table.date,
+                **table.thinking_settings,
             },
         )
 
@@ -129,17 +130,20 @@ class LocalModel:
     def inspect(self, cell: CellWork) -> Inspection:
         if cell.task.table.is_constrained and cell.task.pin.json_schema is not None:
             require_constrainable(self._model.tokenizer, cell.task.pin.json_schema)
-        refused: list[str] = self._hazards(cell) if self._table.chat else []
+        require_askable(cell, self._table)
+        refused: list[str] = self._hazards(cell) if self._table.chat and not cell.task.table.text else []
+        if not cell.task.kind.asks_responses:
+            return self._likelihoods.inspect(cell, refused)
         lengths: list[int] = []
         for part in cell.pin.parts:
-            prompts, _ = self._tokenized(cell, [call for call in cell.calls[part] if not call.repeat], refused)
+            prompts = self._tokenized(cell, [call for call in cell.calls[part] if not call.repeat], refused)
             lengths += (len(prompt.token_ids) for prompt in prompts)
         if refused:
             raise summarised(refused)
-        (first,), _ = self._tokenized(cell, cell.calls[:1], refused)
-        config = self._model.files.json("generation_config.json")
-        notes = list(decoding_notes(cell.task.table, config)) if cell.task.kind.asks_responses else []
-        return Inspection(first.text, self._choices(cell.calls[0]), sum(lengths), max(lengths), notes)
+        (first,) = self._tokenized(cell, cell.calls[:1], refused)
+        require_thinking_open(first.text, self._table)
+        notes = list(decoding_notes(cell.task.table, self._model.files.json("generation_config.json")))
+        return Inspection(first.text, (), sum(lengths), max(lengths), notes)
 
     def require_ready(self) -> None:
         if "cpu" not in self._devices:
@@ -192,7 +196,7 @@ class LocalModel:
             ((_, sampled),) = self._stream(cell, [forced], lambda done: None)
             return [(self._row(cell, call, each), each) for call, each in zip(calls, sampled, strict=True)]
 
-        check = CloseCalls(self._model.tokenizer, cell.task.table.stops, tolerance, lenient)
+        check = CloseCalls(self._model.tokenizer, cell.task.table.stops, tolerance, lenient, self._table.think_end)
         return check.differences([row for _, row, _ in differing], [each for _, _, each in differing], again)
 
     def release(self) -> None:
@@ -205,26 +209,14 @@ class LocalModel:
         return {"device": engine.device, "device_name": engine.device_name}
 
     def _scored(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
-        refused: list[str] = []
-        prompts, candidates = self._tokenized(cell, calls, refused)
-        if refused:
-            raise summarised(refused)
-        pairs = [Pair(prompt.token_ids, each) for prompt, own in zip(prompts, candidates, strict=True) for each in own]
-        meter = Meter(advance=lambda done: advance(done * len(calls) / len(pairs)))
-        scores = iter(self._loaded().likelihoods(pairs, meter))
-        scored = [
-            ChoiceRow(
-                call.id, call.rotation, [math.fsum(next(scores)) for _ in own], call.characters, list(map(len, own))
-            )
-            for call, own in zip(calls, candidates, strict=True)
-        ]
-        return Answered(scored, self._about())
+        rows, margins = self._likelihoods.answer(self._loaded(), cell, calls, advance)
+        return Answered(rows, self._about(), margins=margins)
 
     def _requests(self, cell: CellWork, calls: Sequence[Call]) -> list[Request]:
         """The repeats of a question are tokenized once."""
         refused: list[str] = []
         distinct = {(call.id, call.rotation): call for call in calls}
-        prompts, _ = self._tokenized(cell, list(distinct.values()), refused)
+        prompts = self._tokenized(cell, list(distinct.values()), refused)
         if refused:
             raise summarised(refused)
         tokens = {key: prompt.token_ids for key, prompt in zip(distinct, prompts, strict=True)}
@@ -239,13 +231,14 @@ class LocalModel:
             schema=cell.task.pin.json_schema if task.is_constrained else None,
             spaced=not task.is_compact,
             stop=task.stops,
+            think_end=self._table.think_end,
             sampling=task.sampling,
         )
         return self._loaded().stream(parts, decoding, Meter(advance=advance))
 
     def _row(self, cell: CellWork, call: Call, sampled: Sampled) -> ResponseRow:
-        text = self._model.tokenizer.response(sampled, cell.task.table.stops)
-        row = ResponseRow.of(call.key, text, _FINISHES[sampled.stop_reason])
+        whole = ResponseRow.of(call.key, self._model.tokenizer.text(sampled.decoded), _FINISHES[sampled.stop_reason])
+        row = cut_response(whole, cell.task.table.stops, think_end=self._table.think_end)
         return msgspec.structs.replace(row, tokens=len(sampled.token_ids))
 
     def _loaded(self) -> Engine:
@@ -256,33 +249,25 @@ class LocalModel:
                 self._model.files.hash_again()
         return self._engine
 
-    def _tokenized(
-        self, cell: CellWork, calls: Sequence[Call], refused: list[str]
-    ) -> tuple[list[Prompt], list[list[list[int]]]]:
-        """The prompts, and the tokens of their choices. What the tokenizer refuses is added to `refused`."""
+    def _tokenized(self, cell: CellWork, calls: Sequence[Call], refused: list[str]) -> list[Prompt]:
+        """The prompts of a generation task. What the tokenizer refuses is added to `refused`."""
         tokenizer, task, chat = self._model.tokenizer, cell.task.table, self._table.chat
         where = [f"question {call.id}" for call in calls]
         found = tokenizer.prompts([call.turns() if chat else call.plain() for call in calls], where=where)
         kept = [place for place, prompt in enumerate(found) if isinstance(prompt, Prompt)]
         prompts = _accepted(found, refused)
-        if cell.task.kind.asks_likelihoods:
-            texts = [self._choices(calls[place]) for place in kept]
-            return prompts, _accepted(
-                tokenizer.continuations(prompts, texts, where=[where[place] for place in kept]), refused
-            )
         for place, prompt in zip(kept, prompts, strict=True):
             if (room := tokenizer.context_length - len(prompt.token_ids)) < task.max_tokens:
                 refused.append(
                     f"{where[place]}: its {len(prompt.token_ids):,} tokens leave {room:,} of the model's context, and "
                     f"`max_tokens` is {task.max_tokens:,}. Nothing is ever truncated: lower that, or `shots`."
                 )
-        return prompts, []
-
-    def _choices(self, call: Call) -> Sequence[str]:
-        return call.choices if self._indent is None else call.chat_choices(self._indent)
+        return prompts
 
     def _hazards(self, cell: CellWork) -> list[str]:
         texts = {text: call.id for call in cell.calls for text in (call.system, call.text, *call.choices)}
+        texts |= {text: call.id for call in cell.calls for text in call.contexts}
+        texts |= {text: call.id for call in cell.calls for _, text in call.history}
         for opening in dict.fromkeys(call.opening for call in cell.calls):
             texts |= dict.fromkeys([opening.preamble, *(text for shot in opening.shots for text in shot)], "")
         return [

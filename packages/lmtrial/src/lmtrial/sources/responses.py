@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
+from lmscore.kit import stop_place
 from lmtrial.core.names import RowKey
 from lmtrial.core.rows import Finish, ResponseRow
 
@@ -13,6 +16,7 @@ _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("refusal", "refused"), "refused"),
     **dict.fromkeys(("content_filter", "filtered"), "filtered"),
 }
+_SET_APART = "\0"  # stands for the end of thinking that is no longer in the text
 _FAILURES = ("abort", "error")
 
 
@@ -21,10 +25,33 @@ def is_failure(reason: str | None) -> bool:
     return (reason or "").lower() in _FAILURES
 
 
-def response_row(key: RowKey, text: str, reason: str | None, stops: Sequence[str], *, refused: bool) -> ResponseRow:
-    """A text that ran past a stop string ends there, as it would have here, even if a cap came later."""
+def response_row(
+    key: RowKey,
+    text: str,
+    reason: str | None,
+    stops: Sequence[str],
+    *,
+    refused: bool,
+    think_end: str | None = None,
+    reasoning: str | None = None,
+) -> ResponseRow:
+    """`reasoning` is the thinking that a server or a tool has already set apart from `text`."""
     finish = "refused" if refused else _FINISHES.get((reason or "").lower(), "unknown")
-    ends = [text.index(stop) for stop in stops if stop in text]
-    if ends and finish not in ("refused", "filtered"):
-        finish = "stop"
-    return ResponseRow.of(key, text[: min(ends, default=len(text))], finish, reason)
+    return cut_response(ResponseRow.of(key, text, finish, reason), stops, think_end=think_end, reasoning=reasoning)
+
+
+def cut_response(
+    row: ResponseRow, stops: Sequence[str], *, think_end: str | None, reasoning: str | None = None
+) -> ResponseRow:
+    """Set a whole text's thinking apart. A text that ran past a stop string ends there, even if a cap came later."""
+    text, is_declined = row.response or "", row.finish in ("refused", "filtered")
+    if reasoning and not (think_end and think_end in text):
+        text, think_end = _SET_APART + text, _SET_APART
+    if think_end and think_end not in text and not is_declined:
+        return msgspec.structs.replace(row, response="", thinking=text, finish="in_thinking")
+    if (end := stop_place(text, stops, think_end)) is not None:
+        text, row = text[:end], row if is_declined else msgspec.structs.replace(row, finish="stop")
+    if not think_end or think_end not in text:
+        return msgspec.structs.replace(row, response=text)
+    thinking, _, text = text.partition(think_end)
+    return msgspec.structs.replace(row, response=text, thinking=(reasoning or "") + thinking)

@@ -62,6 +62,7 @@ class Answered:
     about: dict[str, str]
     sampled: Sequence[Sampled] = ()
     together: tuple[int, ...] = ()
+    margins: Sequence[float] = ()  # for each target, how far a log-likelihood must move to change its mark
 
 
 class Source(Protocol):

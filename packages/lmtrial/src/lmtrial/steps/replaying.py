@@ -9,7 +9,7 @@ from typing import Any
 from custody import BadInput, CheckFailed
 from custody.kit.terminal import progress as progress_bar
 from lmscore.kit import TOLERANCES
-from lmtrial.core.rows import AnswerRow, ChoiceRow, ResponseRow
+from lmtrial.core.rows import AnswerRow, ChoiceRow, ResponseRow, TargetRow, TextRow
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.sources.close_calls import is_same_response
@@ -100,7 +100,7 @@ def _replay(
             for place, (at, row) in enumerate(zip(batch, again.rows, strict=True)):
                 if _is_same(old := stored[at], row):
                     continue
-                differences[at] = _difference(old, row)
+                differences[at] = _difference(old, row, again.margins[place] if again.margins else math.inf)
                 if again.sampled and isinstance(old, ResponseRow):
                     turned[at] = (work.calls[at], old, again.sampled[place])
                     ran_on = findings.marked(work.name).parts[at // work.pin.part_size].header.about
@@ -179,8 +179,16 @@ def _stored_rows(findings: Findings, work: CellWork) -> list[AnswerRow]:
     return rows
 
 
-def _difference(stored: AnswerRow, again: AnswerRow) -> float:
-    """Between two rows of likelihoods, a token. Two responses have no such distance."""
+def _difference(stored: AnswerRow, again: AnswerRow, margin: float) -> float:
+    """Between two rows of likelihoods, a token. Two responses have no such distance.
+
+    A target may be the likeliest in one run alone only by the `margin` of a close call.
+    """
+    if isinstance(stored, TargetRow | TextRow) and isinstance(again, TargetRow | TextRow):
+        if stored.tokens != again.tokens or not again.tokens:
+            return math.inf
+        is_turned = getattr(stored, "is_likeliest", None) != getattr(again, "is_likeliest", None)
+        return max(abs(stored.log_likelihood - again.log_likelihood) / again.tokens, margin if is_turned else 0)
     if isinstance(stored, ChoiceRow) and isinstance(again, ChoiceRow):
         if stored.tokens != again.tokens or not again.tokens:
             return math.inf

@@ -67,6 +67,6 @@ def require_same_marks(findings: Findings, work: CellWork, scorer: Scorer[Any]) 
 def _as_stored(work: CellWork, scorer: Scorer[Any], index: int, rows: Sequence[AnswerRow]) -> list[Mark]:
     """What a rule read in a private response, or said of it, would give that response away."""
     marks = scorer.marks(rows, work.cases_of(index))
-    if work.task.table.private and not work.task.kind.asks_likelihoods:
+    if work.task.table.private and work.task.kind.asks_responses:
         return [msgspec.structs.replace(mark, answer=None, remark=None) for mark in marks]
     return marks

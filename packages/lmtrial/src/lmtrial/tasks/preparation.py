@@ -22,9 +22,10 @@ from lmtrial.tasks.entries import Entries, Entry, fingerprint, read_entries
 from lmtrial.tasks.files import DataFile, data_root, matching, read_file, require_one_benchmark
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.kinds.kind import TaskKind
-from lmtrial.tasks.prompts import Script, target_of, write_script
+from lmtrial.tasks.prompts import Script, write_script
 from lmtrial.tasks.refusals import Refusals, summarised
 from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
+from lmtrial.tasks.targets import targets_of
 from lmtrial.tasks.templates import render, values_of
 from lmtrial.tasks.trialfile import parse_trial, variants
 
@@ -158,6 +159,8 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     _require_markable(scorer, [*(case.question for case in cases), *shown_as_shots])
     scripts = {variant: write_script(task, variant, entries, read.shots.of, seed) for variant in variants(task)}
     checks.require_distinct_choices(scripts["plain"])
+    checks.require_options_listed(task, entries, scripts["plain"])
+    checks.require_words_apart(task, scripts["plain"])
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)
     questions = [case.question.without_text() if task.private else case.question for case in cases]
@@ -181,7 +184,7 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
         shuffled=read.entries.shuffled,
         n=len(questions),
         questions=questions_digest(questions),
-        targets_sha256=sha256_json([case.question.target for case in cases] if task.target else []),
+        targets_sha256=sha256_json([each for case in cases if (each := _targets(case.question)) is not None]),
         json_schema=rule.settings.get("json_schema"),
         order_dependent=controls.order_dependent(entries) if "rotated" in task.controls else [],
         surface=surface,
@@ -207,7 +210,8 @@ def _cases(task: TaskTable, scored: Sequence[Scored], fields: fingerprints.Field
 
 
 def _question(task: TaskTable, scored: Scored, cluster: int | None, fields: fingerprints.FieldFingerprints) -> Question:
-    entry = scored.entry
+    entry, targets = scored.entry, targets_of(task, scored.entry)
+    sizes = kind_of(task).sizes(task, entry, scored.text)
     return Question(
         id=entry.id,
         category=entry.category,
@@ -217,13 +221,20 @@ def _question(task: TaskTable, scored: Scored, cluster: int | None, fields: fing
         key=entry.key,
         text=scored.text,
         options=list(entry.options) or None,
-        target=target_of(task, entry) if task.target else None,
+        target=targets[0] if targets else None,
+        targets=targets if task.targets else None,
+        bytes=sizes.get("bytes"),
+        words=sizes.get("words"),
     )
 
 
 def cluster_names(task: PreparedTask) -> list[str]:
     """What `cluster` gives for each question. Unlike their stored numbers, these can be compared between tasks."""
     return [_cluster(task.table, entry) for entry in task.entries]
+
+
+def _targets(question: Question) -> list[str] | str | None:
+    return question.targets or question.target
 
 
 def _cluster(task: TaskTable, entry: Entry) -> str:

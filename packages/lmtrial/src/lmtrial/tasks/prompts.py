@@ -11,9 +11,11 @@ from lmscore.kit import Turn, response_seed
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import Variant
 from lmtrial.core.trial import TaskTable
+from lmtrial.tasks.conversations import Said, conversation, transcript
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.kinds.catalog import kind_of
-from lmtrial.tasks.templates import render, values_of
+from lmtrial.tasks.targets import targets_of
+from lmtrial.tasks.templates import Option, Values, letter, render, values_of
 
 # Parts are cut by characters, so that no tokenizer is needed to check them. This is under a minute's work for a
 # model of 360M parameters on two cores.
@@ -39,6 +41,8 @@ class Call:
     """One row of a cell. `choices` stand in the order shown, and a generation task has none.
 
     Only a sampled response has a `seed`, which follows from the trial's seed, the question and the repeat.
+    Where each choice follows a text of its own, those are the `contexts`, and `text` is the first. `history` holds the
+    turns of a conversation that come before `text`.
     """
 
     id: str
@@ -49,12 +53,22 @@ class Call:
     choices: tuple[str, ...]
     repeat: int = 0
     seed: int | None = None
+    contexts: tuple[str, ...] = ()
+    history: tuple[Said, ...] = ()
 
     @property
     def key(self) -> RowKey:
         return RowKey(self.id, self.rotation, self.repeat)
 
+    def branches(self) -> list["Call"]:
+        """A call for each context, with its one choice; or just this call, if its choices share a prompt."""
+        pairs = zip(self.contexts, self.choices, strict=False)
+        return [dataclasses.replace(self, text=text, choices=(own,), contexts=()) for text, own in pairs] or [self]
+
     def plain(self) -> str:
+        """A conversation has no plain form that a model is given, so its transcript is only for people."""
+        if self.history:
+            return transcript([(turn["role"], turn["content"]) for turn in self.turns()])
         return (f"{self.system}\n\n" if self.system else "") + self.opening.text + self.text
 
     def turns(self) -> list[Turn]:
@@ -62,6 +76,7 @@ class Call:
         turns = [Turn(role="system", content=system)] if system else []
         for prompt, answer in self.opening.shots:
             turns += [Turn(role="user", content=prompt), Turn(role="assistant", content=answer.removeprefix(" "))]
+        turns += (Turn(role=role, content=text) for role, text in self.history)
         return [*turns, Turn(role="user", content=self.text)]
 
     def chat_choices(self, indent: str) -> list[str]:
@@ -103,24 +118,52 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
 
 def own_text(task: TaskTable, entry: Entry) -> str:
     """The question as its prompt shows it, without shots."""
-    return render("prompt", task.prompt, values_of(entry, entry.options), entry=entry)
+    return _worded(task, entry, values_of(entry, entry.options)).whole
 
 
-def target_of(task: TaskTable, entry: Entry) -> str:
-    return render("target", task.target or "", values_of(entry, ()), entry=entry)
+def blank_text(task: TaskTable, entry: Entry) -> str:
+    """What `own_text` would be if every field of the row were empty."""
+    return _worded(task, entry, values_of(entry, entry.options, blank=True)).whole
 
 
 def call_for(task: TaskTable, variant: Variant, entry: Entry, opening: Opening, rotation: int = 0) -> Call:
     options = entry.options[rotation:] + entry.options[:rotation]
     values = shown = values_of(entry, options)
-    key, template = "prompt", task.prompt
-    if variant == "choices_only" and task.choices_only is None:
+    is_blind = variant == "choices_only"
+    if is_blind and task.choices_only is None:
         shown = values_of(entry, options, blank=True)
-    elif variant == "choices_only" and task.choices_only is not None:
-        key, template = "choices_only", task.choices_only
     system = render("system", task.system, shown, entry=entry) if task.system else ""
-    text = render(key, template, shown, entry=entry)
-    return Call(entry.id, rotation, system, opening, text, kind_of(task).choices(task, entry, values))
+    words = _worded(task, entry, shown, task.choices_only if is_blind else None)
+    history = words.history
+    if history and history[0][0] == "system":
+        system, history = "\n\n".join(filter(None, [system, history[0][1]])), history[1:]
+    choices = kind_of(task).choices(task, entry, values)
+    return Call(entry.id, rotation, system, opening, words.text, choices, contexts=words.contexts, history=history)
+
+
+@dataclass(frozen=True, slots=True)
+class _Words:
+    text: str
+    contexts: tuple[str, ...] = ()
+    history: tuple[Said, ...] = ()
+
+    @property
+    def whole(self) -> str:
+        if self.history:
+            return transcript([*self.history, ("user", self.text)])
+        return "\n".join(self.contexts) or self.text
+
+
+def _worded(task: TaskTable, entry: Entry, values: Values, choices_only: str | None = None) -> _Words:
+    if task.messages and choices_only is None:
+        *history, (_, text) = conversation(task.messages, values, entry)
+        return _Words(text, history=tuple(history))
+    templates = {"choices_only": choices_only, "context": task.context, "text": task.text, "prompt": task.prompt}
+    key, template = next((key, template) for key, template in templates.items() if template is not None)
+    if task.context is None:
+        return _Words(render(key, template, values, entry=entry))
+    contexts = [render(key, template, values | {"option": Option.of(each)}, entry=entry) for each in values["options"]]
+    return _Words(contexts[0], contexts=tuple(contexts))
 
 
 def _repeats(task: TaskTable, call: Call, seed: int) -> Iterator[Call]:
@@ -135,7 +178,10 @@ def _opening(task: TaskTable, variant: Variant, first: Entry, shots: Sequence[En
     preamble = render("preamble", task.preamble, {"category": first.category or ""})
     none = Opening("", (), "")
     calls = [call_for(task, variant, shot, none) for shot in shots]
-    pairs = tuple((call.text, _shot_answer(task, shot, call)) for shot, call in zip(shots, calls, strict=True))
+    pairs = tuple(
+        (call.contexts[shot.key or 0] if call.contexts else call.text, _shot_answer(task, shot, call))
+        for shot, call in zip(shots, calls, strict=True)
+    )
     return Opening(preamble, pairs, preamble + "".join(f"{prompt}{answer}\n\n" for prompt, answer in pairs))
 
 
@@ -144,7 +190,9 @@ def _shot_answer(task: TaskTable, shot: Entry, call: Call) -> str:
         values = values_of(shot, shot.options)
         keyed = {} if shot.key is None else values["options"][shot.key]
         return render("shot_answer", task.shot_answer, values | keyed, entry=shot)
-    return " " + target_of(task, shot).strip() if shot.key is None else call.choices[shot.key]
+    if call.choices:
+        return call.choices[shot.key or 0]
+    return " " + (targets_of(task, shot)[0].strip() if shot.key is None else letter(shot.key))
 
 
 def _digest(calls: Sequence[Call], openings: Sequence[Opening]) -> str:
@@ -152,17 +200,20 @@ def _digest(calls: Sequence[Call], openings: Sequence[Opening]) -> str:
     digest = hashlib.sha256(json.dumps([(opening.preamble, opening.shots) for opening in openings]).encode())
     for call in calls:
         fields = (call.id, call.rotation, call.system, numbers[call.opening], call.text, call.choices)
-        digest.update(json.dumps(fields if call.seed is None else (*fields, call.seed)).encode())
+        later: list[object] = [] if call.seed is None else [call.seed]  # left out if unused, so that older digests stay
+        later += [call.contexts, call.history] if call.contexts or call.history else []
+        digest.update(json.dumps([*fields, *later]).encode())
     return digest.hexdigest()
 
 
 def _part_size(task: TaskTable, calls: Sequence[Call], openings: Sequence[Opening]) -> int:
     """Shots count once, since the engine shares them."""
     work = sum(len(opening.text) for opening in openings)
-    work += sum(len(call.text) + sum(map(len, call.choices)) for call in calls)
+    work += sum(len(call.text) + sum(map(len, (*call.choices, *call.contexts[1:]))) for call in calls)
+    work += sum(len(text) for call in calls for _, text in call.history)
     if kind_of(task).asks_responses:
         work += len(calls) * task.max_tokens * _CHARACTERS_A_TOKEN
-    least, most = _PART_ROWS
+    least, most = (1, _PART_ROWS[1]) if task.text else _PART_ROWS  # one document may be more than a part's work
     size = min(max(_PART_CHARACTERS * len(calls) // max(work, 1), least), most)
     parts = -(-len(calls) // size)
     return -(-len(calls) // parts)  # of one size, so that the last is no stub

@@ -14,6 +14,19 @@ T = TypeVar("T")
 Values = dict[str, Any]
 
 
+class Option(str):
+    """An option as `context` sees it: its text, which also has the `text` and `letter` of a member of `options`."""
+
+    text: str
+    letter: str
+
+    @classmethod
+    def of(cls, member: Mapping[str, str]) -> "Option":
+        option = cls(member["text"])
+        option.text, option.letter = member["text"], member["letter"]
+        return option
+
+
 def render(key: str, template: str, values: Mapping[str, Any], *, entry: Entry | None = None) -> str:
     """`key` names the template in a refusal."""
     return _run(rendered, key, template, values, entry)

@@ -172,7 +172,7 @@ def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
         return
     unknown = list(_unknown(table, kind.__struct_fields__))
     if isinstance(table.get("answer"), dict):
-        unknown += _unknown(table["answer"], AnswerTable.__struct_fields__)
+        unknown += _unknown(table["answer"], AnswerTable.__struct_encode_fields__)
     if isinstance(request := table.get("request"), dict) and request.keys() - set(RequestTable.__struct_fields__):
         unknown.append('`request` takes `add`, `rename` and `omit`, such as { add = { reasoning_effort = "low" } }')
     yield from unknown
@@ -196,7 +196,7 @@ def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
     if len(places) != 1:
         yield f"say where the model is with exactly one of {', '.join(f'`{key}`' for key in _MODEL_KEYS)}"
         return
-    for key in sorted(given.keys() - {places[0], *_MODEL_KEYS[places[0]]}):
+    for key in sorted(given.keys() - {places[0], "think_end", *_MODEL_KEYS[places[0]]}):
         yield f"`{key}` has no effect on a model with `{places[0]}`: remove it"
     if places == ["ckpt"] and "tokenizer" not in given:
         yield "`ckpt` needs its `tokenizer`"

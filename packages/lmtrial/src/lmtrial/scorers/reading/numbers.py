@@ -4,6 +4,7 @@ The last digit belongs to a figure. The figure is a number only if its digits ar
 it makes it a tail (3/4, 2^10, CO2), nothing after it makes it a head (2π, 5k), and its sign is certain.
 """
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -87,6 +88,7 @@ def last_number(text: str) -> str | None:
     return _read(figure) if figure else None
 
 
+@functools.lru_cache(maxsize=256)  # a target is read again for each model and repeat
 def only_number(text: str) -> str | None:
     """The number that a target is, with at most a unit after it. A worked solution ends in "#### N" or "is N"."""
     figure = _last_figure(text.rpartition("####")[2])

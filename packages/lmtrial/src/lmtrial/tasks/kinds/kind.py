@@ -45,6 +45,10 @@ class TaskKind(ABC):
         """The texts whose likelihoods after the prompt are asked for."""
         return ()
 
+    def sizes(self, task: TaskTable, entry: Entry, text: str) -> dict[str, int]:
+        """The `bytes` and `words` of a question, where its score is divided by them."""
+        return {}
+
     @abstractmethod
     def fits(self, row: AnswerRow, task: TaskTable, question: Question) -> bool:
         """Whether a stored row has the form that an answer to this question must have."""

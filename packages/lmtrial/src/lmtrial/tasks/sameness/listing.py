@@ -29,7 +29,9 @@ def listing_in(text: str, alphabets: Sequence[Sequence[str]] = LETTERS) -> Listi
             if run := _last_run(labels, alphabet):
                 line_end = text.find("\n", run[-1].end())
                 ends = [*(label.start() for label in run[1:]), len(text) if line_end < 0 else line_end]
-                options = {label["label"]: text[label.end() : end].strip() for label, end in zip(run, ends, strict=True)}
+                options = {
+                    label["label"]: text[label.end() : end].strip() for label, end in zip(run, ends, strict=True)
+                }
                 return Listing(options, text[: run[0].start()] + text[ends[-1] :])
     return None
 
