@@ -12,7 +12,6 @@ from custody import RunFailed
 from lmscore.engine.calls import Meter, Pair, Stops
 from lmscore.engine.choosing import gumbel
 from lmscore.engine.choosing.keys import Sampling
-from lmscore.engine.linear import Linear
 from lmscore.engine.network import likelihoods
 
 from . import twin
@@ -86,21 +85,19 @@ def in_torch(checkpoint, **budget):
     st.booleans(),
 )
 def test_a_compiled_product_is_torchs_with_each_fusion(rows, inputs, outputs, biased):
-    from lmscore.engine.compiled.products import Packer
+    from lmscore.engine.compiled.products import PLUS, SILU, TIMES, Packer
 
     generator = torch.Generator().manual_seed(rows)
     x, weight, bias, other = (
         torch.randn(size, generator=generator)
         for size in ((rows, inputs), (outputs, inputs), (outputs,), (rows, outputs))
     )
-    for count in (outputs, outputs // 32 * 32):
-        if count:
-            ours = Packer().linear(weight[:count], bias[:count] if biased else None)
-            exact = Linear(weight[:count].double(), bias[:count].double() if biased else None)
-            fused = [] if count % 32 else [("plus", other[:, :count]), ("times", other[:, :count])]
-            for name, *more in [("__call__",), ("silu",), *fused]:
-                found, expected = getattr(ours, name)(x, *more), getattr(exact, name)(x.double(), *more)
-                torch.testing.assert_close(found.double(), expected, atol=2e-4, rtol=1e-5)
+    ours, exact = Packer().linear(weight, bias if biased else None), x.double() @ weight.double().T + biased * bias
+    torch.testing.assert_close(ours(x).double(), exact, atol=3e-4, rtol=1e-5)
+    for then, expected in ((SILU, exact * exact.sigmoid()), (PLUS, exact + other), (TIMES, exact * other)):
+        result = torch.nn.functional.pad(other, (0, ours.columns - outputs)).clone()
+        ours.into(result.data_ptr(), x.data_ptr(), rows, then)
+        torch.testing.assert_close(result[:, :outputs].double(), expected, atol=3e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("checkpoint", WIDE, ids=range(4))

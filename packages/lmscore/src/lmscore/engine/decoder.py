@@ -91,7 +91,7 @@ class Decoder:
         return (wide * scale).to(x.dtype).mul_(weight)
 
     def _rotated(self, x: Tensor, norm: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
-        """Half-split rotary positions, after each head's norm if there is one. It may overwrite `x`."""
+        """Half-split rotary positions, after each head's norm if there is one."""
         first, second = (x if norm is None else self._normed(x, norm)).chunk(2, dim=-1)
         return torch.cat([(first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)], dim=-1)
 

@@ -35,7 +35,8 @@ _TILE = 4  # queries that meet a page together
 _QUERIES = 96  # in one task, at most, unless one token has more
 _WRITTEN = 16  # tokens in one task
 _HIDDEN = -1e30
-_tile = tile_product(_TILE, 1)
+_LEEWAY = 8.0  # by which a score may pass the one that its query's weights are measured from
+_plain_tile, _fetching_tile = tile_product(_TILE, 1, lines=0), tile_product(_TILE, 1, lines=WIDTH // 16)
 _space_for_weights = stack_space(_TILE * SLOTS)
 
 
@@ -48,10 +49,11 @@ class Visits:
 
 
 def write(keys: Tensor, values: Tensor, depth: int, pages: Indices, slots: Indices) -> None:
-    """Put [layers, tokens, kv_heads, head] into each token's page and slot, from the layer `depth` on."""
-    if keys.stride() != values.stride() or keys.stride()[2:] != (keys.shape[3], 1) or keys.shape[1] != len(pages):
+    """Put [tokens, kv_heads, head] into each token's page and slot, at `depth`; or [layers, ...], from there on."""
+    shape, strides = (1, *keys.shape)[-4:], (0, *keys.stride())[-4:]
+    if keys.stride() != values.stride() or strides[2:] != (shape[3], 1) or shape[1] != len(pages):
         raise ValueError("the keys and values do not lie as the kernel reads them")
-    _write(team(), (keys.data_ptr(), values.data_ptr()), keys.stride()[:2], tuple(keys.shape), depth, pages, slots)
+    _write(team(), (keys.data_ptr(), values.data_ptr()), strides[:2], shape, depth, pages, slots)
 
 
 def attend(queries: Tensor, kv_heads: int, depth: int, visits: Visits) -> Tensor:
@@ -94,13 +96,15 @@ def _attend(threads: Any, size: int, places: Any, shape: Any, depth: int, table:
 
 @inner
 def _attend_some(index: int, size: int, places: Any, shape: Any, depth: int, table: Any, masks: Any) -> None:
-    """`size` tokens' queries of one key head. Each has a record: itself, its mix, its sums by lane, its top score."""
+    """`size` tokens' queries of one key head. Each has a record: itself, its mix, its sums by lane, its base score."""
     (queries, stride, mixed), (tokens, heads, kv_heads, head) = places, shape
     kv_head, first, group = index % kv_heads, index // kv_heads * size, heads // kv_heads
     stop, length = min(first + size, tokens), 2 * head + 2 * WIDTH
     memory = np.empty(((stop - first) * group + 1) * length, np.float32)
     records = (np.int64(memory.ctypes.data) + 63) // 64 * 64
-    for query in range((stop - first) * group):
+    owners = np.empty((stop - first) * group, np.int64)  # each query's token, which saves a division in the loop
+    for query in range(len(owners)):
+        owners[query] = query // group
         record, source = records + 4 * query * length, (first + query // group) * stride
         for at in range(0, head, WIDTH):
             given = load(queries, source + (kv_head * group + query % group) * head + at)
@@ -117,11 +121,12 @@ def _attend_some(index: int, size: int, places: Any, shape: Any, depth: int, tab
         end = (min(stop, table[visit, 2]) - first) * group
         for query in range((max(first, table[visit, 1]) - first) * group, end, _TILE):
             a, b, c, d = query, min(query + 1, end - 1), min(query + 2, end - 1), min(query + 3, end - 1)
-            seen = masks[own + a // group], masks[own + b // group], masks[own + c // group], masks[own + d // group]
+            seen = masks[own + owners[a]], masks[own + owners[b]], masks[own + owners[c]], masks[own + owners[d]]
             if seen[0] | seen[1] | seen[2] | seen[3]:
                 step = 4 * length
                 tile = records + a * step, records + b * step, records + c * step, records + d * step
                 _meet(tile, d - a + 1, seen, page, head, ahead)
+                ahead = 0
         visit = coming
 
     for query in range((stop - first) * group):
@@ -141,30 +146,50 @@ def _next_visit(table: Any, visit: int, first: int, stop: int) -> int:
 
 @inner
 def _meet(records: Any, count: int, seen: Any, page: int, head: int, ahead: int) -> None:
-    """Add one page to the records of `count` queries, and fetch the next page meanwhile."""
+    """Add one page to the records of `count` queries, and meanwhile fetch the page `ahead`, unless that is 0."""
     weights, used = _space_for_weights(), 64 - leading_zeros(np.int64(seen[0] | seen[1] | seen[2] | seen[3]))
+    excess = spread(0)
     for slot in range(0, used, WIDTH):
-        scores = _tile(records, page + 4 * slot, SLOTS, head, ahead + 4 * slot * head, WIDTH)
+        scores = _tile(records, page, 4 * slot, SLOTS, head, ahead, 4 * slot * head)
         for query in range(_TILE):
-            store(weights, query * SLOTS + slot, where_set(seen[query] >> slot, scores[query], spread(_HIDDEN)))
-    for query in range(count):
-        record, tops = records[query], spread(_HIDDEN)
-        for slot in range(0, used, WIDTH):
-            tops = maximum(load(weights, query * SLOTS + slot), tops)
-        top, before = greatest(tops), load_one(record, 2 * head + WIDTH)
-        if top > before:
-            shrink = exp(spread(before - top))
-            for at in range(head, 2 * head + WIDTH, WIDTH):
-                store(record, at, load(record, at) * shrink)
-            store(record, 2 * head + WIDTH, top)
-        for slot in range(0, used, WIDTH):
-            weight = exp(load(weights, query * SLOTS + slot) - spread(max(top, before)))
-            weight = where_set(seen[query] >> slot, weight, spread(0))
-            store(weights, query * SLOTS + slot, weight)
-            store(record, 2 * head, load(record, 2 * head) + weight)
+            shown = where_set(seen[query] >> slot, scores[query], spread(_HIDDEN))
+            store(weights, query * SLOTS + slot, shown)
+            excess = maximum(shown - spread(load_one(records[query], 2 * head + WIDTH)), excess)
+    if greatest(excess) > _LEEWAY:
+        for query in range(count):
+            _raise_base(records[query], head, weights + 4 * query * SLOTS, used)
+    for slot in range(0, used, WIDTH):
+        for query in range(_TILE):
+            if query < count:
+                record, at = records[query], query * SLOTS + slot
+                weight = exp(load(weights, at) - spread(load_one(record, 2 * head + WIDTH)))
+                weight = where_set(seen[query] >> slot, weight, spread(0))
+                store(record, 2 * head, load(record, 2 * head) + weight)
+                store(weights, at, weight)
     rows, values = (weights, weights + 4 * SLOTS, weights + 8 * SLOTS, weights + 12 * SLOTS), 4 * SLOTS * head
     for at in range(0, head, WIDTH):  # the slots from `used` on may never have been written
-        added = _tile(rows, page + values + 4 * at, head, used, ahead + values + 4 * at * SLOTS, WIDTH)
+        added = _tile(rows, page, values + 4 * at, head, used, ahead, values + 4 * at * SLOTS)
         for query in range(_TILE):
             if query < count:
                 store(records[query], head + at, load(records[query], head + at) + added[query])
+
+
+@inner
+def _tile(rows: Any, page: int, start: int, stride: int, terms: int, ahead: int, fetched: int) -> Any:
+    if ahead:
+        return _fetching_tile(rows, page + start, stride, terms, ahead + fetched, WIDTH)
+    return _plain_tile(rows, page + start, stride, terms, 0, 0)
+
+
+@inner
+def _raise_base(record: int, head: int, scores: int, used: int) -> None:
+    """If one of these scores is far above a query's base, measure its weights from that score instead."""
+    tops, base = spread(_HIDDEN), load_one(record, 2 * head + WIDTH)
+    for slot in range(0, used, WIDTH):
+        tops = maximum(load(scores, slot), tops)
+    top = greatest(tops)
+    if top - base > _LEEWAY:
+        shrink = exp(spread(base - top))
+        for at in range(head, 2 * head + WIDTH, WIDTH):
+            store(record, at, load(record, at) * shrink)
+        store(record, 2 * head + WIDTH, top)

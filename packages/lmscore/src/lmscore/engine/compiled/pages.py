@@ -60,7 +60,7 @@ class CompiledPool(Pool):
         (pages, offsets), planned = np.array(written).T.copy(), self._planned(np.array(visits))
 
         def attend_over_pages(depth: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            write(keys[None], values[None], depth, pages, offsets)
+            write(keys, values, depth, pages, offsets)
             return attend(queries, keys.shape[1], depth, planned)
 
         return attend_over_pages
@@ -103,5 +103,5 @@ class TreeAttention:
         self.visits = Visits(table, changes.cumsum(1).astype(np.uint32).ravel())
 
     def __call__(self, queries: Tensor, cache: Tensor) -> Tensor:
-        write(cache[:1], cache[1:], 0, self.pages, self.slots)
+        write(cache[0], cache[1], 0, self.pages, self.slots)
         return attend(queries, cache.shape[2], 0, self.visits)

@@ -21,7 +21,7 @@ _STRIP = _VECTORS * WIDTH
 _TERMS = 768  # summed at a time, so that their weights stay in the second cache
 _ROWS = 192  # in one task, a multiple of six
 _SLAB = 1 << 24  # floats
-_PLAIN, _SILU, _PLUS, _TIMES = range(4)
+PLAIN, SILU, PLUS, TIMES = range(4)
 _six_rows, _four_rows, _two_rows = (tile_product(rows, _VECTORS) for rows in (6, 4, 2))
 _space_for_sums = stack_space(_ROWS * _COLUMNS)
 
@@ -50,33 +50,24 @@ class Packer:
 
 
 class CompiledLinear(Linear):
+    """It has its fusions in `into`, and not in the methods of `Linear`, which would each make a pass of their own."""
+
     def __init__(self, weight: Tensor, bias: Tensor | None, outputs: int) -> None:
         super().__init__(weight, bias)
         self.outputs, self.inputs = outputs, weight.shape[1] // _COLUMNS
-        self.addresses = weight.data_ptr(), 0 if bias is None else bias.data_ptr()
+        self.columns = outputs + -outputs % WIDTH  # of the result, which is written in whole vectors
+        self.weights_at, self.bias_at = weight.data_ptr(), 0 if bias is None else bias.data_ptr()
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._product(x, _PLAIN, x)
+        if x.shape[1:] != (self.inputs,) or x.dtype != torch.float32:  # the kernel checks nothing
+            raise ValueError(f"a product of {self.inputs} inputs was given {x.dtype} of {x.shape}")
+        x, result = x.contiguous(), x.new_empty(len(x), self.columns)
+        self.into(result.data_ptr(), x.data_ptr(), len(x))
+        return result if self.columns == self.outputs else result[:, : self.outputs].contiguous()
 
-    def silu(self, x: Tensor) -> Tensor:
-        return self._product(x, _SILU, x)
-
-    def plus(self, x: Tensor, other: Tensor) -> Tensor:
-        return self._product(x, _PLUS, other)
-
-    def times(self, x: Tensor, other: Tensor) -> Tensor:
-        return self._product(x, _TIMES, other)
-
-    def _product(self, x: Tensor, then: int, other: Tensor) -> Tensor:
-        x, other, rows, columns = x.contiguous(), other.contiguous(), x.shape[0], self.outputs + -self.outputs % WIDTH
-        fits = x.shape[1:] == (self.inputs,) and (then in (_PLAIN, _SILU) or other.shape == (rows, columns))
-        if not fits or not x.dtype == other.dtype == torch.float32:  # the kernel checks nothing
-            raise ValueError(f"a product of {self.inputs} inputs was given {x.dtype} of {x.shape} and {other.shape}")
-        result = x.new_empty(rows, columns)
-        _multiply(
-            team(), x.data_ptr(), *self.addresses, other.data_ptr(), result.data_ptr(), rows, columns, self.inputs, then
-        )
-        return result if columns == self.outputs else result[:, : self.outputs].contiguous()
+    def into(self, result: int, x: int, rows: int, then: int = PLAIN) -> None:
+        """By address, from [rows, inputs] to [rows, columns]. `PLUS` and `TIMES` join it with what `result` holds."""
+        _multiply(team(), x, self.weights_at, self.bias_at, result, rows, self.columns, self.inputs, then)
 
 
 @compiled
@@ -85,7 +76,6 @@ def _multiply(
     x: int,
     weights: int,
     bias: int,
-    other: int,
     result: int,
     rows: int,
     columns: int,
@@ -95,7 +85,7 @@ def _multiply(
     # A thread takes several neighbouring tasks at once, since each fetches the weights of the next.
     tasks, blocks = (columns + _COLUMNS - 1) // _COLUMNS, (rows + _ROWS - 1) // _ROWS
     shares = min(tasks, threads[1] * max(1, tasks // (8 * threads[1])))
-    given = (shares, x, weights, bias, other, result, rows, columns, terms, then)
+    given = (shares, x, weights, bias, result, rows, columns, terms, then)
     in_parallel(threads, _multiply_share, shares * blocks, given)
 
 
@@ -106,7 +96,6 @@ def _multiply_share(
     x: int,
     weights: int,
     bias: int,
-    other: int,
     result: int,
     rows: int,
     columns: int,
@@ -127,12 +116,12 @@ def _multiply_share(
                 value, at = load(sums, row * _COLUMNS + column % _COLUMNS), (first_row + row) * columns + column
                 if bias:
                     value = value + load(bias, column)
-                if then == _SILU:
+                if then == SILU:
                     value = value / (spread(1) + exp(spread(0) - maximum(spread(-80), value)))
-                elif then == _PLUS:
-                    value = value + load(other, at)
-                elif then == _TIMES:
-                    value = value * load(other, at)
+                elif then == PLUS:
+                    value = value + load(result, at)
+                elif then == TIMES:
+                    value = value * load(result, at)
                 store(result, at, value)
 
 

@@ -6,7 +6,10 @@ hundreds of calls of one step.
 
 import contextlib
 import ctypes
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,17 +24,28 @@ START_TEAM = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel"
 _INNER: Any = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-class _CacheIfRoom(FunctionCache):
+@functools.cache
+def _sources_digest() -> str:
+    engine = Path(__file__).parents[1]
+    sources = sorted([*engine.glob("compiled/*.py"), *engine.glob("choosing/*.py")])
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+class _Cache(FunctionCache):
+    def _index_key(self, signature: object, codegen: object) -> object:
+        """numba notices a change only in a kernel's own file, though it keeps all that the kernel calls."""
+        return super()._index_key(signature, codegen), _sources_digest()
+
     def save_overload(self, signature: object, result: object) -> None:
         with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, and nothing more
             super().save_overload(signature, result)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """For a kernel that Python calls. It is kept on disk, with all that it calls, until its own file changes."""
+    """For a kernel that Python calls. It is kept on disk, for the next process."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the home folder can be written
-        dispatcher._cache = _CacheIfRoom(function)
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 

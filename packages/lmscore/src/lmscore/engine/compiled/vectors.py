@@ -173,19 +173,21 @@ def exp(x: Any) -> Any:
     return series * _as_exponent(shifted)
 
 
-def tile_product(rows: int, vectors: int) -> Any:
+def tile_product(rows: int, vectors: int, *, lines: int = 1) -> Any:
     """Makes the instruction that multiplies `rows` rows by a matrix that is `vectors` wide, with all sums in registers.
 
     Its arguments are a tuple with the address of each row; the matrix's address and the floats between its rows; the
-    length of the sum; and an address from which it prefetches `pace` floats further at each term. It gives the sums,
-    row after row. Each is taken in the order of its terms, so its bits do not depend on the rows beside it.
+    length of the sum; and an address from which it prefetches `lines` cache lines, `pace` floats further at each term.
+    It gives the sums, row after row. Each is taken in the order of its terms, so no row's bits depend on another's.
     """
 
     def write(builder: Any, lefts: Any, right: Any, stride: Any, length: Any, ahead: Any, pace: Any) -> Any:
         sums = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(rows * vectors)]
         with cgutils.for_range(builder, length) as loop:
-            place = _place(builder, ahead, builder.mul(loop.index, pace), ir.IntType(8))
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _WORD(0), _WORD(2), _WORD(1))
+            for line in range(lines):
+                offset = builder.add(builder.mul(loop.index, pace), pace.type(16 * line))
+                place = _place(builder, ahead, offset, ir.IntType(8))
+                _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _WORD(0), _WORD(2), _WORD(1))
             start = builder.mul(loop.index, stride)
             offsets = [builder.add(start, start.type(at * WIDTH)) for at in range(vectors)]
             columns = [builder.load(_place(builder, right, offset, _FLOATS), align=4) for offset in offsets]
