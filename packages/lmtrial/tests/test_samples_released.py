@@ -58,6 +58,11 @@ COMPLETE = [*WITH_MODELS, *IMPORTED, *FAULTY, *MISJUDGED]
 FINISHED = [*COMPLETE, "private_as_shared"]  # that one has neither its data nor private/
 # The parts that each has sealed, and those that it lacks.
 UNFINISHED = {"stopped_local": (3, 2), "stopped_served": (1, 2), "never_ran": (0, 2), "awaiting": (1, 1)}
+# An amendment of these is refused until their `target` is replaced: the refusal's advice, and a key that follows it.
+ADVISED = {
+    "misread_targets": ("cut it out in `target`", "target", "{{ answer | select('in', '0123456789') | first }}"),
+    "list_target": ('write targets = "answer"', "targets", "answer"),
+}
 FIGURES = ("of", "over", "test", "margin", "n", "estimate", "low", "high", "p", "verdict", "pairs")
 
 
@@ -269,6 +274,13 @@ def test_it_can_be_amended_and_keeps_its_first_verdicts(name, given, folder, req
         eased, claim = next(iter(trial["claims"].items()))
         claim |= {"test": "equivalent", "margin": 0.99}
         trial["claims"]["afterwards"] = {"of": claim["of"], "over": 0.01}
+    if name in ADVISED:
+        advice, key, value = ADVISED[name]
+        with pytest.raises(BadInput, match=advice):
+            lmtrial.amend(folder, why="Its targets are still misread.")
+        with edited(folder) as trial:
+            del trial["tasks"]["lines"]["target"]
+            trial["tasks"]["lines"][key] = value
     lmtrial.amend(folder, why="One claim is eased, and one is added.")
     found = lmtrial.verify(folder, sha256=lmtrial.run(folder, device="cpu")["sha256"])
 
