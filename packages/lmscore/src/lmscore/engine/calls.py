@@ -160,10 +160,9 @@ class Engine(Protocol):
         meter: Meter,
         *,
         stop: Sequence[str] = (),
-        stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
-        """Greedy responses, all at once. The settings are those of `Decoding`; `stop_after` is its `think_end`."""
+        """Greedy responses, all at once. The settings are those of `Decoding`."""
 
     def stream(
         self, parts: Sequence[Sequence[Request]], decoding: Decoding, meter: Meter

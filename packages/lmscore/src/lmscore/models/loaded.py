@@ -44,10 +44,9 @@ class TorchEngine:
         meter: Meter,
         *,
         stop: Sequence[str] = (),
-        stop_after: str | None = None,
         spaced: bool = False,
     ) -> list[Sampled]:
-        decoding = Decoding(max_new, schema, spaced, stop, stop_after)
+        decoding = Decoding(max_new, schema, spaced, stop)
         return dict(self.stream([[Request(prompt) for prompt in prompts]], decoding, meter))[0]
 
     def stream(
