@@ -102,6 +102,17 @@ def test_a_request_table_cannot_change_what_the_trial_says_is_asked(trial, reque
         lmtrial.plan(trial(request=request_table))
 
 
+def test_each_repeat_is_sent_the_sampling_keys_and_a_seed_that_more_repeats_keep(trial, server):
+    sampled = SUMS | {"temperature": 0.6, "top_k": 20, "sample": 3}
+    lmtrial.run(trial(sampled | {"repeats": 2}))
+    lmtrial.run(trial(sampled | {"repeats": 3}))
+    sent = {(each.body["temperature"], each.body["top_k"], each.body["top_p"]) for each in server.requests}
+    seeds = [(each.number, each.body["seed"]) for each in server.requests]
+    assert (sent, len({seed for _, seed in seeds[6:]})) == ({(0.6, 20, 1)}, 9)
+    assert set(seeds[:6]) < set(seeds[6:])
+    assert max(seed for _, seed in seeds) < 2**31
+
+
 def test_a_cap_that_the_server_ignores_under_its_new_name_is_told(trial, server):
     server.reply = lambda request: with_fields(right(request), usage={"prompt_tokens": 11, "completion_tokens": 7})
     lmtrial.run(folder := trial(request={"rename": {"max_tokens": "max_tokenz"}}))

@@ -21,6 +21,9 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that hol
 Device = Annotated[
     Literal["auto", "cuda", "mps", "cpu"] | None, typer.Option(help="auto takes CUDA, then MPS, then the CPU.")
 ]
+Vllm = Annotated[
+    str | None, typer.Option(metavar="PATH", help='The program for engine = "vllm", if it is not on the PATH.')
+]
 Tsa = Annotated[
     str | None, typer.Option(metavar="URL", help="Have this time-stamping authority sign the digest and the time.")
 ]
@@ -127,6 +130,7 @@ def run(
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run share I of N, from 0. A plain run then joins them.")
     ] = None,
+    vllm: Vllm = None,
     tsa: Tsa = None,
     json: JsonFlag = False,
 ) -> None:
@@ -137,7 +141,7 @@ def run(
     Example: lmtrial run arc
     """
     with _stoppable("the same command goes on from them"):
-        result = lmtrial.run(folder, device=device, shard=shard, tsa=tsa, notify=warn, progress=True)
+        result = lmtrial.run(folder, device=device, shard=shard, tsa=tsa, vllm=vllm, notify=warn, progress=True)
     if json:
         print_json(result)
     elif shard is not None:
@@ -166,6 +170,7 @@ def verify(
     tolerance: Annotated[
         float | None, typer.Option(help="What a replay allows, a token.  [default: by the dtype; 0.0002 in float32]")
     ] = None,
+    vllm: Vllm = None,
     tsa_root: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The root certificate of a time-stamping authority.")
     ] = None,
@@ -188,6 +193,7 @@ def verify(
         device=device,
         moved=dict(pair.split("=", 1) for pair in moved or ()),
         tolerance=tolerance,
+        vllm=vllm,
         tsa_root=tsa_root,
         progress=True,
     )

@@ -62,11 +62,13 @@ class ModelFiles:
         """The object in a file, which is empty if the model lacks that file."""
         return json_object(self.texts[name], source=self.paths[name]) if name in self.texts else {}
 
+    def touched(self) -> list[Path]:
+        """The weights written since their hash. A write moves the inode's change time, which nothing can set back."""
+        return [self.paths[name] for name, stream in self.weights.items() if _stamp(stream) != self._stamps[name]]
+
     def require_untouched(self) -> None:
-        """A write between the hash and the load moves the inode's change time, which no program can set back."""
-        for name, stream in self.weights.items():
-            if _stamp(stream) != self._stamps[name]:
-                raise CheckFailed(f"{self.paths[name]} changed between its hash and its load, so there is no result")
+        if touched := self.touched():
+            raise CheckFailed(f"{touched[0]} changed between its hash and its load, so there is no result")
 
     def hash_again(self) -> None:
         Manifest({str(path): path for path in self.paths.values()}, self._by_path()).check()

@@ -134,7 +134,11 @@ def open_model(
         eos_token_ids=list(eos_ids),
     )
     require_pins(spec, record)
-    warnings = [*_run_warnings(run, files), *ends.bos_warnings(tokenizer, card), *ends.eos_warnings(tokenizer)]
+    warnings = [
+        *(_run_warnings(run, files) if loads_here else []),
+        *ends.bos_warnings(tokenizer, card),
+        *ends.eos_warnings(tokenizer),
+    ]
     if chat:
         warnings += [*settings.thinking_warnings(chat), *settings.date_warnings(chat, date)]
     if found.unread and not as_in_1_0:

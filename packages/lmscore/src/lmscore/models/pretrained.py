@@ -40,7 +40,7 @@ def require_loadable(config: Mapping[str, Any], source: str) -> None:
 
 def _quantization_fault(quantization: dict[str, Any]) -> str | None:
     """A missing package or an unknown method. A missing GPU is none, since a plan may be made on a login node."""
-    from transformers.quantizers import AutoHfQuantizer
+    from transformers.quantizers.auto import AutoHfQuantizer
 
     quantizers: Any = AutoHfQuantizer
     with _quiet():

@@ -6,14 +6,21 @@ import math
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from custody import BadInput
-from lmscore.engine.calls import Engine, Meter, Pair, Tokens
+from lmscore.engine.calls import Meter, Pair, Tokens
 from lmscore.models.declared import read_declared
 from lmscore.models.opened import OpenModel
 from lmscore.models.tokenizer import Tokenizer
 
 _BATCH_TOKENS = 8192  # of windows that the engine holds at one time, so that memory does not grow with a document
+
+
+class Scoring(Protocol):
+    """All that documents need of an engine."""
+
+    def likelihoods(self, pairs: Sequence[Pair], meter: Meter) -> list[tuple[float, ...]]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +59,7 @@ def windows(tokens: Tokens, window: int) -> Iterator[Pair]:
 
 
 def score_documents(
-    engine: Engine, documents: Iterable[Tokens], window: int, advance: Callable[[float], None] = lambda share: None
+    engine: Scoring, documents: Iterable[Tokens], window: int, advance: Callable[[float], None] = lambda share: None
 ) -> list[DocumentScore]:
     """`documents` are as `document_tokens` gives them. `advance` is told of the documents done, in fractions."""
     counts: list[int] = []

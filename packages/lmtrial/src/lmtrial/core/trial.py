@@ -53,6 +53,10 @@ class ModelTable(Table, frozen=True, kw_only=True):
     template_variables: dict[str, Any] = field(default_factory=dict)
     date: Text | None = None
     part_size: Positive | None = None
+
+    engine: Literal["lmscore", "vllm"] = "lmscore"
+    engine_args: tuple[str | int | float, ...] = ()
+    adapter: Text | None = None
     think_end: Text | None = None
 
     url: Text | None = None

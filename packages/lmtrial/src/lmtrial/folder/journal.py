@@ -34,7 +34,7 @@ class Journal:
     def replies(self, index: int, row: type[Row]) -> dict[RowKey, Reply[Row]]:
         """One part's replies. A line that a kill or a full disk tore is passed over, so its call is made again."""
         found: dict[RowKey, Reply[Row]] = {}
-        reply_type = Reply[row]  # type: ignore[valid-type]
+        reply_type: Any = Reply[row]  # type: ignore[valid-type]
         with contextlib.suppress(FileNotFoundError):
             for line in self._path(index).read_bytes().split(b"\n"):
                 with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):

@@ -22,9 +22,11 @@ from lmscore.kit import (
 )
 from lmtrial.core.rows import AnswerRow, ChoiceRow, TargetRow, TextRow
 from lmtrial.sources.source import CellWork, Inspection
+from lmtrial.sources.vllm.engine import VllmEngine
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.refusals import as_keys, summarised
 
+AnyEngine = Engine | VllmEngine
 Advance = Callable[[float], None]
 _SHOWN_CHARACTERS = 2000  # of a task's first document
 _LONGEST_USUAL_WINDOW = 1 << 19  # a model that declares no limit has a nominal one above this
@@ -57,7 +59,7 @@ class Likelihoods:
         return Inspection(first.prompt.text, self._choices(branches[0]), sum(lengths), max(lengths), notes)
 
     def answer(
-        self, engine: Engine, cell: CellWork, calls: Sequence[Call], advance: Advance
+        self, engine: AnyEngine, cell: CellWork, calls: Sequence[Call], advance: Advance
     ) -> tuple[Sequence[AnswerRow], list[float]]:
         """The rows, and for each target how far a log-likelihood must move to change its mark."""
         if cell.task.kind.row is TextRow:
@@ -69,7 +71,9 @@ class Likelihoods:
             raise summarised(refused)
         pairs = [pair for each in tokenized for pair in each.pairs]
         if cell.task.kind.row is TargetRow:
-            found = first_choices(engine, pairs, Meter())
+            found = (
+                engine.first_choices(pairs) if isinstance(engine, VllmEngine) else first_choices(engine, pairs, Meter())
+            )
             advance(len(calls))
             return [
                 TargetRow(call.id, each.log_likelihood, len(pair.candidate), each.is_likeliest)

@@ -38,7 +38,7 @@ from lmtrial.core.trial import ModelTable
 from lmtrial.sources.askable import require_askable, require_thinking_open
 from lmtrial.sources.close_calls import CloseCalls, Start
 from lmtrial.sources.generation_config import decoding_notes
-from lmtrial.sources.likelihoods import Likelihoods
+from lmtrial.sources.likelihoods import AnyEngine, Likelihoods
 from lmtrial.sources.responses import cut_response
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
@@ -56,20 +56,34 @@ _HAZARDS = {
 
 @dataclass(frozen=True)
 class Machine:
-    """How local models are run here. `moved` gives the new place of a path or a URL that the trial names."""
+    """How local models are run here. `moved` gives the new place of a path or a URL that the trial names.
+
+    `vllm` is that program, if it is not the one on the PATH.
+    """
 
     device: str | None = None
     moved: Mapping[str, str] = field(default_factory=dict)
     load: Callable[[OpenModel, Sequence[Device]], Engine] = load_with_torch
+    vllm: str | None = None
 
 
 def model_paths(table: ModelTable) -> dict[str, str]:
-    places = {"model": table.path, "ckpt": table.ckpt, "tokenizer": table.tokenizer}
+    places = {"model": table.path, "ckpt": table.ckpt, "tokenizer": table.tokenizer, "adapter": table.adapter}
     return {name: place for name, place in places.items() if place}
+
+
+def places_of(folder: Path, table: ModelTable, machine: Machine) -> dict[str, Path]:
+    """Where the model's paths lead on this machine."""
+    return {
+        name: Path(machine.moved[place]) if place in machine.moved else folder / Path(place).expanduser()
+        for name, place in model_paths(table).items()
+    }
 
 
 class LocalModel:
     """Its files are hashed when it is made, and its weights load with the first part that it answers."""
+
+    loads_here = True
 
     def __init__(
         self, folder: Path, table: ModelTable, earlier: ModelPin | None, machine: Machine, stack: contextlib.ExitStack
@@ -80,10 +94,6 @@ class LocalModel:
         spec = ModelSpec(id=table.id, revision=table.revision)
         if table.id and earlier:
             spec = ModelSpec(id=table.id, revision=earlier.revision, sha256=earlier.files)
-        paths = {
-            name: Path(machine.moved[place]) if place in machine.moved else folder / Path(place).expanduser()
-            for name, place in model_paths(table).items()
-        }
         eos = table.eos if isinstance(table.eos, tuple) else (table.eos,)
         run = RunSpec(
             dtype=table.dtype, execution=table.execution, add_bos=bool(table.add_bos), chat=table.chat, eos=eos
@@ -92,11 +102,12 @@ class LocalModel:
             self._model = open_model(
                 spec,
                 run,
-                paths,
+                places_of(folder, table, machine),
                 stack,
                 bos_if_expected=table.add_bos is None,
                 template_variables=table.template_variables,
                 date=table.date,
+                loads_here=self.loads_here,
             )
         self._table, self._machine, self._devices = table, machine, wanted_devices(machine.device, DEVICES)
         self._likelihoods = Likelihoods(self._model)
@@ -205,7 +216,7 @@ class LocalModel:
             gc.collect()
 
     def _about(self) -> dict[str, str]:
-        engine = self._loaded()
+        engine = self._own_engine()
         return {"device": engine.device, "device_name": engine.device_name}
 
     def _scored(self, cell: CellWork, calls: Sequence[Call], advance: Callable[[float], None]) -> Answered:
@@ -241,7 +252,10 @@ class LocalModel:
         row = cut_response(whole, cell.task.table.stops, think_end=self._table.think_end)
         return msgspec.structs.replace(row, tokens=len(sampled.token_ids))
 
-    def _loaded(self) -> Engine:
+    def _loaded(self) -> AnyEngine:
+        return self._own_engine()
+
+    def _own_engine(self) -> Engine:
         if self._engine is None:
             with advice_as_keys():
                 self._engine = self._machine.load(self._model, self._devices)

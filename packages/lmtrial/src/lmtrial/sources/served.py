@@ -9,9 +9,11 @@ from custody import BadInput, CheckFailed, RunFailed
 from custody.kit import sha256_json
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import ModelPin
+from lmtrial.core.rows import ChoiceRow
 from lmtrial.core.trial import ModelTable, given_keys
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.journal import Journal, Reply
+from lmtrial.sources.askable import require_askable
 from lmtrial.sources.protocol.asking import Asker, response_fields
 from lmtrial.sources.protocol.fields import require_usable
 from lmtrial.sources.protocol.flight import keep_each
@@ -53,6 +55,7 @@ class ServedModel:
                 "chat": table.chat,
                 "template_variables": table.template_variables,
                 **({"request": json.loads(json.dumps(request))} if request else {}),
+                **table.thinking_settings,
             },
         )
 
@@ -63,6 +66,7 @@ class ServedModel:
 
     def inspect(self, cell: CellWork) -> Inspection:
         first = cell.calls[0]
+        require_askable(cell, self._table)
         if cell.task.kind.asks_responses:
             response_fields(self._table, cell, first)  # which refuses a field that is set twice
         else:
@@ -123,12 +127,17 @@ class ServedModel:
             self._server = self._asker = None
 
     def _require_scorable(self, cell: CellWork) -> None:
+        if cell.task.kind.row is not ChoiceRow:
+            raise BadInput(
+                f"a {cell.task.kind.name} task needs the model's tokenizer, and a server has its own. Name the weights "
+                'by `id` or `path`, with engine = "vllm" for a large model.'
+            )
         if self._table.chat:
             raise BadInput(
                 "a server gives likelihoods only for plain text, and not under its chat template. Set `chat = false`; "
                 f'or {_BY_LETTER}; or name the weights, with engine = "vllm".'
             )
-        if empty := next((call for call in cell.calls if not call.plain()), None):
+        if empty := next((call for call in cell.calls for each in call.branches() if not each.plain()), None):
             raise BadInput(
                 f"question {empty.id} has an empty prompt, and a server does not score a text's first token. Name the "
                 'weights, with engine = "vllm".'

@@ -187,7 +187,7 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
     with contextlib.ExitStack() as stack:
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):
-                sources[name] = open_source(archive, history, name, table, machine, stack)
+                sources[name] = open_source(archive, history, name, table, machine, stack, trial.tasks.values())
         code = trial_code(trial)
         plan = TrialPlan(
             text=text,

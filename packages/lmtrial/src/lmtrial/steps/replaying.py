@@ -16,6 +16,7 @@ from lmtrial.sources.close_calls import is_same_response
 from lmtrial.sources.local import LocalModel, Machine, model_paths
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import Answered, CellWork, Source
+from lmtrial.sources.vllm.model import VllmModel
 from lmtrial.tasks.preparation import PreparedTask
 
 
@@ -48,7 +49,7 @@ def replay_cells(
             continue
         with contextlib.ExitStack() as stack:
             try:
-                source = open_source(archive, findings.history, model, table, machine, stack)
+                source = open_source(archive, findings.history, model, table, machine, stack, trial.tasks.values())
             except BadInput as error:
                 raise BadInput(
                     f"[models.{model}]: {error}\n  If its files have moved, say where with --moved OLD=NEW."
@@ -93,6 +94,8 @@ def _replay(
     # Each of two runs is within the engine's tolerance of the one in which nothing is shared.
     usual = 2 * TOLERANCES[findings.trial.models[work.pin.model].dtype]
     tolerance = usual if given_tolerance is None else given_tolerance
+    # A server promises no equal answers, and vLLM's draws are its own. Those that differ are only counted.
+    is_promised = source.pin.kind != "served" and not (isinstance(source, VllmModel) and work.task.table.sampling)
     advance: Any  # it takes fractions of a row too
     with progress_bar(f"Replaying {work.name}", sum(map(len, batches)), shown=progress) as advance:
         turned, strict = {}, False
@@ -106,14 +109,14 @@ def _replay(
                     ran_on = findings.marked(work.name).parts[at // work.pin.part_size].header.about
                     # Another sample of the same question often begins at a call that half precision finds close.
                     strict |= bool(work.task.table.sampling) and ran_on == again.about
-        if turned and isinstance(source, LocalModel):
+        if turned and isinstance(source, LocalModel) and is_promised:
             lenient = tolerance > 2 * TOLERANCES["float32"] and not (strict and given_tolerance is None)
             found = source.close_calls(work, list(turned.values()), tolerance, lenient=lenient)
             differences |= zip(turned, found, strict=True)
     failures = [
         f"{_row_in_words(work, at)}, in {part_name(work.pin, at // work.pin.part_size)}"
         for at in sorted(differences)
-        if differences[at] > tolerance and source.pin.kind != "served"  # a server promises no such thing
+        if differences[at] > tolerance and is_promised
     ]
     rows = sum(map(len, batches))
     if failures:
@@ -135,7 +138,9 @@ def _asked_again(
     findings: Findings, source: Source, work: CellWork, batches: Sequence[list[int]], advance: Callable[[float], None]
 ) -> Iterator[tuple[list[int], Answered]]:
     asked = [[work.calls[at] for at in batch] for batch in batches]
-    if not (isinstance(source, LocalModel) and work.task.kind.asks_responses):
+    if isinstance(source, VllmModel):
+        yield from ((batches[place], again) for place, again in source.answer_batches(work, asked, advance))
+    elif not (isinstance(source, LocalModel) and work.task.kind.asks_responses):
         yield from zip(batches, (source.answer_calls(work, calls, advance) for calls in asked), strict=True)
     elif findings.trial.models[work.pin.model].dtype == "float32":
         yield from ((batches[place], again) for place, again in source.answer_batches(work, asked, advance))

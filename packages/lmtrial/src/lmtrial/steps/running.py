@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
@@ -41,19 +42,22 @@ def run(
     device: Literal["auto", "cuda", "mps", "cpu"] | None = None,
     shard: str | None = None,
     tsa: str | None = None,
+    vllm: StrPath | None = None,
     notify: Notify | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Run what is missing, and return the result with `sha256`, the digest to publish with the numbers.
 
     A `shard`, "I/N", runs its share of the parts and seals no result. `notify` receives warnings as they arise.
+    `vllm` is the program for models with engine = "vllm", if it is not on the PATH.
     """
     if shard is not None and tsa:
         raise BadInput("a shard seals no result to stamp: give --tsa to the last run, which has no --shard")
     if tsa is not None:
         require_tsa(tsa)
     archive = Archive(folder)
-    outcome = run_on(Machine(device), archive, shard=shard, notify=notify or (lambda message: None), progress=progress)
+    machine = Machine(device, vllm=os.fspath(vllm) if vllm else None)
+    outcome = run_on(machine, archive, shard=shard, notify=notify or (lambda message: None), progress=progress)
     if tsa:
         outcome["stamp"] = stamp_sealed(archive, sums_name(last_sealed(archive)), outcome["sha256"], tsa)
     return outcome
@@ -209,7 +213,7 @@ def _answers(
 ) -> Iterator[tuple[int, Answered]]:
     """A part that another shard's run has sealed by the time it would start is left out."""
     missing = (index for index in indexes if _is_missing(archive, ready, (work.name, index)))
-    if isinstance(source, LocalModel) and work.task.kind.asks_responses:
+    if isinstance(source, LocalModel) and (work.task.kind.asks_responses or not source.loads_here):
         return source.answer_parts(work, list(missing), advance)
     return ((index, source.answer(work, index, advance)) for index in missing)
 

@@ -49,14 +49,16 @@ def verify(
     moved: Mapping[str, str] | None = None,
     tolerance: float | None = None,
     tsa_root: StrPath | None = None,
+    vllm: StrPath | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Check a finished folder, and return its result with `notes`. Raises `CheckFailed`, naming what differs.
 
     `sha256` is a published digest: the lock's, an amendment's or a result's. `replay` asks the models again, all
-    questions or that many a cell; `device`, `moved` (new paths or URLs of the models) and `tolerance` serve it.
+    questions or that many a cell; `device`, `moved` (new paths or URLs of the models), `tolerance` and
+    `vllm` (that program) serve it.
     """
-    given = {"device": device, "moved": moved or None, "tolerance": tolerance}
+    given = {"device": device, "moved": moved or None, "tolerance": tolerance, "vllm": vllm}
     if not replay and (idle := [name for name, value in given.items() if value is not None]):
         raise BadInput(f"--{idle[0]} serves only --replay: add that, or leave it out")
     archive = Archive(folder)
@@ -81,9 +83,8 @@ def verify(
     replayed = None
     if replay:
         limit = None if replay is True else replay
-        replayed = replay_cells(
-            findings, tasks, Machine(device, moved or {}), limit=limit, tolerance=tolerance, progress=progress
-        )
+        machine = Machine(device, moved or {}, vllm=str(vllm) if vllm else None)
+        replayed = replay_cells(findings, tasks, machine, limit=limit, tolerance=tolerance, progress=progress)
     return {
         **result_fields(findings),
         "ok": True,

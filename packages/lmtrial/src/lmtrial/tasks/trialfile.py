@@ -44,11 +44,12 @@ _GROUPS = {"suites": SuiteTable, "subsets": SubsetTable, "replicates": Replicate
 _SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable, **_GROUPS}
 _NO_CLAIMS_OR_GROUPS: dict[str, Any] = {section: {} for section in ("claims", *_GROUPS)}
 _LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
+_ENGINE_KEYS = ("engine", "engine_args", "adapter")
 _SERVER_KEYS = ("name", "key_env", "concurrency", "timeout", "retries", "request")
 # By the key that says where a model is, the keys that go with it.
 _MODEL_KEYS = {
-    "id": ("revision", *_LOCAL_KEYS),
-    "path": _LOCAL_KEYS,
+    "id": ("revision", *_LOCAL_KEYS, *_ENGINE_KEYS),
+    "path": (*_LOCAL_KEYS, *_ENGINE_KEYS),
     "ckpt": ("tokenizer", *_LOCAL_KEYS),
     "url": (*_SERVER_KEYS, "chat", "template_variables", "part_size"),
     "answers": (),
@@ -198,6 +199,8 @@ def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
         return
     for key in sorted(given.keys() - {places[0], "think_end", *_MODEL_KEYS[places[0]]}):
         yield f"`{key}` has no effect on a model with `{places[0]}`: remove it"
+    if places in (["id"], ["path"]):
+        yield from _engine_faults(given)
     if places == ["ckpt"] and "tokenizer" not in given:
         yield "`ckpt` needs its `tokenizer`"
     if places == ["url"]:
@@ -209,6 +212,13 @@ def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
     for key in ("template_variables", "date"):
         if key in given and key in _MODEL_KEYS[places[0]] and not given.get("chat"):
             yield f"`{key}` is for the chat template: set `chat = true`, or remove it"
+
+
+def _engine_faults(given: Mapping[str, Any]) -> Iterator[str]:
+    if given.get("engine") != "vllm":
+        yield from (f'`{key}` needs engine = "vllm"' for key in ("engine_args", "adapter") if key in given)
+    elif "execution" in given:
+        yield '`execution` has no effect with engine = "vllm": remove it'
 
 
 def _answers_faults(trial: Trial, model: ModelTable) -> Iterator[str]:

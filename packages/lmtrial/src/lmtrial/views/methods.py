@@ -45,6 +45,11 @@ def _model(findings: Findings, name: str) -> str:
     if pin.kind == "served":
         return f"{pin.label} (“{name}”; served, so its weights were not pinned{_request(table.request)})"
     details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
+    if table.adapter:
+        details.append(f"with the LoRA adapter {pin.files['adapter/adapter_model.safetensors'][:12]}")
+    if table.engine == "vllm":
+        abouts = [cell.about for cell in findings.result.cells.values() if cell.model == name]
+        details.append(f"on vLLM {listed(sorted({each for about in abouts for each in about.get('vllm', ())}))}")
     return f"{pin.label} (“{name}”; {', '.join(details)}, {'with its' if table.chat else 'no'} chat template)"
 
 

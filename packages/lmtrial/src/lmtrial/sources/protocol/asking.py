@@ -21,6 +21,7 @@ from lmtrial.tasks.prompts import Call
 
 OLLAMA = "fp_ollama"  # its `system_fingerprint`
 _MOST_STOPS = 4  # OpenAI and vLLM take no more, so we cut at the others ourselves
+_SEEDS = 1 << 31  # some servers take no larger one
 _CHECK_TOKENS = 16  # the lowest cap that every API takes
 
 
@@ -28,7 +29,10 @@ def response_fields(model: ModelTable, cell: CellWork, call: Call) -> dict[str, 
     """All of a request but its prompt, after the model's `request` table."""
     task = cell.task.table
     fields: dict[str, object] = {"temperature": 0, "max_tokens": task.max_tokens}
-    if task.stops:
+    if sampling := task.sampling:  # a `top_p` of 1 is sent too, since some servers have a lower default
+        fields |= {"temperature": sampling.temperature, "top_p": sampling.top_p, "seed": (call.seed or 0) % _SEEDS}
+        fields |= {"top_k": sampling.top_k} if sampling.top_k else {}
+    if task.stops and not model.think_end:  # a server would stop within the thinking
         fields["stop"] = list(task.stops[:_MOST_STOPS])
     return _with_model(model, fields)
 
@@ -53,7 +57,7 @@ class Asker:
             if cell.task.kind.asks_responses:
                 self._check.before(prompt_of(self._model, longest))
             elif self._model.request == RequestTable():
-                self._echo.learn_tokens((call.plain(), call.choices) for call in calls)
+                self._echo.learn_tokens((call.plain(), call.choices) for call in calls if not call.contexts)
 
     def ask(self, cell: CellWork, call: Call) -> Reply[Any]:
         with _naming(call):
@@ -75,7 +79,15 @@ class Asker:
         reason = said.reason and server.kept(said.reason)
         # vLLM ends a response that goes round in circles with "repetition". It has not finished.
         meant = "filtered" if said.is_damaged else "cap" if reason == "repetition" else reason
-        row = response_row(call.key, server.kept(said.text), meant, task.stops, refused=said.is_refusal)
+        row = response_row(
+            call.key,
+            server.kept(said.text),
+            meant,
+            task.stops,
+            refused=said.is_refusal,
+            think_end=self._model.think_end,
+            reasoning=server.kept(said.reasoning),
+        )
         reason = "lone_surrogate" if said.is_damaged else reason
         about = server.about(completion)
         if (tokens or 0) > task.max_tokens and "max_tokens" not in self._model.request.omit:
@@ -83,7 +95,7 @@ class Asker:
         return Reply(msgspec.structs.replace(row, reason=reason, tokens=tokens, prompt_tokens=prompt_tokens), about)
 
     def _likelihoods(self, call: Call) -> Reply[ChoiceRow]:
-        scored = self._echo.score(call.plain(), call.choices)
+        scored = [each for branch in call.branches() for each in self._echo.score(branch.plain(), branch.choices)]
         about = self._server.about(scored[0].completion)
         for other in (self._server.about(each.completion) for each in scored[1:]):
             if (other.get("model"), other.get("provider")) != (about.get("model"), about.get("provider")):

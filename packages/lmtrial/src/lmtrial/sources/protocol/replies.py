@@ -169,7 +169,8 @@ def _error_in(fields: object) -> object:
 
 
 def _filtered_as(error: dict[str, Any], message: str) -> str | None:
-    inner, metadata = (error[key] if isinstance(error.get(key), dict) else {} for key in ("innererror", "metadata"))
+    inner: dict[str, Any] = error["innererror"] if isinstance(error.get("innererror"), dict) else {}
+    metadata: dict[str, Any] = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     for code in (error.get("code"), inner.get("code")):
         if code in _FILTER_CODES:
             return str(code)
