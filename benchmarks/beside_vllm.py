@@ -1,11 +1,15 @@
 """lmscore beside vLLM at its best, on SmolLM2-135M-Instruct in float32 on the CPU.
 
     uv run python benchmarks/beside_vllm.py DATA [--vllm ENV] [--rows chat shots sampled arc] [--rounds 3] [--scale 1]
+                                            [--trial]
 
 DATA is the folder of reference data. ENV is the virtual environment of a CPU build of vLLM; without it only our side
 runs. In each round each side is a new process, which loads the model, warms up, and is timed from text to results.
 vLLM is compiled, has its prefix cache (emptied between rows), and runs on tcmalloc and Intel's OpenMP. A side's peak
 memory is the sum over its processes, and vLLM's includes the cache that it is given.
+
+With --trial our side of the first three rows is a whole `lmtrial.run`, with its default parts, less the time of such a
+run of one question and one token.
 
 Two more rows run on our side alone:
   cost   the time of a sampled token over a greedy one's, with the same 64 prompts run to the same length
@@ -59,6 +63,8 @@ def workloads(data, rows, scale):
 
 
 class Ours:
+    start_up = 0
+
     def __init__(self):
         self.model = self.settings = None
 
@@ -78,7 +84,36 @@ class Ours:
         return [list(response.token_ids) for response in self.model.decode(work["prompts"], **keys)]
 
 
+class Trial:
+    def prepare(self, work):
+        for _ in range(2):  # the first also imports the libraries
+            start = time.perf_counter()
+            self.run(work | {"prompts": work["prompts"][:1], "max_new": 1})
+            self.start_up = time.perf_counter() - start
+
+    def run(self, work):
+        import pyarrow.parquet
+        import tomli_w
+
+        import lmtrial
+
+        task = {"file": "asked.jsonl", "prompt": "{{ text }}", "target": "1", "answer": "last_number"}
+        task |= {key: work[key] for key in ("temperature", "top_p", "repeats") if key in work}
+        models = {"model": {"id": MODEL, "revision": REVISION, "chat": work["chat"]}}
+        trial = {"schema": "trial_v1", "models": models, "tasks": {"task": task | {"max_tokens": work["max_new"]}}}
+        with tempfile.TemporaryDirectory() as name:
+            (Path(name) / "asked.jsonl").write_text(
+                "".join(json.dumps({"text": each}) + "\n" for each in work["prompts"])
+            )
+            (Path(name) / "trial.toml").write_text(tomli_w.dumps(trial))
+            lmtrial.run(name, device="cpu")
+            parts = map(pyarrow.parquet.read_table, Path(name).glob("parts/*/*.parquet"))
+            return [[None] * count for part in parts for count in part["tokens"].to_pylist()]  # it stores no token ids
+
+
 class Vllm:
+    start_up = 0
+
     def __init__(self):
         import vllm
 
@@ -127,12 +162,13 @@ def peak_gib(pid):
 
 
 def run_side(name, file):
-    side, results = {"ours": Ours, "vllm": Vllm}[name](), {}
+    side, results = {"ours": Ours, "trial": Trial, "vllm": Vllm}[name](), {}
     for row, work in json.loads(file.read_text()).items():
         side.prepare(work)
         start = time.perf_counter()
         output = side.run(work)
-        results[row] = {"seconds": time.perf_counter() - start, "output": output, "peak": peak_gib(os.getpid())}
+        seconds = time.perf_counter() - start - side.start_up
+        results[row] = {"seconds": seconds, "output": output, "peak": peak_gib(os.getpid())}
     file.write_text(json.dumps(results))
 
 
@@ -173,7 +209,7 @@ def agreement(work, ours, theirs):
     both = list(zip(ours["output"], theirs["output"], strict=True))
     if "pairs" in work:
         return f"sums agree within {max(abs(one - other) for one, other in both):.1e}"
-    if "temperature" in work:
+    if "temperature" in work or None in ours["output"][0]:
         ratio = theirs["seconds"] / tokens(theirs) / (ours["seconds"] / tokens(ours))
         return f"token for token, {ratio:.2f} x in the first round"
     return f"{sum(one != other for one, other in both)} of {len(both)} responses differ"
@@ -205,16 +241,18 @@ def main():
     parser.add_argument("--rows", nargs="+", choices=[*compared, "cost", "long"], default=[*compared, "cost"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="of the questions and the tokens, for a quick check")
+    parser.add_argument("--trial", action="store_true")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
         return run_side(options.side, options.data)
-    works, ours, theirs = workloads(options.data, options.rows, options.scale), [], []
+    rows = [row for row in options.rows if row in compared[:3] or not options.trial]
+    works, ours, theirs = workloads(options.data, rows, options.scale), [], []
     shared = {row: work for row, work in works.items() if row in compared}
     if options.vllm and not ctypes.util.find_library("tcmalloc_minimal"):
         parser.error("vLLM is at its best on tcmalloc: install libtcmalloc-minimal4")
     for number in range(1, options.rounds + 1):
-        ours.append(in_a_process("ours", works, sys.executable, {}))
+        ours.append(in_a_process("trial" if options.trial else "ours", works, sys.executable, {}))
         if options.vllm and shared:
             folder = options.vllm.absolute()
             theirs.append(in_a_process("vllm", shared, folder / "bin/python", vllm_environment(folder)))

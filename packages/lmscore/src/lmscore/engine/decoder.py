@@ -73,17 +73,18 @@ class Decoder:
             qk = self._rotated(qk, block.qk_norm, cos, sin)
             mixed = attend(depth, qk[:, : shape.heads], qk[:, shape.heads :], values)
             if depth == shape.depth - 1:  # from here on, nothing depends on a token that is not read
-                x, mixed = x[read], mixed[read]
-                if not len(x):
+                count = len(x := x[read])
+                if not count:
                     return x
+                x, mixed = _rounded_up(x), _rounded_up(mixed[read])
             x = block.out.plus(mixed, x)
             normed = self._normed(x, block.mlp_norm)
             x = block.down.plus(block.up.times(normed, block.gate.silu(normed)), x)
-        return self._normed(x, self.norm)
+        return self._normed(x[:count], self.norm)
 
-    def logits(self, states: Tensor, meter: Meter) -> Tensor:
+    def logits(self, states: Tensor, meter: Meter, *, multiple: int = 32) -> Tensor:
         meter.projected_positions += len(states)
-        return self.head(states).float()
+        return self.head(_rounded_up(states, multiple))[: len(states)].float()
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         wide = x.float()
@@ -121,3 +122,8 @@ def rotary_frequencies(shape: Shape) -> Tensor:
     turns = scaling.original_max_position_embeddings * frequencies / (2 * math.pi)
     kept = ((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor)).clamp(0, 1)
     return (1 - kept) * frequencies / scaling.factor + kept * frequencies
+
+
+def _rounded_up(x: Tensor, multiple: int = 32) -> Tensor:
+    """In half precision oneDNN keeps a kernel for every count of rows that it meets, of about 1 MiB each."""
+    return functional.pad(x, (0, 0, 0, -len(x) % multiple)) if len(x) > 32 and len(x) % multiple else x

@@ -58,10 +58,10 @@ def read_shared(
 ) -> list[Reading]:
     """Every distinct prefix is computed once, and every state that is read is projected once."""
     lookups = Lookups(pairs, eos_id, decoder.device, meter)
-    rows = budget.projected_rows(decoder.shape.vocab_size)
+    rows = budget.shared_rows(decoder.shape.vocab_size)
     for _, states in Walk(decoder, lookups.tree, budget, meter).states(lookups.nodes):
         for at in range(0, len(states), rows):
-            lookups.take(decoder.logits(states[at : at + rows], meter))
+            lookups.take(decoder.logits(states[at : at + rows], meter, multiple=8))
     return lookups.readings()
 
 

@@ -45,6 +45,11 @@ class Budget:
     def projected_rows(self, vocab_size: int) -> int:
         return max(1, self.logits // vocab_size)
 
+    def shared_rows(self, vocab_size: int) -> int:
+        """The same, less the rows that `Decoder.logits` would have to pad."""
+        rows = self.projected_rows(vocab_size)
+        return rows - rows % 32 or rows
+
 
 class Walk:
     def __init__(self, decoder: Decoder, tree: Tree, budget: Budget, meter: Meter) -> None:

@@ -176,9 +176,9 @@ class _Batch:
             for each, draft in zip(members, drafts, strict=True)
             for ahead in range(1 + len(draft))
         ]
-        size, chosen = self.budget.projected_rows(self.decoder.shape.vocab_size), []
+        size, chosen = self.budget.shared_rows(self.decoder.shape.vocab_size), []
         for at in range(0, len(rows), size):
-            logits = self.decoder.logits(states[at : at + size], self.meter)
+            logits = self.decoder.logits(states[at : at + size], self.meter, multiple=8)
             chosen += choices(logits, rows[at : at + size], places[at : at + size])
         at = 0
         for each, draft in zip(members, drafts, strict=True):

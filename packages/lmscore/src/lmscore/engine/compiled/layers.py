@@ -53,6 +53,10 @@ class CompiledDecoder(Decoder):
         _norm(threads, x_array, self.norm.numpy(), eps, x_array)
         return x
 
+    def logits(self, states: Tensor, meter: Meter, *, multiple: int = 32) -> Tensor:
+        """Our kernel takes any count of rows, so none are added."""
+        return super().logits(states, meter, multiple=1)
+
 
 @compiled
 def _norm(threads: Any, x: Any, gain: Any, eps: float, result: Any) -> None:
