@@ -105,7 +105,7 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
         )
     openings: dict[str | None, Opening] = {}
     by_text: dict[object, Opening] = {}
-    calls = []
+    calls: list[Call] = []
     for entry in entries:
         if entry.category not in openings:
             opening = _opening(task, variant, entry, shots_for(entry))

@@ -24,14 +24,14 @@ _TILE = 64  # items transposed at a time, which stay in the cache
 class _CacheIfRoom(FunctionCache):
     def save_overload(self, signature: object, result: object) -> None:
         with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, and nothing more
-            super().save_overload(signature, result)
+            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
 
 
 def compiled(function: Function) -> Function:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the home folder can be written
         # What `cache=True` does, but that takes no other class.
-        dispatcher._cache = _CacheIfRoom(function)
+        dispatcher._cache = _CacheIfRoom(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)
 
 

@@ -34,18 +34,18 @@ def _sources_digest() -> str:
 class _Cache(FunctionCache):
     def _index_key(self, signature: object, codegen: object) -> object:
         """numba notices a change only in a kernel's own file, though it keeps all that the kernel calls."""
-        return super()._index_key(signature, codegen), _sources_digest()
+        return super()._index_key(signature, codegen), _sources_digest()  # type: ignore[no-untyped-call]
 
     def save_overload(self, signature: object, result: object) -> None:
         with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, and nothing more
-            super().save_overload(signature, result)
+            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """For a kernel that Python calls. It is kept on disk, for the next process."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the home folder can be written
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return dispatcher
 
 

@@ -34,7 +34,7 @@ VECTOR = _Vector("Vector")
 @register_model(_Vector)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 def _writer(write: Callable[..., Any]) -> Callable[..., Any]:
