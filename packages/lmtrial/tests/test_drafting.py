@@ -26,7 +26,7 @@ def first_prompt(folder):
     [
         ("mc/arc_challenge_llmfoundry.jsonl", "Question: ", "\nAnswer:"),
         ("mc/mmlu_miscellaneous_test.csv", "Question: ", "\nAnswer:"),
-        ("mc/agieval_lsat-lr.jsonl", "", "?\nAnswer:"),
+        ("mc/agieval_lsat-lr.jsonl", "", ".\nAnswer:"),
         ("mc/bbh/snarks.json", "Question: Which statement is sarcastic?\nA. ", "\nAnswer:"),
         ("mc/bbh/ruin_names.json", "Question: Which of the following is a humorous edit", "\nAnswer:"),
         ("mc/bbh/movie_recommendation.json", "Question: Find a movie similar to", "\nAnswer:"),

@@ -12,6 +12,7 @@ import lmtrial
 from custody import BadInput
 from custody.kit.options import flag, with_flags
 from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, run_app, say, warn
+from lmtrial.drafts.draft import Form
 from lmtrial.folder.archive import REPORT, Archive
 from lmtrial.views import terminal
 
@@ -37,6 +38,11 @@ _READING = {
     "header": flag(bool, "With no header, columns are named 1, 2, …", "--header/--no-header"),
     "encoding": flag(str, "The file's encoding.  [default: utf-8]", metavar="NAME"),
     "join_continuations": flag(bool, "Options inside the question may run over several lines.", "--join-continuations"),
+    "fixed_options": flag(str, "Options that all rows share, in the keys' order, as no,yes.", metavar="TEXTS"),
+    "question": flag(str, "The columns that the prompt shows, in order, as passage,question.", metavar="COLUMNS"),
+    "answer": flag(str, "The column of the answer that a model should write.", metavar="COLUMN"),
+    "form": flag(Form, "Ask a question, continue a text, ask for its last word, or score all of it."),
+    "scorer": flag(str, "Your own function that marks a response.", metavar="FILE.py:FUNCTION"),
 }
 
 
@@ -56,14 +62,14 @@ def init(
 
     Example: lmtrial init arc.jsonl --out arc --model OWNER/NAME
     """
-    given = {
-        name: value.split(",") if name == "options" else value for name, value in reading.items() if value is not None
-    }
+    lists = ("options", "fixed_options", "question")
+    given = {name: value.split(",") if name in lists else value for name, value in reading.items() if value is not None}
     draft = lmtrial.init(data, out=out, models=model or (), **given)
     lines = [*draft["reading"], f"Drafted {draft['path']}, with the {draft['kind']} task {draft['task']}."]
     print_result(
         json, draft, *lines, "Edit it, and see what it would do with:", terminal.command("plan", Archive(out).argument)
     )
+    _warn(draft)
 
 
 @app.command()

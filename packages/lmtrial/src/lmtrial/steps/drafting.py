@@ -3,23 +3,25 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import msgspec
 
-from benchfile import KeyKind, Layout, NoOptions, QuestionFile, parse_table, read_questions
+from benchfile import KeyKind, Layout
 from custody import BadInput, check_output
-from custody.kit import StrPath
+from custody.kit import Advice, StrPath
 from lmscore.kit import is_folder
-from lmtrial.tasks.files import matching, read_file
-from lmtrial.tasks.guessing import choice_prompts, generation_keys
+from lmtrial.drafts.benchmark import read_benchmark
+from lmtrial.drafts.draft import SCORER, Form, Told
+from lmtrial.drafts.models import ModelHints, model_hints, suit_models
+from lmtrial.drafts.task import draft_task
+from lmtrial.tasks.files import matching, read_file, require_one_benchmark
 from lmtrial.tasks.trialfile import TRIAL, parse_trial
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEFAULT_SAMPLE = 200
 
 
 def init(
@@ -36,68 +38,93 @@ def init(
     header: bool | None = None,
     encoding: str = "utf-8",
     join_continuations: bool = False,
+    fixed_options: Sequence[str] = (),
+    question: Sequence[str] = (),
+    answer: str | None = None,
+    form: Form | None = None,
+    scorer: str | None = None,
 ) -> dict[str, Any]:
-    """`data` is a file, a folder or a glob. `models` are ids on the hub, or folders. The rest is as in `build-mc`."""
+    """`data` is a file, a folder or a glob. `models` are ids on the hub, or folders.
+
+    `question`, `answer`, `form` and `scorer` say what the file alone does not. The rest are the task's reading keys.
+    """
     folder, names = Path(out), matching(Path(), os.fspath(data))
     check_output(folder / TRIAL)
+    require_one_benchmark(names)
     given: dict[str, Any] = {
-        "options": [options] if isinstance(options, str) else list(options),
+        "options": _listed(options),
+        "fixed_options": _listed(fixed_options),
         "key": key,
         "key_kind": key_kind,
-    }
-    given |= {
         "id": id,
         "category": category,
         "header": header,
         "encoding": encoding,
         "join_continuations": join_continuations,
+        "keys_file": None if keys_file is None else Path(keys_file).name,
     }
-    given["keys_file"] = None if keys_file is None else Path(keys_file).name
-    try:
-        layout = msgspec.convert(given, Layout)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"a bad option: {error}") from error
     copies, place = _copies(os.fspath(data), names)
     if keys_file is not None:
         copies[Path(keys_file).name] = os.fspath(keys_file)
-    keys = {name: value for name, value in given.items() if value != getattr(Layout(), name) and value != []}
-    keys = {"file": place, **keys}
-    task, notes = _guess(names[0], layout, keys_file)
+    if scorer is not None:
+        program, _, function = scorer.rpartition(":")
+        if not program.endswith(".py") or not function.isidentifier():
+            raise BadInput(Advice(f"{scorer!r} names no function in a file: write ", SCORER))
+        copies[Path(program).name], scorer = program, f"{Path(program).name}:{function}"
+    try:
+        layout = msgspec.convert(given, Layout)
+        told = msgspec.convert({"question": _listed(question), "answer": answer, "form": form, "scorer": scorer}, Told)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"a bad option: {error}") from error
+    files = [read_file(Path(), name) for name in names]
+    keys = None if keys_file is None else read_file(Path(), os.fspath(keys_file)).data
+    benchmark = read_benchmark(files, layout, keys, told)
+    draft = draft_task(benchmark, told)
+    places = model_places(models, folder)
+    hints = {name: _hints(*place, folder) if draft.writes else ModelHints() for name, place in places.items()}
+    suit_models(draft, hints)
+    reading = {name: value for name, value in given.items() if value != getattr(Layout(), name)}
+    draft.keys = {"file": place, **reading, **benchmark.keys, **draft.keys}
     name = _name(Path(place.split("/")[0]).name.split(".")[0], "task")
+    tables = models_text(places, hints, chat="messages" in draft.keys)
+    text = _rendered("trial", name=name, draft=draft, notes=benchmark.notes, models=places, models_text=tables)
+    parse_trial(text)
+    _copy(copies, folder)
+    (folder / TRIAL).write_bytes(text.encode())
+    return {
+        "path": str(folder / TRIAL),
+        "task": name,
+        "kind": draft.kind,
+        "files": list(copies),
+        "reading": [*benchmark.notes, *draft.notes],
+        "warnings": [str(doubt) for doubt in draft.doubts],
+    }
+
+
+def models_text(places: Mapping[str, tuple[str, str]], hints: Mapping[str, ModelHints], *, chat: bool = False) -> str:
+    """The tables of the models, as `trial.toml` has them."""
+    return _rendered("models", models=places, hints={name: hints.get(name, ModelHints()) for name in places}, chat=chat)
+
+
+def _hints(key: str, place: str, folder: Path) -> ModelHints:
+    """The default model does not think, and has room for any draft. So with it, `init` needs no network."""
+    if key == "id":
+        return ModelHints() if place == DEFAULT_MODEL else model_hints(place)
+    return model_hints(Path(os.path.normpath(folder.resolve() / place)))
+
+
+def _rendered(template: str, **values: object) -> str:
     drafts = jinja2.Environment(
         loader=jinja2.PackageLoader("lmtrial", "views"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    text = drafts.get_template("trial.toml.jinja").render(
-        toml=_toml,
-        name=name,
-        keys=keys,
-        notes=notes,
-        models=_models(models, folder),
-        **task | {"sample": min(task["sample"], DEFAULT_SAMPLE)},
-    )
-    parse_trial(text)
-    _copy(copies, folder)
-    (folder / TRIAL).write_bytes(text.encode())
-    kind = "choice" if task["has_options"] else "generation"
-    return {"path": str(folder / TRIAL), "task": name, "kind": kind, "files": list(copies), "reading": notes}
+    return drafts.get_template(f"{template}.toml.jinja").render(toml=_toml, **values)
 
 
-def _guess(name: str, layout: Layout, keys_file: StrPath | None) -> tuple[dict[str, Any], list[str]]:
-    """From the first file: a choice task if it has options, and otherwise a generation task."""
-    data = read_file(Path(), name).data
-    keys = None if keys_file is None else read_file(Path(), os.fspath(keys_file)).data
-    try:
-        found: QuestionFile = read_questions(data, layout, source=name, keys=keys)
-    except NoOptions as error:
-        table = parse_table(data, source=name, header=layout.header is not False, encoding=layout.encoding)
-        guessed = generation_keys(table)
-        if guessed is None:
-            raise BadInput(f"{error}\n  If it has no options, name its columns `question` and `answer`.") from error
-        return {"has_options": False, **guessed}, list(table.notes)
-    return {"has_options": True, "sample": len(found.questions), "shots": 0, **choice_prompts(found)}, list(found.notes)
+def _listed(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _copies(data: str, names: Sequence[str]) -> tuple[dict[str, str], str]:
@@ -122,7 +149,7 @@ def _copy(copies: dict[str, str], folder: Path) -> None:
             path.write_bytes(content)
 
 
-def _models(models: Sequence[StrPath], folder: Path) -> dict[str, tuple[str, str]]:
+def model_places(models: Sequence[StrPath], folder: Path) -> dict[str, tuple[str, str]]:
     """By name, the key that says where the model is, and its value."""
     found: dict[str, tuple[str, str]] = {}
     for model in [models] if isinstance(models, str) else models or [DEFAULT_MODEL]:
@@ -144,4 +171,6 @@ def _name(text: str, otherwise: str) -> str:
 
 def _toml(value: object) -> str:
     """JSON's strings, lists and booleans are TOML's too, but for one character."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in value.items())} }}"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

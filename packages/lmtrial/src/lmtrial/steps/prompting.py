@@ -30,6 +30,7 @@ def write_prompts(path: Path, tasks: Mapping[str, PreparedTask]) -> None:
 
 def _rows(tasks: Mapping[str, PreparedTask]) -> Iterator[dict[str, Any]]:
     sampled = any(task.table.repeats > 1 or task.table.sampling for task in tasks.values())
+    branched = any(task.table.context is not None for task in tasks.values())
     for name, task in tasks.items():
         for call in task.scripts["plain"].calls:
             yield {
@@ -40,8 +41,14 @@ def _rows(tasks: Mapping[str, PreparedTask]) -> Iterator[dict[str, Any]]:
                 "choices": list(call.choices) or None,
                 "stop": list(task.table.stops) if task.kind.asks_responses else None,
                 "max_tokens": task.table.max_tokens if task.kind.asks_responses else None,
+                **({"contexts": _contexts(call)} if branched else {}),
                 **(_sampling(task.table, call) if sampled else {}),
             }
+
+
+def _contexts(call: Call) -> list[str] | None:
+    """The whole prompt of each choice, where each has its own."""
+    return [each.plain() for each in call.branches()] if call.contexts else None
 
 
 def _sampling(task: TaskTable, call: Call) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.sameness.listing import listing_in
 
 # Signs are words, so that 12 + 13 is not 12 - 13. A sentence's punctuation is not, unless it is part of a number.
-_WORD = re.compile(r"""[0-9]+(?:[.,][0-9]+)+|(?<!\w)\.[0-9]+|[0-9]+!|!=|\w+|[^\s.,;:!?"'“”‘’。、]""")  # noqa: RUF001
+_WORD = re.compile(r"""[0-9]+(?:[.,][0-9]+)+|(?<!\w)\.[0-9]+|[0-9]+!|!=|\w+|[^\s.,;:!?"'“”‘’。、]""")
 _FIRST_LABEL = re.compile(r"\A\s*(?:q|question|problem|input|prompt|query|task|text)\s*:", re.IGNORECASE)
 _LAST_LABEL = re.compile(r"\b(?:a|answer|solution|output|response)\s*:\s*\Z", re.IGNORECASE)
 _OPTION_COLUMNS = ("choices", "options", "endings", "candidates")

@@ -14,7 +14,7 @@ from benchfile import Row, as_text, value_at
 from lmtrial.tasks.sandbox.environment import as_statement
 
 _JUDGED_ON = 1000  # rows
-_EXPRESSIONS = ("targets", "messages")  # the keys that name columns without braces
+_EXPRESSIONS = ("targets", "messages", "bytes", "words")  # the keys that name columns without braces
 # A column with such a word in its name describes a question, or gives its answer away. It is no part of the question.
 _ASIDE_WORDS = """
     id ids idx ind index uid uuid qid guid hash source src url link split type kind category categories subject topic
@@ -66,6 +66,12 @@ class Column:
             isinstance(value, list) and all(isinstance(each, str) for each in value) for value in self.filled
         )
 
+    @property
+    def holds_turns(self) -> bool:
+        """Whether each value is a conversation."""
+        turns = [each for value in self.filled for each in (value if isinstance(value, list) else [None])]
+        return bool(turns) and all(isinstance(each, dict) and {"role", "content"} <= each.keys() for each in turns)
+
     @functools.cached_property
     def is_text(self) -> bool:
         """Whether it holds words, and not only numbers, codes or flags."""
@@ -111,6 +117,15 @@ def column_named(rows: Sequence[Row], name: str) -> Column:
     return Column(path, [value_at(row, name) for row in rows])
 
 
+def not_read(columns: Sequence[Column], read: Collection[str]) -> list[Column]:
+    """Where an object holds a list of options, as ARC's `question` does, the texts beside that list are not read."""
+    taken = []
+    for name in read:
+        inside = [each for each in columns if each.is_inside(name)]
+        taken += [each for each in inside if each.filled and not each.holds_strings] or inside
+    return [each for each in columns if each not in taken]
+
+
 def unused_columns(rows: Sequence[Row], keys: Mapping[str, Any], read: Collection[str]) -> list[Column]:
     """The text columns that no template among a task's `keys` names. The reader took those that are `read`."""
     expressions = (as_statement(keys[key]) for key in _EXPRESSIONS if isinstance(keys.get(key), str))
@@ -125,8 +140,7 @@ def unused_columns(rows: Sequence[Row], keys: Mapping[str, Any], read: Collectio
         beside = {other.path[-1] for other in columns if other.path[:-1] == column.path[:-1]}
         return column.path[0] in named and (column.path[-1] in named or fields.isdisjoint(beside))
 
-    used = [each for each in columns if is_used(each) or any(map(each.is_inside, read))]
-    return [each for each in columns if each not in used and each.is_text]
+    return [each for each in not_read(columns, read) if not is_used(each) and each.is_text]
 
 
 def unused_note(names: Sequence[str]) -> list[str]:

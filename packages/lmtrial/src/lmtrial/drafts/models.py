@@ -1,0 +1,53 @@
+"""What a model's small files say that a draft needs: how long its context is, and whether it thinks first."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from custody import CustodyError
+from custody.kit import StrPath
+from lmscore.kit import preview_model
+from lmtrial.drafts.draft import Draft
+
+_THINK_ENDS = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>")
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+_THINKING_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class ModelHints:
+    """`unread` says why the model's files could not be looked at."""
+
+    context_length: int | None = None
+    think_end: str | None = None
+    unread: str | None = None
+
+
+def model_hints(model: StrPath) -> ModelHints:
+    try:
+        preview = preview_model(model)
+    except CustodyError as error:
+        return ModelHints(unread=str(error).splitlines()[0])
+    template = preview.chat_template or ""
+    found = _THINK_ENDS.search(template)
+    think_end = found[0] if found else _FINAL_CHANNEL if _FINAL_CHANNEL in template else None
+    return ModelHints(preview.context_length, think_end)
+
+
+def suit_models(draft: Draft, hints: Mapping[str, ModelHints]) -> None:
+    """A model that thinks needs room to, and a cap must leave room for the prompt in every model's context."""
+    if not draft.writes:
+        return
+    for name, each in hints.items():
+        if each.unread:
+            draft.doubts.append(f"If the model {name} thinks before it answers, give it `think_end`: {each.unread}")
+        if each.think_end:
+            draft.keys["max_tokens"] = _THINKING_TOKENS
+            draft.doubts.append(
+                f"The chat template of {name} holds {each.think_end}, so it is drafted as a model that thinks first. "
+                "If it does not, remove its `think_end`."
+            )
+    contexts = [each.context_length for each in hints.values() if each.context_length]
+    if contexts and min(contexts) // 2 < draft.keys["max_tokens"]:
+        draft.keys["max_tokens"] = min(contexts) // 2
+        draft.notes.append(f"`max_tokens` is half of the shortest context, which is {min(contexts):,} tokens.")
