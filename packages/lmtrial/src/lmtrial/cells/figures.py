@@ -14,6 +14,7 @@ from custody import BadInput
 from lmtrial.cells.layout import Ints
 from lmtrial.cells.marking import Bools, Marked, Marker, scorer_in
 from lmtrial.cells.measuring import Unmeasurable, bounds_of, evidence_of, measured
+from lmtrial.cells.perplexity import perplexities
 from lmtrial.core.measures import Measure
 from lmtrial.core.names import CellId
 from lmtrial.core.records import Rules, TrialPlan
@@ -153,6 +154,7 @@ def _model_cell(marker: Marker, plan: TrialPlan, name: str, alpha: float) -> Cel
         scale=marked.scale,
         questions=len(marked.layout.questions),
         measures=_measures(cell, task) if pin.variant == "plain" else {},
+        perplexities=perplexities(marked),
         by_category=_by_category(cell),
         about=_said_in(about),
         **details,
@@ -181,14 +183,20 @@ def _choice_details(cell: _Cell, task: TaskTable, scorer: Scorer[Any]) -> dict[s
             marks = marked.marks if metric == task.metric else other.marks(rows, list(map(Case, asked)))
             metrics[metric] = cell.with_marks(marks).figure()
 
-    def shown_at(options: list[Any]) -> Counter[int]:
-        pairs = zip(options, rows, strict=True)
-        return Counter((option - row.rotation) % len(row.characters) for option, row in pairs if option is not None)
+    ties = sum(mark.answer is None for mark in marked.marks)
+    return {"metric": task.metric, "metrics": metrics, "counts": {"ties": ties}, "commonest": _commonest_place(marked)}
 
-    picked = [mark.answer for mark in marked.marks]
-    said, keyed = shown_at(picked), shown_at([question.key or 0 for question in asked])
-    commonest = next((Commonest(place, count, keyed[place]) for place, count in said.most_common(1)), None)
-    return {"metric": task.metric, "metrics": metrics, "counts": {"ties": picked.count(None)}, "commonest": commonest}
+
+def _commonest_place(marked: Marked) -> Commonest | None:
+    """Where the picked option stood most often, as the model saw the options."""
+    asked = marked.layout.asked
+
+    def shown_at(options: list[Any]) -> Counter[int]:
+        rows = zip(options, marked.layout.rotations.tolist(), asked, strict=True)
+        return Counter((option - by) % (each.option_count or 1) for option, by, each in rows if option is not None)
+
+    said, keyed = shown_at([mark.answer for mark in marked.marks]), shown_at([each.key or 0 for each in asked])
+    return next((Commonest(place, count, keyed[place]) for place, count in said.most_common(1)), None)
 
 
 def _response_details(marked: Marked, scorer: Scorer[Any]) -> dict[str, Any]:
@@ -196,7 +204,12 @@ def _response_details(marked: Marked, scorer: Scorer[Any]) -> dict[str, Any]:
     outcomes = [*(("right", "wrong") if marked.scale.binary else ("scored",)), "unparsed", "cut_off"]
     counts = dict.fromkeys(outcomes, 0) | Counter(mark.outcome for mark in marked.marks)
     counts |= Counter(row.finish for row in rows if row.finish in ("refused", "filtered"))
-    counts |= Counter("empty" for row in rows if row.response is not None and not row.response.strip())
+    answered = [row for row in rows if row.finish != "in_thinking"]
+    counts |= Counter("empty" for row in answered if row.response is not None and not row.response.strip())
+    ends = zip(rows, marked.marks, strict=True)
+    counts |= Counter("marked_at_cap" for row, mark in ends if row.finish == "cap" and mark.outcome != "cut_off")
+    if marked.layout.questions[0].option_count:
+        return {"counts": counts, "commonest": _commonest_place(marked)}
     said = Counter(mark.answer for mark in marked.marks if mark.answer is not None)
     keyed = Counter(map(scorer.right_answer, marked.layout.asked))
     commonest = next((Commonest(answer, count, keyed[answer]) for answer, count in said.most_common(1)), None)

@@ -63,6 +63,7 @@ class CellResult(Figure, frozen=True, kw_only=True):
     questions: int = 0
     spread: float | None = None
     measures: dict[str, Figure] = field(default_factory=dict)
+    perplexities: dict[str, float] = field(default_factory=dict)
     metric: Metric | None = None
     metrics: dict[Metric, Figure] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)

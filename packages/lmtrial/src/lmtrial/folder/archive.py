@@ -202,9 +202,10 @@ class Archive:
         if not self.has(f"{PRIVATE}/.gitignore"):
             self.seal(f"{PRIVATE}/.gitignore", b"*\n")
 
-    def add_private(self, responses: Sequence[str]) -> str:
-        """Responses that are not to be shared, under their own hash."""
-        data = file_json(list(responses))
+    def add_private(self, rows: Sequence[AnswerRow]) -> str:
+        """Responses that are not to be shared, under their own hash. One that follows thinking is a pair with it."""
+        said = [(row.response or "", row.thinking) for row in rows if isinstance(row, ResponseRow)]
+        data = file_json([response if thinking is None else [response, thinking] for response, thinking in said])
         self.keep_private_from_git()
         self.seal(f"{PRIVATE}/{sha256_bytes(data)[:16]}.json", data)
         return sha256_bytes(data)
@@ -219,8 +220,8 @@ class Archive:
         texts = strict_json(read_pinned(path, digest))
         if len(texts) != len(part.rows) or not all(isinstance(row, ResponseRow) for row in part.rows):
             raise CheckFailed(f"{path} does not hold one response for each row of its part")
-        pairs = zip(part.rows, texts, strict=True)
-        return [msgspec.structs.replace(row, response=text, outcome=None) for row, text in pairs]
+        pairs = zip(part.rows, (text if isinstance(text, list) else (text, None) for text in texts), strict=True)
+        return [msgspec.structs.replace(row, response=said[0], thinking=said[1], outcome=None) for row, said in pairs]
 
 
 def _scores_header(cell: CellPin, part: Part) -> ScoresHeader:

@@ -82,7 +82,10 @@ class PreparedTrial:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
+        found = [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
+        for name, task in self.tasks.items():
+            found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
+        return found
 
     def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:
         found = {}

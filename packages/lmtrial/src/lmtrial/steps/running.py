@@ -12,7 +12,7 @@ from custody.kit import StrPath, require_tsa
 from custody.kit.folders import claimed
 from custody.kit.result import library_versions
 from custody.kit.terminal import progress as progress_bar
-from lmtrial.core.rows import PartHeader, ResponseRow
+from lmtrial.core.rows import PartHeader
 from lmtrial.findings import Findings, derive
 from lmtrial.folder.archive import REPORT, Archive, Part, part_name
 from lmtrial.folder.changes import changes_between, in_words
@@ -21,6 +21,7 @@ from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
 from lmtrial.sources.local import LocalModel, Machine
 from lmtrial.sources.source import Answered, CellWork, Source
+from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.steps.code import trial_packages
 from lmtrial.steps.locking import amend_command
 from lmtrial.steps.preparing import PreparedTrial, prepared
@@ -97,6 +98,10 @@ def run_on(
         if archive.trial_text() != ready.plan.text:
             raise CheckFailed(f"{archive.folder / TRIAL} changed during the run. The answers are kept: run it again.")
         findings = derive(archive, read_history(archive))
+        for name, cell in findings.plan.cells.items():
+            rows = [row for part in findings.marked(name).parts for row in archive.whole_rows(part) or part.rows]
+            for words in thinking_cautions(findings.trial.models[cell.model].think_end, rows):
+                notify(f"{name} {words}")
         if not is_current(archive):
             seal_result(archive, findings.result, render(findings))
         return _outcome(archive, findings)
@@ -221,7 +226,7 @@ def _answers(
 def _part(archive: Archive, work: CellWork, index: int, answered: Answered, run_sha256: str) -> Part:
     private = None
     if work.task.table.private and work.task.kind.asks_responses:
-        private = archive.add_private([row.response or "" for row in answered.rows if isinstance(row, ResponseRow)])
+        private = archive.add_private(answered.rows)
     header = PartHeader(
         cell=work.pin.digest,
         index=index,

@@ -30,6 +30,7 @@ from lmtrial.steps.corrections import correction_notes
 from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs
 from lmtrial.steps.replaying import replay_cells
+from lmtrial.steps.scoring import rescore_cells, unchecked_score_notes
 from lmtrial.steps.stamping import checked_stamps
 from lmtrial.tasks.trialfile import TRIAL
 from lmtrial.views.page import is_page_of
@@ -45,6 +46,7 @@ def verify(
     *,
     sha256: str | None = None,
     replay: bool | int = False,
+    rescore: bool = False,
     device: Literal["auto", "cuda", "mps", "cpu"] | None = None,
     moved: Mapping[str, str] | None = None,
     tolerance: float | None = None,
@@ -57,6 +59,7 @@ def verify(
     `sha256` is a published digest: the lock's, an amendment's or a result's. `replay` asks the models again, all
     questions or that many a cell; `device`, `moved` (new paths or URLs of the models), `tolerance` and
     `vllm` (that program) serve it.
+    `rescore` computes stored scores again, which runs any Python that the trial holds.
     """
     given = {"device": device, "moved": moved or None, "tolerance": tolerance, "vllm": vllm}
     if not replay and (idle := [name for name, value in given.items() if value is not None]):
@@ -80,6 +83,10 @@ def verify(
             "These are no part of the trial, and were not checked: "
             f"{', '.join(others[:10])}{', …' if others[10:] else ''}."
         )
+    rescored = rescore_cells(findings, tasks, progress=progress) if rescore else None
+    notes += () if rescore else unchecked_score_notes(findings)
+    if rescored == {}:
+        notes.append("No rule of this trial stores its scores, so --rescore had nothing to add.")
     replayed = None
     if replay:
         limit = None if replay is True else replay
@@ -92,6 +99,7 @@ def verify(
         "digest_of": digest_of,
         "stamps": stamps,
         "replay": replayed,
+        "rescore": rescored,
         "notes": notes,
         "cannot_see": CANNOT_SEE,
     }

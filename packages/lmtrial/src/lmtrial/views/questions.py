@@ -40,7 +40,7 @@ class PackedTask:
     questions: Sequence[Question]
     correct: list[list[int]]
     answers: list[Sequence[int | str | None]]
-    responses: list[list[str]]
+    responses: list[list[ResponseRow]]
     blocks: dict[str, list[str]] = field(default_factory=lambda: {layer: [] for layer in _LAYERS})
     shortened: bool = False
 
@@ -77,11 +77,14 @@ class PackedTask:
     def _text(self, at: int) -> object:
         question = self.questions[at]
         options = [self._short(option, MAX_TEXT) for option in question.options or ()]
-        key = question.key if self.choice else self._short(question.target or "", MAX_RESPONSE)
+        key = question.key if self.choice else self._short("  |  ".join(question.all_targets), MAX_RESPONSE)
         return [self._short(question.text or "", MAX_TEXT), options, key]
 
     def _responses(self, at: int) -> object:
-        return [self._short(each[at], MAX_RESPONSE) for each in self.responses]
+        """A response that follows thinking is a pair: the response, and the thinking."""
+        rows = [each[at] for each in self.responses if each]  # the surface picker has none
+        texts = [[self._short(text or "", MAX_RESPONSE) for text in (row.response, row.thinking)] for row in rows]
+        return [pair if pair[1] else pair[0] for pair in texts]
 
     def _short(self, text: str, limit: int) -> str:
         """Both ends are kept, since the answer is usually at one of them."""
@@ -122,8 +125,7 @@ def _unpacked(findings: Findings, name: str) -> PackedTask:
         correct=[[int(mark.outcome == "right") for mark in _firsts(cell, cell.marks)] for cell in cells.values()],
         answers=[[_said(mark, cell, choice) for mark in _firsts(cell, cell.marks)] for cell in cells.values()],
         responses=[
-            [row.response or "" for row in _firsts(cell, cell.rows) if isinstance(row, ResponseRow)]
-            for cell in cells.values()
+            [row for row in _firsts(cell, cell.rows) if isinstance(row, ResponseRow)] for cell in cells.values()
         ],
     )
 
@@ -136,4 +138,4 @@ def _firsts(cell: Marked, of_rows: Sequence[T]) -> list[T]:
 def _said(mark: Mark, cell: Marked, choice: bool) -> int | str | None:
     if mark.outcome == "scored":
         return on_scale(mark.score, cell.scale)
-    return mark.answer if choice else mark.outcome
+    return mark.answer if choice and mark.outcome in ("right", "wrong") else mark.outcome

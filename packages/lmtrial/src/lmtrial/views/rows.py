@@ -10,7 +10,7 @@ import numpy as np
 
 from lmtrial.cells.marking import Marked
 from lmtrial.core.names import CellId
-from lmtrial.core.rows import ChoiceRow, ResponseRow
+from lmtrial.core.rows import ChoiceRow, ResponseRow, TargetRow, TextRow
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
@@ -28,8 +28,11 @@ _TYPES = {
     **dict.fromkeys(("response", "outcome", "finish", "target", "question", "options"), "string"),
     "score": "double",
     "repeat": "int64",
+    **dict.fromkeys(("thinking", "targets"), "string"),
+    "log_likelihood": "double",
+    **dict.fromkeys(("bytes", "words"), "int64"),
 }
-_LISTS = ("log_likelihoods", "options")
+_LISTS = ("log_likelihoods", "options", "targets")
 _FORMULA = re.compile(r"[\t\r']|\s*[-=+@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]+)?\s*")
 
@@ -91,10 +94,18 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
         columns["cluster"] = [question.cluster for question in asked]
     if table.target:
         columns["target"] = [question.target for question in asked]
+    if table.targets:
+        columns["targets"] = [question.targets for question in asked]
+    if table.text:
+        columns |= {"bytes": [each.bytes for each in asked], "words": [each.words for each in asked]}
+    if totals := [row.log_likelihood for row in rows if isinstance(row, TargetRow | TextRow)]:
+        columns["log_likelihood"] = totals
     if responses := [row for row in rows if isinstance(row, ResponseRow)]:
         columns["response"] = [row.response for row in responses]
         columns["outcome"] = [mark.outcome for mark in marked.marks]
         columns["finish"] = [row.finish for row in responses]
+    if any(row.thinking is not None for row in responses):
+        columns["thinking"] = [row.thinking for row in responses]
     if likelihoods := [row.log_likelihoods for row in rows if isinstance(row, ChoiceRow)]:
         columns["log_likelihoods"] = likelihoods
     if kind_of(table).has_options:

@@ -29,7 +29,9 @@ async function unpack(index) {
     async (layer) => (await Promise.all(layer.map(inflate))).flat()));
   const questions = results.map(([id, category, right, answers], at) => {
     const [text, options, key] = texts[at] ?? [];
-    return { id, category: category ?? "", right, answers, text, options, key, responses: responses[at] };
+    const said = responses[at]?.map((each) => [each].flat());
+    return { id, category: category ?? "", right, answers, text, options, key,
+      responses: said?.map((pair) => pair[0]), thinking: said?.map((pair) => pair[1]) };
   });
   return { ...about, questions };
 }
@@ -115,12 +117,12 @@ function card(question) {
       if (at === question.key) line.append(element("small", "", "right answer"));
       asked.append(line);
     });
-    if (!task.choice) asked.append(element("p", "text keyed", "Right answer: " + question.key.trim()));
+    if (!task.choice && question.key) asked.append(element("p", "text keyed", "Right answer: " + question.key.trim()));
   } else if (!task.private) {
     asked.append(element("p", "aside", "Its text is left to lmtrial export."));
   }
   const answers = element("div", "answers");
-  if (!question.responses && question.text !== undefined && !task.choice) {
+  if (!question.responses && question.text !== undefined && task.generated) {
     asked.append(element("p", "aside", "Its responses are left to lmtrial export."));
   }
   answers.append(...task.names.map((name, at) => answer(question, name, at)));
@@ -128,22 +130,31 @@ function card(question) {
   return made;
 }
 
+function response(question, at) {
+  if (question.responses?.[at] === undefined) return [];
+  const shown = [element("pre", "text", question.responses[at].trim() || "(empty)")];
+  if (!question.thinking[at]) return shown;
+  const thinking = element("details", "");
+  thinking.append(element("summary", "", "Thinking"), element("pre", "text", question.thinking[at].trim()));
+  return [thinking, ...shown];
+}
+
 function answer(question, name, at) {
   const right = question.right[at] === "1", given = question.answers[at];
   if (typeof given === "string" && /\d/.test(given)) return scored(question, `${name}: ${given}`, at);
   let said = right ? "right" : "wrong";
   if (given === null) said = "a tie";
-  else if (given !== undefined) said = task.choice ? letter(given) : given.replace("_", " ");
+  else if (given !== undefined) said = typeof given === "number" ? letter(given) : given.replace("_", " ");
   const made = element("div", "answer");
   made.append(element("span", right ? "good" : "bad", `${right ? "✓" : "✗"} ${name}: ${said}`));
-  if (question.responses) made.append(element("pre", "text", question.responses[at].trim() || "(empty)"));
+  made.append(...response(question, at));
   return made;
 }
 
 function scored(question, words, at) {
   const made = element("div", "answer");
   made.append(element("span", "", words));
-  if (question.responses) made.append(element("pre", "text", question.responses[at].trim() || "(empty)"));
+  made.append(...response(question, at));
   return made;
 }
 
