@@ -169,6 +169,9 @@ def verify(
     replay: Annotated[
         str | None, typer.Option(metavar="[N]", help="Ask the models again: N questions a cell, or all.")
     ] = None,
+    rescore: Annotated[
+        bool, typer.Option("--rescore", help="Compute stored scores again. This runs any Python that the trial holds.")
+    ] = False,
     device: Device = None,
     moved: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Where a model's path is now. Repeatable.")
@@ -196,6 +199,7 @@ def verify(
         folder,
         sha256=sha256,
         replay=replay == "all" or int(replay or 0),
+        rescore=rescore,
         device=device,
         moved=dict(pair.split("=", 1) for pair in moved or ()),
         tolerance=tolerance,
