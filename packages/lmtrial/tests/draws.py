@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmtrial.stats import intervals
+from lmtrial.stats.contrast import Contrast, PairedTerms, Term
 from lmtrial.stats.decision import claimed_region
+from lmtrial.stats.general_power import general_power
+from lmtrial.stats.planned import Design
 from lmtrial.stats.power import power_of
+from lmtrial.stats.variation import Assumed, assumed_set
 
 ALPHA = 0.05
 DRAWS = 2000
@@ -82,7 +86,8 @@ class World:
             result = intervals.controlled(first, self.hits, self.option_counts, self.labels, over=over)
             assert not result.left_out
             return result.evidence
-        return intervals.paired(first, *second, self.labels) if second else intervals.accuracy(first, self.labels)
+        terms = [Term(sign, cell[:, None].astype(float)) for sign, cell in zip((1, -1), [first, *second], strict=False)]
+        return Contrast([PairedTerms(terms, self.labels)], (0, 1), right_or_wrong=True).evidence()
 
 
 @functools.cache
@@ -124,8 +129,13 @@ def coverage(world, draws=DRAWS):
     return np.mean(covered), np.mean([evidence.estimate for evidence in found]), truth
 
 
-def stated_and_simulated_power(world, test, margin, expect, m, draws=DRAWS):
-    stated = power_of(
+def stated_power(world, test, margin, expect, m):
+    if world.clusters and not world.options:
+        assumed = Assumed((0, 1), world.skill + expect, expect, DISAGREE, CORRELATION)
+        weights, units = [1, -1] if world.paired else [1], intervals.effective_clusters(world.labels)
+        design = Design([assumed_set(assumed, weights, world.n, units, repeated=False, replicated=False)])
+        return general_power([design], claimed_region(test, margin), ALPHA / m, expect, None)
+    return power_of(
         n=world.n,
         test=test,
         margin=margin,
@@ -139,6 +149,10 @@ def stated_and_simulated_power(world, test, margin, expect, m, draws=DRAWS):
         strata=np.column_stack([world.hits, world.option_counts]) if world.options else None,
         correlation=CORRELATION,
     )
+
+
+def stated_and_simulated_power(world, test, margin, expect, m, draws=DRAWS):
+    stated = stated_power(world, test, margin, expect, m)
     rng, against = np.random.default_rng(3), world.truth(0.0)
     found = [supported(world, rng, expect, test=test, margin=margin, m=m, against=against) for _ in range(draws)]
     return stated.power, np.mean(found)

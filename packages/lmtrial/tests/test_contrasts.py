@@ -201,6 +201,36 @@ def test_prompts_on_both_sides_are_paired_by_content_in_any_order(tmp_path, refe
     assert found["fixed"]["n"] == 30
 
 
+def test_repeats_count_once_and_each_measure_has_its_value(tmp_path, reference):
+    new, old = drawn(1, 30, 0.6, 8), drawn(2, 30, 0.45, 8)
+    claims = {
+        "usual": claim("new/a", "old/a"),
+        "fixed": claim("new/a", "old/a", scope="these_questions"),
+        "passes": claim("new/a", "old/a", measure="pass@2"),
+        "votes": claim("new/a", 0.5, measure="majority"),
+        "same": claim("new/a", "twin/a", test="equivalent", margin=0.05),
+    }
+    folder = write_table(tmp_path / "t", {"new": {"a": new}, "old": {"a": old}, "twin": {"a": new}}, claims=claims)
+    outlook = lmtrial.plan(folder)["claims"]["usual"]
+    assert outlook["other_scope"]["detectable"] < outlook["detectable"]
+    found = lmtrial.run(folder)["claims"]
+
+    def passes(scores):
+        wrong = 8 - scores.sum(axis=1)
+        return 1 - wrong * (wrong - 1) / 56
+
+    expected = {
+        "usual": [reference.mean((new - old).mean(axis=1), PAIR)],
+        "fixed": reference.fixed_questions(new, old),
+        "passes": [reference.mean(passes(new) - passes(old), PAIR)],
+        "votes": [reference.mean(np.sign(new.sum(axis=1) - 4) / 2, (-0.5, 0.5))],
+    }
+    for name, parts in expected.items():
+        assert (interval(reference, parts, 5), found[name]["n"]) == (figures(found[name]), 30), name
+    assert found["same"]["verdict"] == "inconclusive"
+    assert "does not reach other questions" in (folder / "report.html").read_text()
+
+
 def test_clusters_take_the_general_interval(tmp_path, reference):
     same, labels = drawn(0, 200), np.arange(200) // 10
     other = np.concatenate([1 - same[:1], same[1:]])

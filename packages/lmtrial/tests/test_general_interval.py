@@ -87,13 +87,13 @@ def test_a_claim_about_these_questions_equals_the_reference(reference, seed):
 
 
 @pytest.mark.parametrize(("repeats", "replicates", "arms"), [(1, 1, 0), (16, 1, 0), (1, 5, 1), (4, 3, 2)])
-def test_power_equals_the_reference(reference, repeats, replicates, arms):
+def test_power_is_the_references_less_a_little_for_chance_skew(reference, repeats, replicates, arms):
     planned = PlannedSet(100, between_questions=0.05, between_repeats=0.1, interaction=0.02, down=1, up=1)
     design = Design([planned], repeats, replicates, arms, between_replicates=0.001)
     parts = reference.planned(100, 0.05, 0.1, repeats, 0.001, 0.02, replicates, arms, reach=1)
     for gap in (0.03, 0.08, 0.15):
         found = Prospect.of([design], 0.05).power(gap, Region(0, math.inf))
-        assert found == pytest.approx(reference.power(parts, gap), abs=0.003)
+        assert -0.001 < reference.power(parts, gap) - found < 0.01
 
 
 def test_with_equal_clusters_the_error_is_statsmodels_clustered_error():

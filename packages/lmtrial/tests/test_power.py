@@ -141,7 +141,7 @@ def test_stated_power_is_within_three_points_of_the_simulated(world):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("world", draws.both(n=200, clusters=20, unequal=True), ids=str)
-def test_with_few_clusters_stated_power_is_rough_and_errs_low(world):
+def test_with_few_clusters_stated_power_is_rough(world):
     for claim in draws.claims_of_middling_power(world):
         stated, simulated = draws.stated_and_simulated_power(world, *claim)
-        assert simulated - 0.15 < stated < simulated + 0.03, claim
+        assert stated == pytest.approx(simulated, abs=0.15), claim

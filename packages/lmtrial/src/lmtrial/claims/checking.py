@@ -12,9 +12,9 @@ from lmtrial.claims.controlled import controlled_figure, picker_hits
 from lmtrial.claims.hazards import design_warnings
 from lmtrial.claims.layout import ClaimLayout, claim_layout, require_decidable
 from lmtrial.core.names import CellId
-from lmtrial.core.rows import AnswerRow, ResponseRow
+from lmtrial.core.rows import AnswerRow, GivenRow, ResponseRow
 from lmtrial.core.terms import tasks_in
-from lmtrial.core.trial import ClaimTable
+from lmtrial.core.trial import GIVEN, ClaimTable
 from lmtrial.tasks.grouping.subsets import TEXT_ADVICE
 
 ImportedRows: TypeAlias = Callable[[str], Sequence[AnswerRow] | None]  # None for a cell with no imported file yet
@@ -47,6 +47,12 @@ class Checker:
         """They may arrive after the lock, and must then still hold what the claim measures."""
         layout = claim_layout(self._groups, claim)
         cells = dict.fromkeys(addend.cell.name for each in layout.sums.values() for addend in each.addends)
+        for cell in cells if layout.measure.needs_right_or_wrong else ():
+            for row in self._imported_rows(cell) or ():
+                if isinstance(row, GivenRow) and row.score not in (0, 1):
+                    raise BadInput(
+                        f"{claim.measure} needs scores of 0 or 1, and {cell} has {row.score:g} for question {row.id}"
+                    )
         for cell in cells if layout.measure.kind == "tokens" else ():
             for row in self._imported_rows(cell) or ():
                 if not isinstance(row, ResponseRow) or row.tokens is None:
@@ -63,7 +69,7 @@ class Checker:
     def check_replicates(self, name: str) -> list[str]:
         """A copy among them would make their spread look smaller than it is."""
         trial, plan = self._groups.trial, self._groups.plan
-        table, warnings = trial.replicates[name], []
+        table, warnings = trial.replicates[name], list[str]()
         for first, second in itertools.combinations(table.models or table.tasks, 2):
             if table.models:
                 pairs = [(f"{first}/{task}", f"{second}/{task}") for task in trial.tasks]
@@ -92,7 +98,7 @@ class Checker:
 
     def _same_prompts(self, first: str, second: str) -> bool:
         plan = self._groups.plan
-        has_prompts = plan.tasks[plan.cells[first].task].kind != "given"
+        has_prompts = plan.tasks[plan.cells[first].task].kind != GIVEN
         return has_prompts and plan.cells[first].prompts_sha256 == plan.cells[second].prompts_sha256
 
     def _same_answers(self, first: str, second: str) -> bool:

@@ -17,6 +17,7 @@ from lmtrial.core.measures import SCORE
 from lmtrial.core.records import TrialPlan
 from lmtrial.core.result import Decided, MemberFigure, Pairs, Verdict
 from lmtrial.core.terms import cells_in, groups_of_every
+from lmtrial.core.trial import GIVEN
 from lmtrial.stats.decision import Evidence, alpha_of_each, claimed_region, decide, rounded
 from lmtrial.stats.general import SumOfParts
 
@@ -42,7 +43,7 @@ def decide_claim(marker: Marker, plan: TrialPlan, name: str, m: int) -> Decided:
         group=groups_of_every(groups.trial, claim)[0] if claim.every else None,
         drawn=layout.drawn,
         replicates=list(replicates.values()),
-        given=any(plan.tasks[plan.cells[cell].task].kind == "given" for cell in cells if cell in plan.cells),
+        given=any(plan.tasks[plan.cells[cell].task].kind == GIVEN for cell in cells if cell in plan.cells),
     )
     if not all(marker.is_finished(plan, cell) for cell in cells):
         return stated

@@ -53,7 +53,7 @@ def _unbounded_warnings(smallest: Block, blocks: list[Block], groups: Groups) ->
                 "and the interval is then too narrow. A finite `range` protects against that."
             )
             return
-        sizes = np.array([len(question.text or " ") for question in block.selection.questions], float)
+        sizes = np.array([question.bytes or 1 for question in block.selection.questions], float)
         if (equal := sizes.sum() ** 2 / (sizes @ sizes)) < min(FEW_EQUAL_DOCUMENTS, len(sizes) / 2):
             yield (
                 f"the documents of {block.selection.label} are so unequal in length that they count as {equal:.0f}, "

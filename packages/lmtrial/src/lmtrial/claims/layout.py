@@ -87,7 +87,7 @@ def _addends(groups: Groups, claim: ClaimTable) -> dict[str, list[Addend]]:
         members = [WHOLE]
     else:
         members = list(groups.members(group) if of_tasks else groups.trial.suites[group].models)
-    found = defaultdict(list)
+    found: dict[str, list[Addend]] = defaultdict(list)
     for member in members:
         for number, (sign, cell) in enumerate(terms_of(claim.of, claim.over)):
             models = [Share(1.0, member)] if cell.model == group and not of_tasks else groups.models(cell.model)

@@ -119,7 +119,19 @@ class ResponseRow(msgspec.Struct, frozen=True, gc=False):
         return msgspec.structs.replace(self, response=None, outcome=None, thinking=None)
 
 
-AnswerRow = ChoiceRow | TargetRow | TextRow | ResponseRow
+class GivenRow(msgspec.Struct, frozen=True, gc=False):
+    """A score that another tool gave."""
+
+    id: str
+    score: float
+    repeat: int = 0
+
+    @property
+    def key(self) -> RowKey:
+        return RowKey(self.id, repeat=self.repeat)
+
+
+AnswerRow = ChoiceRow | TargetRow | TextRow | ResponseRow | GivenRow
 
 
 class PartHeader(Record, frozen=True, kw_only=True):

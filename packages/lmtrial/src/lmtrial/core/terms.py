@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lmtrial.core.names import CellId
-from lmtrial.core.trial import CHANCE, ClaimTable, Trial
+from lmtrial.core.trial import CHANCE, ClaimTable, ReplicatesTable, SuiteTable, Trial
 
 MINUS = " - "  # a name may hold a hyphen, so the sign needs its spaces
 
@@ -29,15 +29,17 @@ def terms_of(of: str, over: str | float) -> list[NamedTerm]:
 
 def model_groups(trial: Trial) -> dict[str, tuple[str, ...]]:
     """The names that stand where a model's would, each with its members."""
-    tables = [*trial.suites.items(), *trial.replicates.items()]
-    return {name: table.models for name, table in tables if table.models}
+    return {name: table.models for name, table in _averages(trial) if table.models}
 
 
 def task_groups(trial: Trial) -> dict[str, tuple[str, ...]]:
     """The names that stand where a task's would, each with its members."""
-    tables = [*trial.suites.items(), *trial.replicates.items()]
     subsets = {name: (table.task,) for name, table in trial.subsets.items()}
-    return subsets | {name: table.tasks for name, table in tables if table.tasks}
+    return subsets | {name: table.tasks for name, table in _averages(trial) if table.tasks}
+
+
+def _averages(trial: Trial) -> list[tuple[str, SuiteTable | ReplicatesTable]]:
+    return [*trial.suites.items(), *trial.replicates.items()]
 
 
 def models_in(trial: Trial, name: str) -> tuple[str, ...]:

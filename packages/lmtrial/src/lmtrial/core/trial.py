@@ -23,6 +23,7 @@ Scope = Literal["same_kind", "these_questions"]
 
 SURFACE = "surface"  # the picker stands where a model's name would
 CHANCE = "chance"
+GIVEN = "given"  # the `answer` of a task whose scores another tool gave
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -133,6 +134,7 @@ class TaskTable(Table, frozen=True, kw_only=True):
     at_cap: Literal["cut_off", "mark"] = "cut_off"
     range: tuple[float, float] | None = None
     lower_is_better: bool = False
+    score: Text | None = None
     constrained: bool = False
     stop: Text | tuple[Text, ...] = ()
     max_tokens: Positive = 256

@@ -8,6 +8,7 @@ from lmtrial.core.trial import TaskTable
 from lmtrial.scorers.bits_per_byte import BitsPerByte
 from lmtrial.scorers.compared import RegexMath, RegexNumber, RegexWords
 from lmtrial.scorers.exact import Exact
+from lmtrial.scorers.given import GivenScore
 from lmtrial.scorers.isolated.mathematics import Math
 from lmtrial.scorers.isolated.own_python import OwnPython
 from lmtrial.scorers.json_value import JsonValue
@@ -37,6 +38,7 @@ SCORERS: tuple[type[Scorer[Any]], ...] = (
     RegexMath,
     JsonValue,
     OwnPython,
+    GivenScore,
 )
 
 

@@ -93,7 +93,7 @@ class Contrast:
 
     def sum_of_parts(self) -> SumOfParts:
         parts = [each.part(self.bounds) for each in self.sets]
-        return SumOfParts([*parts, *filter(None, [self.replicates_part()])], self.minus)
+        return SumOfParts((*parts, *filter(None, [self.replicates_part()])), self.minus)
 
     def replicates_part(self) -> Part | None:
         by_name = defaultdict(list)

@@ -13,7 +13,7 @@ def pass_at(k: int, scores: Floats) -> Floats:
     """The chance that `k` repeats, drawn without replacement, hold a right one. Each score is 0 or 1."""
     repeats = scores.shape[1]
     by_count_right = [1 - math.comb(repeats - right, k) / math.comb(repeats, k) for right in range(repeats + 1)]
-    return np.array(by_count_right)[scores.sum(axis=1).astype(int)]
+    return np.array([by_count_right[round(right)] for right in scores.sum(axis=1).tolist()])
 
 
 def majority(answers: Sequence[Sequence[Hashable | None]], scores: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy import special
 
 from lmtrial.stats.decision import Region, rounded
 from lmtrial.stats.general import SumOfParts
-from lmtrial.stats.intervals import Floats
+from lmtrial.stats.intervals import Floats, critical_value
 from lmtrial.stats.parts import Bounds, Part
 
 Growth: TypeAlias = Literal["questions", "repeats", "replicates"]
@@ -126,7 +126,8 @@ class Prospect:
             variances[:, 0, degrees.argmin()] *= special.chdtri(degrees.min(), _QUANTILES) / degrees.min()
         # Where scores are skewed, a sample whose mean errs towards the long tail also varies more.
         below, above = whole.distances(alpha, np.maximum(variances + np.outer(errors, thirds) / deviation**2, 0))
-        return np.maximum.accumulate([errors - below, errors + above], axis=-1)
+        chance_skew = 0.0 if design.these_questions else _widening_by_chance(whole, design, alpha) / deviation**2
+        return np.maximum.accumulate([errors - below - chance_skew, errors + above + chance_skew], axis=-1)
 
     def power(self, truth: float, region: Region) -> float:
         inside = _share_under(region.ceiling - truth, self.highs) - _share_under(region.floor - truth, self.lows)
@@ -144,6 +145,13 @@ class Prospect:
         else:
             start, end = region.ceiling, max(region.ceiling - far, lowest)
         return nearest_with_power(start, end, lambda difference: self.power(difference, region))
+
+
+def _widening_by_chance(whole: SumOfParts, design: Design, alpha: float) -> float:
+    """A sample of few units is skewed by chance, which can only widen. This is its mean, times the variance."""
+    variances, units = whole.column("variance")[: len(design.sets)], whole.column("degrees")[: len(design.sets)] + 1
+    spread_of_third = math.sqrt(float((6 * variances**3 / (units + 3) ** 2).sum())) * (1 if design.bounded else 2)
+    return critical_value(alpha, None) ** 2 / 2 * spread_of_third / math.sqrt(2 * math.pi)
 
 
 def _share_under(margin: float, limits: Floats) -> Floats:

@@ -50,6 +50,9 @@ def assumed_set(
         between_questions=between * effect,
         between_repeats=noise if repeated else 0.0,
         interaction=0.0 if repeated else noise,
+        third=0.0
+        if paired or noise or assumed.question_sd is not None
+        else between * effect**2 * net * span * (1 - 2 * level),
         down=mean - least,
         up=most - mean,
         units_per_question=units / n,

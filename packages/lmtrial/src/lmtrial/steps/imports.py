@@ -5,7 +5,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import msgspec
+
 from custody import BadInput, CheckFailed, sha256_file
+from lmtrial.core.rows import AnswerRow, ResponseRow
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name
 from lmtrial.sources.imported.model import read_answers
@@ -59,8 +62,15 @@ def _difference(findings: Findings, work: CellWork, reader: AnswersReader, files
     except BadInput as error:
         return str(error)
     for index, part in enumerate(findings.marked(work.name).parts):
-        if work.as_stored(part.rows) != work.as_stored(again.rows[work.pin.parts[index]]):
+        rows = again.rows[work.pin.parts[index]]
+        if not any(isinstance(row, ResponseRow) and row.tokens is not None for row in part.rows):
+            rows = list(map(_uncounted, rows))  # an earlier version did not read the column `tokens`
+        if work.as_stored(part.rows) != work.as_stored(rows):
             return f"{part_name(work.pin, index)} holds other answers"
         if part.header.about != again.about:
             return f"{part_name(work.pin, index)} has other counts of what was passed over"
     return None
+
+
+def _uncounted(row: AnswerRow) -> AnswerRow:
+    return msgspec.structs.replace(row, tokens=None) if isinstance(row, ResponseRow) else row

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from custody.kit import sha256_json
 from lmtrial.core.records import TODAYS_NAMING, Naming, RulePin, TaskPin, TrialPlan, Variant
 from lmtrial.core.rows import Case, Question
-from lmtrial.core.trial import SURFACE, TaskTable, Trial
+from lmtrial.core.trial import GIVEN, SURFACE, TaskTable, Trial
 from lmtrial.formats.digests import questions_digest
 from lmtrial.scorers.catalog import scorer_of, todays_rule
 from lmtrial.scorers.scorer import Scorer
@@ -164,6 +165,8 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)
     questions = [case.question.without_text() if task.private else case.question for case in cases]
+    if task.answer == GIVEN and set(entries[0].row) <= read.entries.columns:
+        questions = _of_these_files(questions, files.questions)
     surface = None
     if SURFACE in task.controls:
         units = [_cluster(task, entry) if task.cluster else fingerprint(entry.options) for entry in everything]
@@ -191,6 +194,15 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
         naming=read.naming,
     )
     return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer, read.entries.columns)
+
+
+def _of_these_files(questions: Sequence[Question], files: Sequence[DataFile]) -> list[Question]:
+    """For rows that hold nothing but an id. Two benchmarks that both count from 1 do not share their questions."""
+    digests = [file.sha256 for file in files]
+    return [
+        msgspec.structs.replace(each, fingerprints=[fingerprint([each.fingerprints[0], *digests]), *each.fingerprints])
+        for each in questions
+    ]
 
 
 def _rule_pin(task: TaskTable, files: Sequence[DataFile]) -> RulePin:

@@ -10,9 +10,9 @@ from custody import BadInput
 from lmscore.kit import Turn, response_seed
 from lmtrial.core.names import RowKey
 from lmtrial.core.records import Variant
-from lmtrial.core.trial import TaskTable
+from lmtrial.core.trial import GIVEN, TaskTable
 from lmtrial.tasks.conversations import Said, conversation, transcript
-from lmtrial.tasks.entries import Entry
+from lmtrial.tasks.entries import Entry, texts_of
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.targets import targets_of
 from lmtrial.tasks.templates import Option, Values, letter, render, values_of
@@ -155,6 +155,8 @@ class _Words:
 
 
 def _worded(task: TaskTable, entry: Entry, values: Values, choices_only: str | None = None) -> _Words:
+    if task.answer == GIVEN and not (task.prompt or task.messages):  # the whole row stands for the question
+        return _Words("\n".join(f"{name}: {' '.join(texts_of(value))}" for name, value in values["row"].items()))
     if task.messages and choices_only is None:
         *history, (_, text) = conversation(task.messages, values, entry)
         return _Words(text, history=tuple(history))

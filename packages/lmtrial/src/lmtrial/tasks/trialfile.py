@@ -19,6 +19,7 @@ from custody.kit import parse_toml
 from lmtrial.core.names import CellId
 from lmtrial.core.records import Variant
 from lmtrial.core.trial import (
+    GIVEN,
     SURFACE,
     AnswerTable,
     ClaimTable,
@@ -223,6 +224,11 @@ def _engine_faults(given: Mapping[str, Any]) -> Iterator[str]:
 
 def _answers_faults(trial: Trial, model: ModelTable) -> Iterator[str]:
     if model.answers is None:
+        for task in (name for name, table in trial.tasks.items() if table.answer == GIVEN):
+            yield (
+                f"each model answers each task, and the scores of {task} are given, so every model needs `answers`. "
+                "Import this model's answers to all the tasks, or run it in a trial of its own."
+            )
         return
     for task in sorted(model.answers.keys() - trial.tasks.keys()):
         yield f"`answers` names the task {task!r}, and the trial's tasks are {', '.join(trial.tasks)}"

@@ -88,8 +88,8 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
         "score": marked.scores.values.tolist(),
         "repeat": marked.layout.repeats.tolist(),
     }
-    if marked.scale.binary:
-        columns["correct"] = marked.correct.tolist()
+    if marked.is_right_or_wrong:
+        columns["correct"] = (marked.scores.values == 1).tolist()
     if table.cluster:
         columns["cluster"] = [question.cluster for question in asked]
     if table.target:

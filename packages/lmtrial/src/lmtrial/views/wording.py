@@ -1,5 +1,6 @@
 """Figures, cells and claims in a reader's words, the same in the page and in every export."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -264,7 +265,9 @@ def difference(claim: Decided) -> tuple[str, str]:
     usual = units.usual_digits(scale, claim.high - claim.low)
     enough = (digits for digits in range(usual, usual + 3) if units.factor(scale) * gap >= 10**-digits or gap == 0)
     digits = next(enough, usual + 3)
-    estimate, low, high = (units.signed(figure, scale, digits) for figure in (claim.estimate, claim.low, claim.high))
+    least = 0.0 if claim.measure == "flips" and isinstance(claim.over, str) else -math.inf  # a share is never below 0
+    figures = (claim.estimate, max(claim.low, least), claim.high)
+    estimate, low, high = (units.signed(figure, scale, digits) for figure in figures)
     return estimate, f"{low} to {high}"
 
 

@@ -5,6 +5,7 @@ import json
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -60,15 +61,15 @@ class _Sample(msgspec.Struct):
         return text.encode().decode()  # a lone surrogate could not be stored
 
 
-def read_inspect_log(data: bytes, source: str) -> Log | None:
-    """None if the file is no log of inspect's."""
+def read_inspect_log(data: bytes, source: str, row_of: Callable[[Any, str], Logged]) -> Log | None:
+    """None if the file is no log of inspect's. `row_of` reads each sample."""
     import pyarrow
 
     try:
         if source.lower().endswith(".eval"):
-            return _zipped_log(data, source)
+            return _zipped_log(data, source, row_of)
         whole = _whole_log(data) if source.lower().endswith(".json") else None
-        return whole and _log(whole, [_row(sample, source) for sample in whole.get("samples") or ()], source)
+        return whole and _log(whole, [row_of(sample, source) for sample in whole.get("samples") or ()], source)
     except (
         *(zipfile.BadZipFile, zlib.error, struct.error, pyarrow.ArrowException, msgspec.ValidationError),
         *(OSError, EOFError, RuntimeError, KeyError, TypeError, ValueError),
@@ -84,12 +85,12 @@ def _whole_log(data: bytes) -> Any:
     return whole if isinstance(whole, dict) and isinstance(whole.get("eval"), dict) else None
 
 
-def _zipped_log(data: bytes, source: str) -> Log:
+def _zipped_log(data: bytes, source: str, row_of: Callable[[Any, str], Logged]) -> Log:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = {member.filename: member for member in archive.infolist()}  # of two with one name, the later stands
         header = members.get("header.json") or members["_journal/start.json"]
         samples = (member for name, member in members.items() if name.startswith("samples/") and name.endswith(".json"))
-        rows = [_row(json.loads(_unpacked(archive, data, member)), source) for member in samples]
+        rows = [row_of(json.loads(_unpacked(archive, data, member)), source) for member in samples]
         return _log(json.loads(_unpacked(archive, data, header)), rows, source)
 
 
@@ -114,7 +115,7 @@ def _log(header: Any, rows: list[Logged], source: str) -> Log:
     return Log(rows, {"format": "inspect", "model": msgspec.convert(header["eval"]["model"], str)})
 
 
-def _row(fields: Any, source: str) -> Logged:
+def inspect_row(fields: Any, source: str) -> Logged:
     sample = msgspec.convert(fields, _Sample)
     given = [_Message("user", sample.input)] if isinstance(sample.input, str) else sample.input
     question = [sample.text(message) for message in given if message.role == "user"][-1:]

@@ -12,6 +12,8 @@ class Answer:
     refused: bool = False
     log_likelihoods: tuple[float, ...] = ()
     choices: tuple[str, ...] = ()
+    tokens: int | None = None  # of the response, where a table states them
+    score: float | None = None  # in the place of all else, for a task whose scores are given
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from benchfile import parse_table
 from custody import BadInput
 from lmtrial.core.records import AnswersPin, ModelPin
 from lmtrial.core.rows import ResponseRow
-from lmtrial.core.trial import ModelTable
+from lmtrial.core.trial import GIVEN, ModelTable
 from lmtrial.folder.history import History
 from lmtrial.sources.imported.pins import answers_pin, files_now, weights_digest
 from lmtrial.sources.imported.reader import AnswersReader
@@ -77,7 +77,7 @@ class ImportedModel:
 
 def read_answers(reader: AnswersReader, cell: CellWork, files: Mapping[str, str]) -> Answered:
     """All of a cell's rows, from the bytes that have these hashes. `about` holds the counts of `COUNTED` too."""
-    logged = reader.rows_of(cell.pin.task, files)
+    logged = reader.rows_of(cell.pin.task, files, cell.task.table if cell.task.table.answer == GIVEN else None)
     found = imported_rows(cell, logged, _dropped(reader.folder, cell.task))
     return Answered(found.rows, logged.about | {key: str(found.counts[key]) for key in COUNTED if found.counts[key]})
 

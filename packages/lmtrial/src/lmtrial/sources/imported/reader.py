@@ -7,7 +7,9 @@ from pathlib import Path
 
 from benchfile import MAX_BYTES
 from custody import BadInput, read_pinned
-from lmtrial.sources.imported.inspect_logs import read_inspect_log
+from lmtrial.core.trial import TaskTable
+from lmtrial.sources.imported.given import read_given_log
+from lmtrial.sources.imported.inspect_logs import inspect_row, read_inspect_log
 from lmtrial.sources.imported.logged import Log, Logged
 from lmtrial.sources.imported.tables import read_table_log
 
@@ -32,11 +34,11 @@ class AnswersReader:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._kept: dict[tuple[str, str], _File] = {}
+        self._kept: dict[tuple[object, ...], _File] = {}
 
-    def rows_of(self, task: str, files: Mapping[str, str]) -> TaskRows:
-        """From the bytes that have these hashes."""
-        read = [self._file(name, digest) for name, digest in files.items()]
+    def rows_of(self, task: str, files: Mapping[str, str], given: TaskTable | None = None) -> TaskRows:
+        """From the bytes that have these hashes. `given` is the task's table, if only its scores are wanted."""
+        read = [self._file(name, digest, given) for name, digest in files.items()]
         logs = [file.log for file in read]
         said = {key: sorted({log.about[key] for log in logs if key in log.about}) for key in ("format", "model")}
         if len(said["model"]) > 1:
@@ -49,17 +51,21 @@ class AnswersReader:
         about = {key: ", ".join(values) for key, values in said.items() if values}
         return TaskRows(rows, sum(len(log.rows) for log in logs) - len(rows), about)
 
-    def _file(self, name: str, digest: str) -> _File:
-        if (name, digest) in self._kept:
-            return self._kept[name, digest]
+    def _file(self, name: str, digest: str, given: TaskTable | None) -> _File:
+        key = (name, digest, given and (given.score,))
+        if key in self._kept:
+            return self._kept[key]
         data = read_pinned(self.folder / name, digest, limit=MAX_BYTES)
-        log = read_inspect_log(data, name) or read_table_log(data, name)
+        if given:
+            log = read_given_log(data, name, given.score)
+        else:
+            log = read_inspect_log(data, name, inspect_row) or read_table_log(data, name)
         by_task = defaultdict(list)
         for row in log.rows:
             by_task[row.task].append(row)
         file = _File(log, dict(by_task))
         if any(by_task):
-            self._kept[name, digest] = file
+            self._kept[key] = file
         return file
 
 

@@ -4,8 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from custody import BadInput
 from lmtrial.core.rows import AnswerRow, ChoiceRow
+from lmtrial.core.trial import GIVEN
+from lmtrial.sources.imported.given import given_row, known_by_id
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.sources.imported.matching import Matcher
 from lmtrial.sources.imported.reader import TaskRows
@@ -38,7 +42,8 @@ class Imported:
 
 def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) -> Imported:
     counts = Counter(other_tasks=logged.others)
-    by_id = _by_question(cell, logged.rows, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
+    own = known_by_id(cell.task, logged.rows) if cell.task.table.answer == GIVEN else logged.rows
+    by_id = _by_question(cell, own, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
     rows, faults = [], []
     count = cell.pin.repeats
     repeats = Repeats(count, (row for own in by_id.values() for row in own), counts)
@@ -94,6 +99,8 @@ def _dealt(names: Sequence[str], rows: Sequence[Logged]) -> Iterator[tuple[str, 
 
 def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str]) -> AnswerRow:
     task = cell.task.table
+    if task.answer == GIVEN:
+        return given_row(cell.task, call, row, answer)
     counts["no_prompts"] += row.prompt is None
     counts["other_prompts"] += row.prompt not in (None, call.plain(), "\n\n".join(t["content"] for t in call.turns()))
     if cell.task.kind.asks_likelihoods and answer.response:
@@ -107,7 +114,7 @@ def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answe
         raise BadInput(f"{row.place} has log-likelihoods, and `answer` makes this a generation task")
     stored = response_row(call.key, answer.response, answer.reason, task.stops, refused=answer.refused)
     counts["past_stop"] += stored.response != answer.response
-    return stored
+    return stored if answer.tokens is None else msgspec.structs.replace(stored, tokens=answer.tokens)
 
 
 def _in_trial_order(call: Call, entry: Entry, row: Logged, answer: Answer) -> list[float]:

@@ -1,6 +1,7 @@
 """Results that are tables: the samples of `lm_eval --log_samples`, and a plain table of ids and responses."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -56,12 +57,13 @@ def _in_order(arguments: Any) -> list[Any]:
 
 
 def _plain_rows(table: Table) -> list[Logged]:
-    names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "repeat")
+    names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "tokens", "repeat")
     columns = {name: table.find(name) for name in names} | {"reason": table.find("finish_reason", "finish")}
     if not (columns["response"] or columns["log_likelihoods"]) or not columns["id"]:
         raise BadInput(
             f"{table.source} is neither lm-eval's samples (of --log_samples) nor an inspect log, so it needs the "
             f"columns `id` and `response` (for a choice task, `log_likelihoods`). {table.describe_columns()}"
+            + (' To take its scores as they are, set answer = "given".' if table.find("score", "correct") else "")
         )
     rows = []
     for index, row in enumerate(table.rows):
@@ -71,7 +73,7 @@ def _plain_rows(table: Table) -> list[Logged]:
         if texts["log_likelihoods"].strip():
             answer = Answer(log_likelihoods=_log_likelihoods(cells["log_likelihoods"], place))
         elif cells["response"] is not None and not is_failure(reason):
-            answer = Answer(texts["response"], reason)
+            answer = Answer(texts["response"], reason, tokens=_count_in(texts["tokens"]))
         fields = (texts["question"],) if texts["question"].strip() else ()
         sample = (table.source, texts["id"].strip())
         task, repeat = texts["task"].strip() or None, texts["repeat"].strip()
@@ -82,6 +84,12 @@ def _plain_rows(table: Table) -> list[Logged]:
             "add a column `finish_reason`."
         )
     return rows
+
+
+def _count_in(text: str) -> int | None:
+    """None unless it is a whole number, since a column of that name may as well hold the tokens themselves."""
+    found = re.fullmatch(r"\s*([0-9]{1,15})(?:\.0+)?\s*", text) if text else None
+    return int(found[1]) if found else None
 
 
 def _log_likelihoods(value: Any, place: str) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ from lmtrial.core.trial import TaskTable
 from lmtrial.scorers.keys import answer_key_faults
 from lmtrial.tasks.kinds.choice import Choice
 from lmtrial.tasks.kinds.generation import Generation
+from lmtrial.tasks.kinds.given import Given
 from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.kinds.lettered import Lettered
 from lmtrial.tasks.kinds.likeliest import Likeliest
@@ -19,6 +20,7 @@ KINDS: tuple[TaskKind, ...] = (
     Choice(),
     Lettered(),
     Likeliest(),
+    Given(),
     Generation(),
 )
 

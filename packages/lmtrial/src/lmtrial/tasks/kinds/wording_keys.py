@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lmtrial.core.trial import TaskTable
+from lmtrial.core.trial import GIVEN, TaskTable
 
 _WORDING_KEYS = ("prompt", "context", "messages", "text")
 _EXPRESSIONS = ("messages", "targets", "bytes", "words")
@@ -11,7 +11,7 @@ _EXPRESSIONS = ("messages", "targets", "bytes", "words")
 
 def wording_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
     keys = [key for key in _WORDING_KEYS if key in given]
-    if not keys:
+    if not keys and task.answer != GIVEN:
         yield "it lacks `prompt`, or one of `context`, `messages` and `text` in its place"
     if len(keys) > 1:
         yield f"`{keys[1]}` takes the place of `{keys[0]}`: remove one of them"
