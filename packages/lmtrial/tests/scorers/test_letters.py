@@ -7,6 +7,14 @@ from hypothesis import strategies as st
 from lmtrial.scorers.reading.letters import given_letter
 
 GIVES_B = [
+    "Answer: B. So it is C cells that matter.",
+    *(
+        "A: B",
+        "B<|im_end|>",
+        "The answer is not C but B.",
+        "The answer is C. Hmm, actually it is B, since it is large.",
+    ),
+    *("B is the best choice here.", "The most likely option is B. It is large.", "the answer is b because it is"),
     *("B", " b.", "(b)", "**(B)**", r"\boxed{B}", r"$\boxed{\text{(B)}}$", "Answer: B", "ANSWER: b", "**Answer:** B"),
     *("The answer is (B).", "Based on the text, B", "A whale is a mammal, so B.", "B. Paris", "B) Paris\nIt is large."),
     *("Option B", "Option B is correct.", "I'd go with B.", "The best choice is **B. Paris**", "答案是B。", "答案：Ｂ"),

@@ -25,7 +25,7 @@ _SURELY = r"(?:(?:therefore|thus|then|clearly|indeed|actually|definitely|probabl
 _IS = rf"(?:is|was|(?:would|should|must|will|seems to|appears to) be)(?: {_SURELY}|,|\b)"
 _STATES = re.compile(
     rf"(?:{_BOXED}"
-    rf"|(?i:\b(?:answer|(?:correct|right|best|final|my) (?:option|choice|letter|one|statement))"
+    rf"|(?i:\b(?:answer|(?:correct|right|best|final|my|most [a-z]+) (?:option|choice|letter|one|statement))"
     rf"(?: (?:to|for) (?:this|the|your) question| here| choice| letter)?[{_BOLD} ]{{0,3}}(?:{_IS}|[:=\n—–-]))"
     r"|(?i:\A\s*(?:option|choice) ?:|\bI(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say|answer))"
     rf"|(?:答案|正确选项|故选|答え|正解|정답)(?:是|为|為|は|은|应该是)?){_LEADS_TO_LETTER}"
@@ -34,7 +34,8 @@ _CONCLUDES = re.compile(
     r"(?:(?i:\b(?:so|therefore|thus|hence|actually|wait|no|I mean|rather|make that|answer|I think)[,.!]?"
     rf"(?: it(?:'s| is| must be))?)[ :]|\n){_OPENS}{_OPTION}{_OPENS}\Z"
 )
-_SUGGESTS = re.compile(rf"(?:(?i:\b(?:{_IS}|it's))|[,:.!?→]|=>|->)\s{{0,3}}{_OPENS}{_OPTION}{_OPENS}\Z")
+_CORRECTS = re.compile(rf"(?i:\b(?:actually|wait|no|but|so),? it(?:'s| is| must be)){_LEADS_TO_LETTER}")
+_SUGGESTS = re.compile(rf"(?:(?i:\b(?:{_IS}|it's|but))|[,:.!?→]|=>|->)\s{{0,3}}{_OPENS}{_OPTION}{_OPENS}\Z")
 _DENIES = re.compile(
     r"(?i)(?:\b(?:if|whether|suppose|unless|assume|doubt)|(?:n't|\bnot) (?:think|believe|mean|say))(?: that)? "
     r"(?:the )?(?:correct |right )?\Z|\b(?:wrong|incorrect) \Z"
@@ -46,7 +47,7 @@ _BEGINS = re.compile(rf"[\s#>]*{_OPENS}{_OPTION}{_OPENS}")
 # Matched against what follows a letter.
 _CLOSES = rf"[{_BOLD})\]]{{0,3}}"
 _IS_CORRECT = re.compile(
-    rf"{_CLOSES} (?i:is (?:the )?(?:correct|right|best|answer)(?: (?:answer|option|choice|one))?)"
+    rf"{_CLOSES} (?i:is (?:the )?(?:correct|right|best|answer)(?: (?:answer|option|choice|one))?(?: here)?)"
     rf"{_BOLD}?(?:[.!,:;]|\s*\Z|\n| because| since| as )"
 )
 _IS_REJECTED = re.compile(
@@ -75,6 +76,7 @@ def given_letter(response: str, count: int, options: Sequence[str] = ()) -> str 
 def _plain(response: str) -> str:
     text = re.sub(r"\\(?:boxed|fbox) ?\{", rf"{_BOXED}{{", re.sub(f"[{_BOXED}{_BOLD}]", " ", response))
     text = re.sub(r"(?i)<answer>|<\|begin_of_box\|>", _BOXED, text)
+    text = re.sub(r"<\|\w{1,30}\|>|\A\s*A: (?=[A-Z]\W*\Z)", " ", text)  # a control token, or the prompt's own "A:"
     text = narrowed(without_markup(text)).replace("，", ", ").replace("\r", "").replace("’", "'")
     text = re.sub(r"\*\*|__", _BOLD, text)
     text = re.sub(rf"[{GAP}*`\"“”$]|(?<!\w)[_']|[_'](?!\w)", "", text)
@@ -86,7 +88,8 @@ def _places(text: str, count: int) -> Iterator[int]:
     for found in _LETTER.finditer(text):
         letter, is_before_a_word = found[0], _NEXT_WORD.match(text, found.end())
         if letter.islower() and (
-            letter not in string.ascii_lowercase[:count] or re.match(r" (?!or |and )", _after(text, found.start()))
+            letter not in string.ascii_lowercase[:count]
+            or re.match(r" (?!or |and |because |since )", _after(text, found.start()))
         ):
             continue
         if (
@@ -111,7 +114,9 @@ def _is_stated(text: str, place: int) -> bool:
         return not _DENIES.search(before[: found.start()])
     if _IS_CORRECT.match(after):
         return not _DENIES.search(re.sub(rf"{_OPENS}{_OPTION}{_OPENS}\Z", " ", before, count=1))
-    return bool(_ENDS.match(text, place + 1) and _CONCLUDES.search(before))
+    if _ENDS.match(text, place + 1):
+        return bool(_CONCLUDES.search(before) or _CORRECTS.search(before))
+    return bool(_LABELS.match(after) and _CORRECTS.search(before))
 
 
 def _unstated(text: str, places: Sequence[int]) -> int | None:

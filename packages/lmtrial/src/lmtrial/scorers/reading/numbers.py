@@ -35,7 +35,7 @@ _STEPS = [
         (rf"(?<=[A-Za-z]){GAP}++(?=[\d.{_DASHES}])", " "),
         (GAP, ""),
         (rf"[ {THIN_SPACE}]{{2,}}", " "),
-        (rf"(?<!\d){THIN_SPACE}|{THIN_SPACE}(?!\d)", " "),
+        (rf"(?<!\d)(?<!\d,){THIN_SPACE}|{THIN_SPACE}(?!\d)", " "),
     ]
 ]
 _FIGURE = re.compile(rf"(?:(?<![A-Za-z.])\.)?[0-9]++(?:(?:[.,，'_·{THIN_SPACE}]|,{THIN_SPACE})[0-9]++)*+")
@@ -49,7 +49,7 @@ _TAIL = re.compile(
     r"(?:[/⁄∕÷^×⋅√∛±∓≤≥≠_]|[\w)}] ?[+·]|\d ?x|\w [<>]=?|[A-Za-z\d][<]=?|!=|\d :"
     r"|[\d)] ?(?:plus|times|over|divided by|point)"
     r"|\\(?!approx|to\b|[Rr]ightarrow|implies|therefore|sim\b|item\b|hline|checkmark)[A-Za-z]+(?:\[\d+\]|_\d+)?"
-    r"|\b(?:sqrt|cbrt|log\d*|ln|exp|sin|cos|tan|root of|power of)|分之) ?\(? ?\Z"
+    r"|\b(?:sqrt|cbrt|log_?\d*|[dt]?frac ?\w|ln|exp|sin|cos|tan|root of|power of)|分之) ?\(? ?\Z"
     r"|(?:\d[:;]|\d[eE]|[A-Za-zα-ωΑ-Ω}]|\d[点點])\Z"
     rf"|\d ?{_SCALE},? ?(?:and )?\Z"
     r"|[(\[][^()\[\]\n]*[\d}] ?[,;] ?\Z"  # the last of a pair or a list: (2, 5)
@@ -58,10 +58,17 @@ _TAIL = re.compile(
 _HEAD = re.compile(
     r"[⁰¹²³⁴-⁻₀-₉]|(?:[kKMB]|bn|mn|[abeinxyz])(?![A-Za-z])|\(\d|\.?\\(?:overline|bar|dot)|\.\(\d|[\u0305\u0307]"
     r"|\)? ?(?:[\^×⋅÷√π¼-¾⅐-⅞]|\\(?:pi|sqrt|[dt]?frac|times|cdot|div|over|pm|ln|log|sin|cos|tan)(?![A-Za-z])"
-    r"|[/+] ?(?:[\\(π√]|[abeinxyz](?![A-Za-z])))| (?:pi|squared|cubed|and a (?:half|quarter|third))\b| ?[kK]\b(?<=k)"
+    r"|[/+] ?(?:[\\(π√]|[abeinxyz](?![A-Za-z])))| (?:pi|squared|cubed|and a (?:half|quarter|third))\b| ?k\b"
+    r"| (?:halves|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|hundredth|thousandth)s)\b|-\s*\Z"
 )
 _SIGN = re.compile(
     rf"(?P<dash>[{_DASHES}]+)(?P<space> ?)\(?\Z|(?P<word>(?<![A-Za-z])(?i:negative|minus) |[负負]|零下)\Z|\+\Z"
+)
+_DISTANT_SIGN = re.compile(rf"(?<![A-Za-z\d{_DASHES}])[-–][^\s\d>{_DASHES}]{{1,4}} ?\Z")  # -zł5, -~5
+# One quantity in two units: 5 hours and 30 minutes.
+_LARGER_UNIT = re.compile(r"\d ?(?:ft|feet|foot|h|hrs?|hours?|min|minutes?|dollars?|lbs?|pounds?|years?),? (?:and )?\Z")
+_SMALLER_UNIT = re.compile(
+    r" ?(?:inch(?:es)?|min|minutes?|seconds?|cents?|pence|oz|ounces?|months?)\b|(?: in)?\.?\s*\Z"
 )
 _SCALED = re.compile(rf"[ -]?(?P<scale>{_SCALE})(?P<more> ?{_SCALE})?")
 
@@ -136,7 +143,8 @@ def _may_be_a_last_group(figure: _Figure) -> bool:
     before, is_group = figure.before[-_NEAR:], re.match(r"\d{3}(?!\d)", figure.digits)
     if is_group and re.search(r"(?<!\d)\d{1,3}(?:[ ~]| , ?| \. ?)\Z", before):
         return True
-    if is_group and figure.digits[0] == "0" and re.search(r"\d[,.] \Z", before):
+    is_no_count = figure.digits[0] == "0" or not re.search(r"\w", figure.after)  # as in "on day 1, 200 came"
+    if is_group and is_no_count and re.search(r"(?<![\d.])\d{1,3}, \Z", before):
         return True
     return bool(re.search(r"\.\d{3}(?: \d{3})* \Z", before))
 
@@ -150,14 +158,14 @@ def _sign(figure: _Figure) -> str | None:
         return "" if _ends_a_range(lead, found, figure.digits) else None
     if found and found["dash"] == "-" and found["space"] and _is_bullet(figure):
         return ""
-    if _TAIL.search(lead):
+    if _TAIL.search(lead) or (_LARGER_UNIT.search(lead) and _SMALLER_UNIT.match(figure.after)):
         return None
     if not found:
-        return ""
+        return None if _DISTANT_SIGN.search(before) else ""
     if found["word"]:
         is_operator = found["word"].lower() == "minus " and not re.search(r"(?:\A|\b(?:is|was|be)|[=:])\s*\Z", lead)
         return None if is_operator else "-"
-    if re.search(rf"(?:[\d)\]}}+{_DASHES}]|(?<![\w'])[A-Za-z]|[A-Za-z](?=\Z)) ?\Z", lead):  # it adds or subtracts
+    if re.search(rf"(?:[\d²³)\]}}+{_DASHES}]|(?<![\w'])[A-Za-z]|[A-Za-z](?=\Z)) ?\Z", lead):  # it adds or subtracts
         return None
     if not found["dash"]:
         return ""
@@ -170,7 +178,8 @@ def _ends_a_range(lead: str, found: re.Match[str], digits: str) -> bool:
     """Pages 5–7 end in 7. A date has a third part or a leading zero, and "5 -7" may be two numbers."""
     is_even = lead.endswith(" ") == bool(found["space"])
     is_date = re.search(rf"\d[{_DASHES}/]\d+ ?\Z", lead) or re.match(r"0\d", digits)
-    return is_even and not is_date
+    may_be_negative = len(found["dash"]) > 1 and re.search(rf"[{_DASHES}][\d.,]+ ?\Z", lead)  # -5--3
+    return is_even and not is_date and not may_be_negative
 
 
 def _is_bullet(figure: _Figure) -> bool:
