@@ -1,8 +1,11 @@
 """Contexts, conversations, likeliest targets and whole documents, on toy models."""
 
+import itertools
 import math
+import string
 
 import pytest
+from toys import CHAT, write_llama
 
 import lmscore
 import lmtrial
@@ -101,3 +104,36 @@ ASKED_IN_TURNS = {"messages": "turns", "target": "{{ n }}", "answer": "exact"}
 def test_a_task_that_could_give_no_fair_number_is_refused_by_plan(tmp_path, rows, task, words):
     with pytest.raises(BadInput, match=words):
         lmtrial.plan(trial(tmp_path, rows, task))
+
+
+def test_a_local_model_thinks_past_a_stop_string_and_the_run_replays(tmp_path):
+    toy(tmp_path / "trial", "m", 3)
+    written = ((f"Go {n}", toy_model(tmp_path).decode([f"Go {n}"], max_new=40)[0].text) for n in range(40))
+    prompt, free, stop, end = next(
+        (prompt, text, stop, end)
+        for prompt, text in written
+        for stop, end in itertools.permutations(sorted(filter(str.isalnum, set(text) & set(string.printable))), 2)
+        if text.index(stop) < text.index(end) < text.rindex(stop)
+    )
+    task = {"prompt": "{{ start }}", "target": "x", "answer": "exact", "stop": stop, "max_tokens": 40}
+    lmtrial.run(folder := trial(tmp_path, [{"start": prompt}], task, think_end=end))
+    (row,), (thinking, _, answer) = rows_of(folder)["m/t"], free.partition(end)
+    assert (row.thinking, row.response, row.finish) == (thinking, answer.partition(stop)[0], "stop")
+    assert lmtrial.verify(folder, replay=True)["replay"]["m/t"]["differing"] == 0
+
+
+@pytest.mark.parametrize(
+    ("opening", "think_end"), [("<think>", None), ("<think>", "</think>"), ("<think></think>\n", "</think>")]
+)
+def test_plan_compares_think_end_with_the_chat_template(tmp_path, opening, think_end):
+    model = write_llama(tmp_path / "llama", settings={"chat_template": CHAT + opening})
+    keys = {"path": str(model), "chat": True} | ({"think_end": think_end} if think_end else {})
+    folder = write_rows(tmp_path / "trial/rows.jsonl", TALK).parent
+    write_trial(folder, models={"m": keys}, tasks={"t": {"file": "rows.jsonl", **ASKED_IN_TURNS}})
+    if "</think>" in opening:
+        with pytest.raises(BadInput, match="already ends in '</think>'"):
+            lmtrial.plan(folder)
+        return
+    found = lmtrial.plan(folder)
+    assert found["cells"]["m/t"]["first_prompt"] == "<s>[user]Hold 0.[assistant]Yes.[user]So?[assistant]<think>"
+    assert any("thinking" in warning for warning in found["warnings"]) == (think_end is None)

@@ -11,6 +11,7 @@ from lmscore.models.opened import ModelRecord, OpenModel, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices
 from lmscore.models.templates.hazards import chat_hazards, chat_warnings
 from lmscore.models.templates.preview import preview_model
+from lmscore.models.templates.settings import thinking_warnings
 from lmscore.models.templates.turns import answer_indent
 from lmscore.models.tokenizer import Prompt, Tokenizer
 from lmscore.models.stopping import stop_finders, stop_place

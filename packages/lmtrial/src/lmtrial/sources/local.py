@@ -1,6 +1,7 @@
 """A model that runs here, on lmscore's engine."""
 
 import contextlib
+import functools
 import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,6 +31,7 @@ from lmscore.kit import (
     open_model,
     require_constrainable,
     require_device,
+    thinking_warnings,
     wanted_devices,
 )
 from lmtrial.core.records import ModelPin
@@ -136,7 +138,14 @@ class LocalModel:
 
     @property
     def warnings(self) -> Sequence[str]:
-        return [as_keys(warning) for warning in self._model.warnings]
+        """A model with `think_end` is meant to think. Only where it cannot, in a likelihood, is that still noted."""
+        found = [as_keys(warning) for warning in self._model.warnings if warning not in self._thinking_warnings]
+        remedy = "Or, where it generates, score only what follows its thinking: set `think_end`."
+        return found + [f"{as_keys(each)} {remedy}" for each in self._thinking_warnings if not self._table.think_end]
+
+    @functools.cached_property
+    def _thinking_warnings(self) -> list[str]:
+        return thinking_warnings(chat) if (chat := self._model.tokenizer.chat) else []
 
     def inspect(self, cell: CellWork) -> Inspection:
         if cell.task.table.is_constrained and cell.task.pin.json_schema is not None:
@@ -144,7 +153,11 @@ class LocalModel:
         require_askable(cell, self._table)
         refused: list[str] = self._hazards(cell) if self._table.chat and not cell.task.table.text else []
         if not cell.task.kind.asks_responses:
-            return self._likelihoods.inspect(cell, refused)
+            found = self._likelihoods.inspect(cell, refused)
+            unmet = self._thinking_warnings if self._table.think_end and not cell.task.table.text else []
+            return replace(
+                found, notes=[*found.notes, *(f"Nothing is generated here, and {as_keys(it)}" for it in unmet)]
+            )
         lengths: list[int] = []
         for part in cell.pin.parts:
             prompts = self._tokenized(cell, [call for call in cell.calls[part] if not call.repeat], refused)
