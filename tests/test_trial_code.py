@@ -33,9 +33,9 @@ def test_an_edit_changes_the_digest_only_in_a_package_that_the_trial_uses(tmp_pa
     monkeypatch.setattr(code, "_root", tmp_path.joinpath)
     trial, changed = parse_trial(TRIAL.format(controls=controls)), set()
     for package in packages:
-        before = trial_code(trial).sha256
+        before = trial_code(trial).digests
         with (tmp_path / package / "__init__.py").open("a") as file:
             file.write("# An edit.\n")
-        if trial_code(trial).sha256 != before:
+        if trial_code(trial).digests != before:
             changed.add(package)
     assert changed == pinned

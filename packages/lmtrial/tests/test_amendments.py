@@ -198,7 +198,9 @@ def test_a_first_verdict_never_moves(folder, engine):
 
 def test_a_claim_turned_round_and_back_is_the_one_that_was_registered(ran, folder, engine, cli):
     amended(folder, engine, claims={"wins": BIG_WINS | {"test": "less"}})
-    assert amended(folder, engine)["claims"] == ran["claims"]
+    claim = amended(folder, engine)["claims"]["wins"]
+    assert [each["verdict"] for each in claim["earlier"]] == ["contradicted"]
+    assert claim | {"earlier": []} == ran["claims"]["wins"]
     assert "Amendments came after it (2)" in cli("lmtrial", "verify", folder, "--sha256", ran["lock_sha256"]).out
 
 

@@ -123,7 +123,7 @@ def test_only_a_file_outside_what_is_shared_may_go_missing(tmp_path, name):
     folder = sums_trial(tmp_path / "trial", name, SUMS | {"private": name.startswith("private")})
     file = write(folder / name, answers())
     lmtrial.run(folder)
-    assert lmtrial.verify(folder)["notes"] == []
+    assert [name in note for note in lmtrial.verify(folder)["notes"]] == [True] * name.startswith("..")
     file.unlink()
     if name == "answers.jsonl":
         with pytest.raises(CheckFailed, match=r"answers\.jsonl is missing"):
@@ -135,16 +135,23 @@ def test_only_a_file_outside_what_is_shared_may_go_missing(tmp_path, name):
         assert lmtrial.run(folder)["cells"]["far/sums"]["right"] == 12
 
 
-def test_verify_holds_the_stored_rows_to_the_file(tmp_path):
-    write(tmp_path / "answers.jsonl", answers(2))
-    lmtrial.run(sums_trial(tmp_path))
+def test_verify_holds_the_stored_rows_to_the_file_and_a_run_does_not_reuse_others(tmp_path, monkeypatch):
+    file = write(tmp_path / "private/answers.jsonl", answers(2))
+    lmtrial.run(sums_trial(tmp_path, "private/answers.jsonl"))
     (part,), (path,) = findings_of(tmp_path).marked("far/sums").parts, tmp_path.glob("parts/*/*")
-    rewrite(path, table_bytes([ResponseRow(row.id, f"{row.response}.", row.finish) for row in part.rows], part.header))
+    rewrite(path, table_bytes([ResponseRow(row.id, "12", row.finish) for row in part.rows], part.header))
     hash_again(tmp_path)
     shutil.rmtree(tmp_path / "results")
-    lmtrial.run(tmp_path)
+    with monkeypatch.context() as patch:  # as a forger would seal it, or a version that read the file otherwise
+        patch.setattr("lmtrial.sources.imported.model.difference", lambda *arguments: None)
+        lmtrial.run(tmp_path)
     with pytest.raises(CheckFailed, match="holds other answers"):
         lmtrial.verify(tmp_path)
+    for _ in ("with the file", "without it"):
+        lmtrial.run(tmp_path)
+        found = lmtrial.verify(tmp_path)
+        assert (found["cells"]["far/sums"]["right"], [cell["right"] for cell in found["earlier_cells"]]) == (2, [1])
+        file.unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])

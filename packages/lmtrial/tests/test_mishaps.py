@@ -6,9 +6,10 @@ import shutil
 import pytest
 
 import lmtrial
+from custody import sha256_file
 
 from .kills import Killed, killed_at
-from .trials import SUMS, write_rows, write_trial
+from .trials import SUMS, sum_rows, write_rows, write_trial
 
 
 def sums_trial(folder, over=0.5, task=SUMS, answers="answers.jsonl"):
@@ -52,3 +53,19 @@ def test_a_copy_without_its_dotfiles_verifies_and_exports_with_a_note(finished, 
     lmtrial.amend(sums_trial(copy, over=0.2), why="Eased.")
     lmtrial.run(copy)
     assert lmtrial.verify(copy)["notes"] == []
+
+
+@pytest.mark.parametrize("name", ["../other.jsonl", "link.jsonl", "../answers.jsonl"])
+def test_verify_names_each_outside_file_and_gives_no_hash_of_one_that_differs(tmp_path, cli, name):
+    folder, other = tmp_path / "trial", write_rows(tmp_path / "other.jsonl", sum_rows())
+    if "answers" in name:
+        sums_trial(folder, answers=name)
+    else:
+        (sums_trial(folder, task=SUMS | {"file": name}) / "link.jsonl").symlink_to(other)
+    lmtrial.run(folder)
+    assert f"These lie outside the trial's folder, and were read: {name}." in lmtrial.verify(folder)["notes"]
+    (folder / name).write_text("The reviewer's own.\n")
+    for words in (["verify"], ["export", "--out", tmp_path / "tables.md"]):
+        outcome = cli("lmtrial", *words, folder)
+        assert (outcome.code, name in outcome.err) == (1, True)
+        assert sha256_file(folder / name)[:12] not in outcome.out + outcome.err

@@ -150,6 +150,19 @@ def edited(folder):
     (folder / "trial.toml").write_text(tomli_w.dumps(trial))
 
 
+def put_the_options_in_order(name, folder):
+    """Two samples are now refused, and this is what each refusal advises."""
+    if name in ("shuffled_log", "permuted_shot"):
+        with pytest.raises(BadInput, match=r"in the logged order|Take it out of one file"):
+            lmtrial.amend(folder, why="As it is.")
+    if name == "shuffled_log":
+        samples = json.loads((folder / "log.json").read_text())["samples"]
+        rows = ({"question": each["input"], "choices": each["choices"], "answer": each["target"]} for each in samples)
+        (folder / "quiz.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if name == "permuted_shot":
+        (folder / "shots.jsonl").write_text((folder / "shots.jsonl").read_text().replace("shelf 0", "the attic"))
+
+
 def test_every_sample_is_tested(sealed):
     assert {path.parent.name for path in sealed.glob("*/trial.toml")} == {*FINISHED, *UNFINISHED}
 
@@ -281,6 +294,7 @@ def test_it_can_be_amended_and_keeps_its_first_verdicts(name, given, folder, req
         with edited(folder) as trial:
             del trial["tasks"]["lines"]["target"]
             trial["tasks"]["lines"][key] = value
+    put_the_options_in_order(name, folder)
     lmtrial.amend(folder, why="One claim is eased, and one is added.")
     found = lmtrial.verify(folder, sha256=lmtrial.run(folder, device="cpu")["sha256"])
 
@@ -296,6 +310,9 @@ def test_it_can_be_amended_and_keeps_its_first_verdicts(name, given, folder, req
         new = found["claims"][key]
         assert differences(figures(old["first"] or old), new["first"] or new, key) == []
         assert (new["status"] == "withdrawn") == (old["status"] == "withdrawn")
+        assert key == eased or new["m"] == old["m"]
+    if name in ("key_first_reseeded", "shuffled_log"):  # the model was always right, and its old parts are not used
+        assert [cell["accuracy"] for cell in found["cells"].values()] == [1]
 
 
 @pytest.mark.parametrize("name", ["exploratory"])

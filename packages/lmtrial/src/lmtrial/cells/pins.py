@@ -3,6 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
+import msgspec
+
+from custody.kit import sha256_json
 from lmtrial.core.names import CellId
 from lmtrial.core.records import AnswersPin, CellPin, ModelPin, TaskPin, TrialPlan
 from lmtrial.core.trial import TaskTable
@@ -41,11 +44,19 @@ def new_cell_pin(
     )
 
 
+def reread_pin(cell: CellPin, task: PreparedTask, reread: str) -> CellPin:
+    """A cell of imported answers under a digest of its own, since its files now give other rows than were sealed."""
+    digest = sha256_json([cell.digest, reread])
+    scores = _scores(digest, task.table, task.pin, task.scorer)
+    return msgspec.structs.replace(cell, digest=digest, reread=reread, scores=scores)
+
+
 def has_own_digests(plan: TrialPlan, cell: CellPin) -> bool:
     """Whether a stored cell's digests follow from the rest of its plan."""
     task, pin = parse_trial(plan.text).tasks[cell.task], plan.tasks[cell.task]
     scorer = scorer_of(task, pin.rule)
     digests = cell_digests(plan.models[cell.model], task, pin, cell.prompts_sha256, cell.part_size, cell.answers)
+    digests = [sha256_json([each, cell.reread]) for each in digests] if cell.reread else digests
     scores = {_scores(cell.digest, task, pin, scorer)}
     if cell.digest != digests[0] and not scorer.stored:  # an earlier version kept a private cell's marks in its rows
         scores.add(None)

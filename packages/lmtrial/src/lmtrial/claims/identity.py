@@ -42,6 +42,6 @@ def _side(plan: TrialPlan, name: str) -> object:
     task = CellId.of(name).task
     pin = plan.tasks[task]
     if name not in plan.cells:
-        return [pin.questions, pin.surface and pin.surface.picks]
+        return [pin.identity, pin.surface and pin.surface.picks]
     cell, scorer = plan.cells[name], scorer_in(plan, task)
-    return [pin.questions, pin.targets_sha256, cell.digest, cell.scores if scorer.stored else scorer.identity]
+    return [pin.identity, pin.targets_sha256, cell.digest, cell.scores if scorer.stored else scorer.identity]

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from custody import BadInput
 from lmtrial.cells.groups import Groups, Share, question_count
 from lmtrial.cells.measuring import bounds_of
@@ -14,7 +16,7 @@ from lmtrial.core.scores import Scale
 from lmtrial.core.terms import groups_of_every, terms_of
 from lmtrial.core.trial import CHANCE, ClaimTable
 from lmtrial.stats.contrast import bounds_of_sum
-from lmtrial.stats.intervals import require_enough_clusters
+from lmtrial.stats.intervals import LEAST_CLUSTERS, effective_clusters, require_enough_clusters
 from lmtrial.stats.parts import Bounds
 
 WHOLE = ""  # the name of the only sum of a claim without `every`
@@ -76,7 +78,7 @@ def require_decidable(layout: ClaimLayout, groups: Groups) -> None:
         if layout.measure.needs_right_or_wrong and not each.scale.is_share:
             raise BadInput(f"{layout.claim.measure} needs scores of 0 or 1, and these are on another scale")
         for block in each.blocks:
-            _require_enough(layout, each, block)
+            _require_enough(layout, each, block, groups)
             _require_fit(layout, block, groups)
 
 
@@ -130,7 +132,7 @@ def _require_one_role(layout: Sum) -> None:
             )
 
 
-def _require_enough(layout: ClaimLayout, whole: Sum, block: Block) -> None:
+def _require_enough(layout: ClaimLayout, whole: Sum, block: Block, groups: Groups) -> None:
     count, label = len(block.selection.places), block.selection.label
     least = LEAST_AVERAGED if len(whole.blocks) > 1 or layout.claim.every else 2
     if count < least and layout.claim.scope == "same_kind":
@@ -139,7 +141,18 @@ def _require_enough(layout: ClaimLayout, whole: Sum, block: Block) -> None:
             "category: add questions, or leave it out"
         )
     if block.clusters is not None and layout.claim.scope == "same_kind":
+        _require_few_repeats(block, groups)
         require_enough_clusters(block.clusters, of=f"the questions of {label}" if whole.blocks[1:] else "the questions")
+
+
+def _require_few_repeats(block: Block, groups: Groups) -> None:
+    """Of clusters that the task did not ask for."""
+    task, clusters = block.clustered_as and block.clustered_as.task, np.asarray(block.clusters)
+    if task and not groups.trial.tasks[task].cluster and effective_clusters(clusters) < LEAST_CLUSTERS:
+        raise BadInput(
+            f"{block.selection.label} repeats some of its questions, so that they count as fewer than the "
+            f"{LEAST_CLUSTERS} that an interval then needs. Take the repeats out of its file, or add other questions."
+        )
 
 
 def _require_fit(layout: ClaimLayout, block: Block, groups: Groups) -> None:

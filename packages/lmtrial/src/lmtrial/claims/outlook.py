@@ -65,7 +65,7 @@ def _power(
         "half_is_noise": stated and noisy and claim.repeat_sd is None,
         "replicate_sd": bool(first.replicate_counts) and claim.replicate_sd is None and of_replicates is None,
         "no_difference": claim.test == "equivalent" and claim.expect is None,
-        "cluster_correlation": stated and bool(clusters),
+        "cluster_correlation": stated and any(_has_declared_clusters(block, groups) for block in blocks),
         "few_clusters": min(clusters, default=math.inf) < FEW_CLUSTERS,
         "each_member": claim.every,
         "approximate": True,
@@ -124,7 +124,7 @@ def _counted_power(layout: ClaimLayout, groups: Groups, m: int, pilot: Pilot | N
         accuracy=claim.accuracy,
         baseline=None if paired else baseline,
         clusters=block.clusters,
-        correlation=claim.correlation,
+        correlation=_correlation(layout, block, groups),
         strata=strata,
     )
     more = {
@@ -169,7 +169,9 @@ def _assumed_set(layout: ClaimLayout, whole: Sum, block: Block, groups: Groups) 
     if bounds and layout.signs == [1]:
         level = (layout.minus(whole) + (claim.expect or 0.0) - bounds[0]) / (bounds[1] - bounds[0])
     gap = _gap(layout) if len(layout.signs) == 2 else 0.0
-    assumed = Assumed(bounds, level, gap, _disagree(layout), claim.correlation, claim.question_sd, claim.repeat_sd)
+    assumed = Assumed(
+        bounds, level, gap, _disagree(layout), _correlation(layout, block, groups), claim.question_sd, claim.repeat_sd
+    )
     return assumed_set(
         assumed,
         _weights(layout, block),
@@ -178,6 +180,16 @@ def _assumed_set(layout: ClaimLayout, whole: Sum, block: Block, groups: Groups) 
         repeated=_repeats(layout, block, groups) > 1,
         replicated=any(addend.replicate for addend in block.addends),
     )
+
+
+def _has_declared_clusters(block: Block, groups: Groups) -> bool:
+    """Or rotations, which are alike in the same way."""
+    return bool(block.rotated or (block.clustered_as and groups.trial.tasks[block.clustered_as.task].cluster))
+
+
+def _correlation(layout: ClaimLayout, block: Block, groups: Groups) -> float:
+    """The copies of one question get one answer."""
+    return layout.claim.correlation if block.clusters is None or _has_declared_clusters(block, groups) else 1.0
 
 
 def _weights(layout: ClaimLayout, block: Block) -> list[float]:

@@ -1,146 +1,132 @@
-"""Each claim's standing in the trial's history: whether it was registered, and among how many claims it counts."""
+"""Each claim's standing in the trial's history: whether it was registered, and every verdict that it has had."""
 
-import itertools
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from lmtrial.cells.marking import Marker
 from lmtrial.claims.comparison import decide_claim
-from lmtrial.claims.identity import claim_digest
-from lmtrial.core.names import CellId
+from lmtrial.claims.sightings import Sightings
+from lmtrial.claims.versions import Version, gone, lines_of, locked_versions, pilot_versions, stages_of
 from lmtrial.core.records import TrialPlan
-from lmtrial.core.result import ClaimResult, Decided, Status
+from lmtrial.core.result import ClaimResult, Decided, EarlierVerdict, Status
 from lmtrial.core.rows import Question
-from lmtrial.core.terms import cells_in
 from lmtrial.folder.archive import Archive
-from lmtrial.folder.history import History, RecordedRun
+from lmtrial.folder.history import History
 from lmtrial.tasks.trialfile import parse_trial
 
 
 @dataclass(frozen=True)
-class Version:
-    """A claim as one plan has it. `terms` holds all that must be locked beforehand for it to be registered."""
+class Standing:
+    """What came before a claim was first locked in its present form. The fields are those of `ClaimResult`."""
 
-    name: str
-    plan: TrialPlan
-    terms: tuple[object, ...]
-    runs_before: int
     m: int
-    stood: bool = True  # unless the next amendment came before any run
+    seen_in: list[int]
+    earlier_runs: list[int]
+    replaced_answers: bool
 
 
-def locked_versions(stages: Sequence[tuple[TrialPlan, int]]) -> list[Version]:
-    """The claims of the lock and of each amendment, given as a plan and the count of runs before it.
-
-    Those that stood at the lock's first run share one m, which also counts those withdrawn before it. Each that is new
-    after that raises m for itself and for later ones. One that only meets other code, or another alpha, is not new.
-    """
-    early = [_digests(plan) for plan, runs_before in stages if runs_before == stages[0][1]]
-    made = len(early[-1]) + len(_gone(early))
-    counts = dict.fromkeys(early[-1].values(), made)
-    versions: list[Version] = []
-    for place, (plan, runs_before) in enumerate(stages):
-        digests = _digests(plan)
-        new = set(digests.values()) - counts.keys() if place >= len(early) else set()
-        made += len(new)
-        counts |= dict.fromkeys(new, made)
-        stood = all(later != runs_before for _, later in stages[place + 1 :])
-        versions += (
-            _version(plan, name, runs_before, counts.get(digest, made), stood) for name, digest in digests.items()
-        )
-    return versions
-
-
-def _gone(stages: Sequence[Mapping[str, str]]) -> list[str]:
-    """Of the claims' digests by name, in order: the names that were withdrawn, and not merely changed for another."""
-    gone = (
-        name
-        for before, after in itertools.pairwise(stages)
-        for name, digest in before.items()
-        if name not in after and digest not in after.values()
-    )
-    return [name for name in dict.fromkeys(gone) if name not in stages[-1]]
-
-
-def stages_of(history: History) -> list[tuple[TrialPlan, int]]:
-    return [(fixed.plan, fixed.stage.runs_before) for fixed in history.fixed]
+def standings_if_locked(
+    archive: Archive, history: History, plan: TrialPlan, questions: Mapping[str, Sequence[Question]]
+) -> dict[str, Standing]:
+    """For a plan that is not yet in the archive, with the `questions` of each of its tasks."""
+    stages = locked_versions([*stages_of(history), (plan, len(history.runs))])
+    past = _Past(Sightings(archive, history, plan, questions), stages, history)
+    return {version.name: past.standing(version) for version in stages[-1]}
 
 
 def claim_results(marker: Marker, history: History, plan: TrialPlan) -> dict[str, ClaimResult]:
     names = parse_trial(plan.text).claims
     if not history.fixed:
-        return {name: _result(decide_claim(marker, plan, name, len(names)), "exploratory", [], None) for name in names}
-    versions = locked_versions(stages_of(history))
-    current = {version.name: version for version in versions if version.plan is plan}
-    results = {}
-    for name, version in current.items():
-        decided = decide_claim(marker, plan, name, version.m)
-        seen_in = seen_before(marker.archive, history.runs, versions, version)
-        status: Status = "amended" if seen_in else "declared" if "imported" in decided.sources else "registered"
-        first, verdict = _first_verdict(marker, history, versions, name) or (version, None)
-        results[name] = _result(decided, status, seen_in, None if first.terms == version.terms else verdict)
-    for name in _gone([_digests(fixed.plan) for fixed in history.fixed]):
-        last = [version for version in versions if version.name == name][-1]
-        _, verdict = _first_verdict(marker, history, versions, name) or (last, None)
-        results[name] = _result(verdict or decide_claim(marker, last.plan, name, last.m), "withdrawn", [], verdict)
+        return {name: _result(decide_claim(marker, plan, name, len(names)), "exploratory") for name in names}
+    stages = locked_versions(stages_of(history))
+    past = _Past(Sightings(marker.archive, history, plan, None), stages, history)
+    verdicts = _Verdicts(marker, past, pilot_versions(history), by_name=plan.rules.standing == "standing@1")
+    results = {version.name: verdicts.current(version) for version in stages[-1]}
+    for name in gone([{version.name: version.digest for version in stage} for stage in stages]):
+        results[name] = verdicts.withdrawn(name)
     return results
 
 
-def seen_before(
-    archive: Archive,
-    runs: Sequence[RecordedRun],
-    versions: Sequence[Version],
-    version: Version,
-    questions: Mapping[str, Sequence[Question]] | None = None,
-) -> list[int]:
-    """The runs that gave a claim's weights some of its questions before its terms were first locked.
+class _Past:
+    def __init__(self, sightings: Sightings, stages: Sequence[Sequence[Version]], history: History) -> None:
+        self.stages, self._sightings, self._history = stages, sightings, history
+        self._first_locked: dict[tuple[object, ...], int] = {}  # the stage, by the terms
+        for place, stage in enumerate(stages):
+            for version in stage:
+                if version.stood:
+                    self._first_locked.setdefault(version.terms, place)
 
-    `questions` are those of each task, for a plan that is not yet in the archive.
-    """
-    before = min(each.runs_before for each in versions if each.terms == version.terms and each.stood)
-    plan, asked = version.plan, set[tuple[str, str]]()
-    trial = parse_trial(plan.text)
-    for cell in cells_in(trial, trial.claims[version.name]) if before else ():
-        if cell in plan.cells:
-            task = CellId.of(cell).task
-            own = questions[task] if questions else archive.questions(plan.tasks[task].questions)
-            asked |= _fingerprints(plan.models[plan.cells[cell].model].weights, own)
-    return [run.record.number for run in runs[:before] if _gave_any(archive, run, asked)]
+    def standing(self, version: Version) -> Standing:
+        place, plan, cells = self._first_locked[version.terms], version.plan, version.cells
+        before, earlier = self.stages[place][0].runs_before, [fixed.plan for fixed in self._history.fixed[:place]]
+        return Standing(
+            m=version.m,
+            seen_in=self._sightings.runs_of_questions(plan, cells, before),
+            earlier_runs=self._sightings.runs_of_weights(plan, cells, before),
+            replaced_answers=self._sightings.replaces_answers(plan, cells, earlier),
+        )
 
 
-def _gave_any(archive: Archive, run: RecordedRun, asked: set[tuple[str, str]]) -> bool:
-    cells = (run.plan.cells[name] for name in run.record.cells)
-    given = {(run.plan.models[cell.model].weights, run.plan.tasks[cell.task].questions) for cell in cells}
-    return any(not asked.isdisjoint(_fingerprints(weights, archive.questions(digest))) for weights, digest in given)
+class _Verdicts:
+    """The first rule of standing looked for a claim's first verdict only `by_name`."""
+
+    def __init__(self, marker: Marker, past: _Past, pilots: Sequence[Sequence[Version]], *, by_name: bool) -> None:
+        self._past, self._by_name = past, by_name
+        self._lines = lines_of([*pilots, *past.stages])
+        self._decided = functools.cache(lambda version: decide_claim(marker, version.plan, version.name, version.m))
+
+    def current(self, version: Version) -> ClaimResult:
+        decided, standing = self._decided(version), self._past.standing(version)
+        status: Status = "declared" if "imported" in decided.sources else "registered"
+        first = self._first(version)
+        return _result(
+            decided,
+            "amended" if standing.seen_in or standing.replaced_answers else status,
+            seen_in=standing.seen_in,
+            earlier_runs=standing.earlier_runs,
+            replaced_answers=standing.replaced_answers,
+            first=self._decided(first) if first and first.terms != version.terms else None,
+            earlier=[self._earlier(each) for each in self._had(self._lines[version]) if _differs(each, version)],
+        )
+
+    def withdrawn(self, name: str) -> ClaimResult:
+        """It shows its first verdict, so that it cannot be eased and then left."""
+        last = [version for version in self._lines if version.name == name and version.locked][-1]
+        first = self._first(last)
+        return _result(
+            self._decided(first or last),
+            "withdrawn",
+            first=self._decided(first) if first else None,
+            earlier=list(map(self._earlier, self._had(self._lines[last]))),
+        )
+
+    def _first(self, version: Version) -> Version | None:
+        namesakes = [each for each in self._lines if each.name == version.name]
+        return next(iter(self._had(namesakes if self._by_name else self._lines[version])), None)
+
+    def _had(self, line: Sequence[Version]) -> list[Version]:
+        """Those that have a verdict, each once. A pilot's counts if it saw the questions that were locked."""
+        locked = [version for version in line if version.locked and version.stood]
+        piloted = len(line) > len(locked) > 0 and self._past.standing(locked[0]).seen_in
+        found: dict[tuple[object, ...], Version] = {}
+        for version in [*(each for each in line if piloted and not each.locked), *locked]:
+            if (version.terms, version.m) not in found and self._decided(version).verdict:
+                found[version.terms, version.m] = version
+        return list(found.values())
+
+    def _earlier(self, version: Version) -> EarlierVerdict:
+        fields = msgspec.structs.asdict(self._decided(version))
+        return EarlierVerdict(**fields, name=version.name, run=version.runs_before + 1, locked=version.locked)
 
 
-def _fingerprints(weights: str, questions: Sequence[Question]) -> set[tuple[str, str]]:
-    return {(weights, each) for question in questions for each in question.fingerprints}
+def _differs(earlier: Version, current: Version) -> bool:
+    """A pilot of the very same claim is no other verdict, though it counted among other claims."""
+    return earlier.terms != current.terms or (earlier.locked and earlier.m != current.m)
 
 
-def _first_verdict(
-    marker: Marker, history: History, versions: Sequence[Version], name: str
-) -> tuple[Version, Decided] | None:
-    """The earliest version of a claim whose cells were finished. A pilot's counts if it saw the locked questions."""
-    tried = [version for version in versions if version.name == name and version.stood]
-    if tried and seen_before(marker.archive, history.runs, versions, tried[0]):
-        pilots = ((run.plan, parse_trial(run.plan.text).claims) for run in history.runs if not run.record.lock_sha256)
-        tried = [*(_version(plan, name, 0, len(claims)) for plan, claims in pilots if name in claims), *tried]
-    decided = ((version, decide_claim(marker, version.plan, name, version.m)) for version in tried)
-    return next((pair for pair in decided if pair[1].verdict), None)
-
-
-def _digests(plan: TrialPlan) -> dict[str, str]:
-    return {name: claim_digest(plan, claim) for name, claim in parse_trial(plan.text).claims.items()}
-
-
-def _version(plan: TrialPlan, name: str, runs_before: int, m: int, stood: bool = True) -> Version:
-    trial = parse_trial(plan.text)
-    terms = (claim_digest(plan, trial.claims[name]), trial.alpha, trial.seed, plan.code_sha256)
-    return Version(name, plan, terms, runs_before, m, stood)
-
-
-def _result(decided: Decided, status: Status, seen_in: list[int], first: Decided | None) -> ClaimResult:
-    return ClaimResult(**msgspec.structs.asdict(decided), status=status, seen_in=seen_in, first=first)
+def _result(decided: Decided, status: Status, **history: Any) -> ClaimResult:
+    return ClaimResult(**msgspec.structs.asdict(decided), status=status, **{"seen_in": [], "first": None, **history})

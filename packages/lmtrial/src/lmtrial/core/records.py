@@ -80,6 +80,13 @@ class TaskPin(Record, frozen=True, kw_only=True):
     order_dependent: list[str]  # ids of questions with an option such as "both A and B"
     surface: SurfacePin | None
     naming: Naming = "file_names@1"
+    repeated: int = 0  # questions that repeat an earlier one, and share its cluster
+    bare_questions: Digest | None = None  # as `questions`, but with no `known_by`, and with repeats not clustered
+
+    @property
+    def identity(self) -> str:
+        """The same for the same questions under any rule of standing."""
+        return self.bare_questions or self.questions
 
 
 class AnswersPin(Record, frozen=True):
@@ -92,7 +99,8 @@ class AnswersPin(Record, frozen=True):
 class CellPin(Record, frozen=True, kw_only=True):
     """`digest` covers the model, the prompts and the settings, and names the folder of the cell's parts.
 
-    `scores` names the folder of its stored scores, if the folder's other files cannot give them again.
+    `scores` names the folder of its stored scores, if the folder's other files cannot give them again. `reread` is the
+    digest of its imported rows, if an earlier version had sealed other rows from the same files.
     """
 
     model: str
@@ -105,6 +113,7 @@ class CellPin(Record, frozen=True, kw_only=True):
     answers: AnswersPin | None = None
     repeats: Annotated[int, Meta(ge=1)] = 1
     scores: Digest | None = None
+    reread: Digest | None = None
 
     @property
     def parts(self) -> list[slice]:
@@ -119,7 +128,7 @@ class Rules(Record, frozen=True, kw_only=True):
     controlled: Literal["mover@1", "mover@2"]
     clustered: Literal["design_effect@1", "general@1"]
     general: Literal["general@1"] | None = None  # for all but one or two cells of right and wrong answers
-    standing: Literal["standing@1"]
+    standing: Literal["standing@1", "standing@2"]  # the second also knows a question and its repeats by their words
 
 
 TODAYS_RULES = Rules(
@@ -128,7 +137,7 @@ TODAYS_RULES = Rules(
     controlled="mover@2",
     clustered="general@1",
     general="general@1",
-    standing="standing@1",
+    standing="standing@2",
 )
 
 
@@ -142,6 +151,7 @@ class TrialPlan(Record, frozen=True, kw_only=True):
     tasks: dict[str, TaskPin]
     cells: dict[str, CellPin]
     subsets: dict[str, list[str]] = msgspec.field(default_factory=dict)  # the ids of the questions of each
+    picker_code_sha256: Digest | None = None  # of the surface picker, which the first version had in `code_sha256`
 
 
 class Stage(Record, frozen=True, kw_only=True):

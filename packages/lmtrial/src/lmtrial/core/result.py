@@ -127,12 +127,27 @@ class Decided(Record, frozen=True, kw_only=True):
     lacking_cell: str | None = None
 
 
+class EarlierVerdict(Decided, frozen=True, kw_only=True):
+    """A claim as it was, under its `name` of then. `run` is the first that it stood in. A pilot's was not `locked`."""
+
+    name: str
+    run: int
+    locked: bool
+
+
 class ClaimResult(Decided, frozen=True, kw_only=True):
-    """`seen_in` numbers the runs that gave these weights some of these questions before this version was locked."""
+    """`seen_in` numbers the runs that gave these weights some of these questions before this version was locked.
+
+    `earlier_runs` are all the runs of these weights before then, whatever they asked. `earlier` holds the verdicts of
+    the claim's other versions, oldest first; for one that was withdrawn, of all its versions.
+    """
 
     status: Status
     seen_in: list[int]
     first: Decided | None
+    earlier: list[EarlierVerdict] = field(default_factory=list)
+    earlier_runs: list[int] = field(default_factory=list)
+    replaced_answers: bool = False  # whether its imported answers took the place of others that a lock had pinned
 
 
 class Change(Record, frozen=True):

@@ -31,6 +31,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     targets: list[str] | None = None  # all the right answers, of which `target` is the first
     bytes: Length | None = None  # the sizes of a text task's document
     words: Length | None = None
+    known_by: list[str] | None = None  # fingerprints of its words, which outlast an edit of its file or its prompt
 
     @property
     def all_targets(self) -> list[str]:

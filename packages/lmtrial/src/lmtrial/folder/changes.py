@@ -21,11 +21,13 @@ def changes_between(before: TrialPlan, after: TrialPlan) -> list[Change]:
 def _pins(plan: TrialPlan) -> dict[str, object]:
     return {
         "pins.code": plan.code_sha256,
+        **({"pins.picker_code": plan.picker_code_sha256} if plan.picker_code_sha256 else {}),
+        **{f"pins.reading.{name}": cell.reread for name, cell in plan.cells.items() if cell.answers},
         "pins.rules": msgspec.to_builtins(plan.rules),
         **{f"pins.rules.{name}.{pin.rule.name}": _rule(pin.rule) for name, pin in plan.tasks.items()},
         **{f"pins.models.{name}": {**pin.files, **pin.settings} for name, pin in plan.models.items()},
         **{
-            f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.questions}
+            f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.identity}
             for name, pin in plan.tasks.items()
         },
         **{

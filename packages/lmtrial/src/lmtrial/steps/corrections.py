@@ -19,6 +19,7 @@ def correction_notes(findings: Findings) -> Iterator[str]:
     yield from _uncounted_notes(findings.plan)
     if all(_under_todays_rules(plan) == plan for plan in findings.history.plans):
         return
+    yield from _repeat_notes(findings)
     history = _history_under_todays_rules(findings.history)
     plan = history.runs[-1].plan
     for name, cell in plan.cells.items():
@@ -40,6 +41,17 @@ def correction_notes(findings: Findings) -> Iterator[str]:
             yield (
                 f"The claim {name} is {old.verdict or 'not run'} ({old.status}) by the rules that it ran under. By "
                 f"today's rules it would be {new.verdict or 'not run'} ({new.status})."
+            )
+
+
+def _repeat_notes(findings: Findings) -> Iterator[str]:
+    for name in findings.plan.tasks if findings.plan.rules.standing == "standing@1" else ():
+        questions = findings.questions(name)
+        prompts = {question.fingerprints[1] for question in questions}
+        if len(prompts) < len(questions) and questions[0].cluster is None:
+            yield (
+                f"The task {name} has {len(questions):,} questions, of which only {len(prompts):,} differ. They were "
+                "counted as independent. Today the repeats of a question are one cluster, which widens the intervals."
             )
 
 

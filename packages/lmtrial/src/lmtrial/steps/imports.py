@@ -5,13 +5,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import msgspec
-
 from custody import BadInput, CheckFailed, sha256_file
-from lmtrial.core.rows import AnswerRow, ResponseRow
 from lmtrial.findings import Findings
-from lmtrial.folder.archive import part_name
-from lmtrial.sources.imported.model import read_answers
+from lmtrial.folder.outside import differing_outside, is_outside
+from lmtrial.sources.imported.model import difference, read_answers
 from lmtrial.sources.imported.pins import must_travel, pinned_files
 from lmtrial.sources.imported.reader import AnswersReader
 from lmtrial.sources.source import CellWork
@@ -48,6 +45,10 @@ def _absent(findings: Findings, cell: str, files: Mapping[str, str], hash_of: Ca
             absent.append(name)
         elif (found := hash_of(folder / name)) != digest:
             remedy = "`lmtrial amend`, and run again" if findings.history.lock else "`lmtrial run`"
+            if is_outside(folder, name):
+                raise differing_outside(
+                    folder / name, f" If it is meant to replace the answers of {cell}, use {remedy}."
+                )
             raise CheckFailed(
                 f"{folder / name} is not the file that the answers of {cell} were imported from\n"
                 f"  expected SHA-256 {digest}\n  found    SHA-256 {found}\n"
@@ -61,16 +62,4 @@ def _difference(findings: Findings, work: CellWork, reader: AnswersReader, files
         again = read_answers(reader, work, files)
     except BadInput as error:
         return str(error)
-    for index, part in enumerate(findings.marked(work.name).parts):
-        rows = again.rows[work.pin.parts[index]]
-        if not any(isinstance(row, ResponseRow) and row.tokens is not None for row in part.rows):
-            rows = list(map(_uncounted, rows))  # an earlier version did not read the column `tokens`
-        if work.as_stored(part.rows) != work.as_stored(rows):
-            return f"{part_name(work.pin, index)} holds other answers"
-        if part.header.about != again.about:
-            return f"{part_name(work.pin, index)} has other counts of what was passed over"
-    return None
-
-
-def _uncounted(row: AnswerRow) -> AnswerRow:
-    return msgspec.structs.replace(row, tokens=None) if isinstance(row, ResponseRow) else row
+    return difference(work, findings.marked(work.name).parts, again)

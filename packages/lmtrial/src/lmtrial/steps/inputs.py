@@ -9,8 +9,9 @@ from custody.kit import require_sha256
 from lmtrial.core.rows import ChoiceRow
 from lmtrial.findings import Findings
 from lmtrial.folder.archive import part_name, plan_name, questions_name
+from lmtrial.folder.outside import differing_outside, is_outside, outside_notes
 from lmtrial.sources.local import model_paths
-from lmtrial.steps.imports import import_notes
+from lmtrial.steps.imports import import_notes, imported_files
 from lmtrial.steps.scoring import stored_score_notes
 from lmtrial.tasks.files import data_root, matching
 from lmtrial.tasks.grouping.subsets import subset_ids
@@ -23,7 +24,7 @@ def check_inputs(
 ) -> tuple[dict[str, PreparedTask], list[str]]:
     """The tasks that their files give again, and notes on what could not be checked."""
     folder, trial, plan = findings.marker.archive.folder, findings.trial, findings.plan
-    notes = list(_model_notes(findings))
+    notes = [*_model_notes(findings), *outside_notes(_outside_files(findings, replay=pick_again))]
     roots, absent = {}, set[str]()
     for name, task in trial.tasks.items():
         roots[name] = root = data_root(folder, task, plan.tasks[name].revision, download=False)
@@ -48,7 +49,8 @@ def check_inputs(
         if root and absent.isdisjoint(plan.tasks[name].files.values())
     }
     refusals = Refusals()
-    tasks = prepare_tasks(trial, files, None if pick_again else plan, refusals, namings=namings_kept(files, plan))
+    earlier, by_words = None if pick_again else plan, plan.rules.standing != "standing@1"
+    tasks = prepare_tasks(trial, files, earlier, refusals, namings=namings_kept(files, plan), by_words=by_words)
     for name in files:
         fault = _difference(findings, name, tasks[name]) if name in tasks else " ".join(refusals.found)
         if fault and same_code:
@@ -67,12 +69,35 @@ def _absent_files(findings: Findings, name: str, root: Path | None) -> list[str]
     for file, digest in {**pin.files, **pin.shots_files, **pin.other_files}.items():
         place = findings.marker.archive.folder if file in pin.rule.files else root
         if place and os.path.lexists(place / file):
-            require_sha256(place / file, expected=digest, found=sha256_file(place / file))
+            in_cache = bool(findings.trial.tasks[name].hub) and file not in pin.rule.files
+            _require_pinned(place / file, digest, outside=is_outside(place, file, follow_links=not in_cache))
         elif file in pin.rule.files:
             raise CheckFailed(f"{findings.marker.archive.folder / file} is missing: the task {name} pins it")
         else:
             absent.append(file)
     return absent
+
+
+def _require_pinned(path: Path, digest: str, *, outside: bool) -> None:
+    if (found := sha256_file(path)) != digest and outside:
+        raise differing_outside(path)
+    require_sha256(path, expected=digest, found=found)
+
+
+def _outside_files(findings: Findings, *, replay: bool) -> Iterator[str]:
+    """Those that are at hand, and so are read. A model that is named by a path out of the folder is only replayed."""
+    folder, named = findings.marker.archive.folder, []
+    for name, pin in findings.plan.tasks.items():
+        task = findings.trial.tasks[name]
+        data = [file for file in (*pin.files, *pin.shots_files, *pin.other_files) if file not in pin.rule.files]
+        named += [*pin.rule.files, *([] if task.hub else data)]
+        if task.hub and (root := data_root(folder, task, pin.revision, download=False)):
+            named += (str(root / file) for file in data if is_outside(root, file, follow_links=False))
+    named += (file for files in imported_files(findings).values() for file in files)
+    for table in findings.trial.models.values():
+        places = model_paths(table).values()
+        named += (place for place in places if replay or not is_outside(folder, place, follow_links=False))
+    return (name for name in named if is_outside(folder, name) and os.path.lexists(folder / name))
 
 
 def _model_notes(findings: Findings) -> Iterator[str]:
@@ -85,7 +110,7 @@ def _model_notes(findings: Findings) -> Iterator[str]:
             if not Path(os.path.normpath(path)).is_relative_to(folder) or str(path.relative_to(folder)).startswith("~"):
                 continue
             if path.exists():
-                require_sha256(path, expected=digest, found=sha256_file(path))
+                _require_pinned(path, digest, outside=is_outside(folder, path))
             else:
                 yield f"{path.relative_to(folder)}, a file of the model {name}, is not here. Only a replay needs it."
 

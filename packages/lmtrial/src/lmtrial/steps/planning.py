@@ -79,8 +79,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
                 "n": outlook.layout.n,
                 "scale": msgspec.to_builtins(outlook.layout.scale),
                 "drawn": outlook.layout.drawn,
-                "m": outlook.m,
-                "seen_in": outlook.seen_in,
+                **dataclasses.asdict(outlook.standing),
             }
             for name, outlook in outlooks.items()
         },
@@ -148,8 +147,13 @@ def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
                 else "no n reaches 80%: check `expect` against `test` and `margin`"
             )
             yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.layout.n:,}; {remedy}."
-        if outlook.seen_in:
-            runs = ", ".join(map(str, outlook.seen_in))
+        if outlook.standing.replaced_answers:
+            yield (
+                f"[claims.{name}]: its imported answers take the place of others that were locked, so it is `amended`, "
+                "and not `declared`."
+            )
+        if outlook.standing.seen_in:
+            runs = ", ".join(map(str, outlook.standing.seen_in))
             yield (
                 f"[claims.{name}]: run {runs} already gave these weights some of its questions, so it is `amended`, "
                 "and not `registered`. Questions that no run has used, as with `skip`, keep a claim registered."

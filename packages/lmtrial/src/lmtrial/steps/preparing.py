@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from custody.kit.code import Code
 from lmscore.kit import sampling_of
 from lmtrial.cells.groups import Groups
 from lmtrial.cells.marking import Marker
@@ -14,7 +13,7 @@ from lmtrial.claims.checking import Checker
 from lmtrial.claims.layout import ClaimLayout
 from lmtrial.claims.outlook import claim_power
 from lmtrial.claims.pilots import pilot_of
-from lmtrial.claims.standing import Version, locked_versions, seen_before, stages_of
+from lmtrial.claims.standing import Standing, standings_if_locked
 from lmtrial.core.names import CellId
 from lmtrial.core.records import TODAYS_RULES, CellPin, TrialPlan
 from lmtrial.core.rows import AnswerRow, Question
@@ -28,7 +27,7 @@ from lmtrial.sources.local import Machine
 from lmtrial.sources.opening import open_source
 from lmtrial.sources.source import CellWork, Inspection, Source
 from lmtrial.stats.power import Power
-from lmtrial.steps.code import trial_code
+from lmtrial.steps.code import TrialCode, trial_code
 from lmtrial.tasks.grouping.subsets import subset_ids
 from lmtrial.tasks.preparation import (
     PreparedTask,
@@ -40,6 +39,7 @@ from lmtrial.tasks.preparation import (
 )
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
+from lmtrial.views.wording import repeats_of
 
 # Where a kill loses no part's work, large parts keep a server busy, and the files few.
 _PART_SIZE_ELSEWHERE = 1024
@@ -47,12 +47,9 @@ _PART_SIZE_ELSEWHERE = 1024
 
 @dataclass(frozen=True)
 class ClaimOutlook:
-    """`seen_in` numbers the earlier runs that keep the claim from being registered."""
-
     layout: ClaimLayout
-    m: int
     power: Power
-    seen_in: list[int]
+    standing: Standing
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class PreparedTrial:
 
     trial: Trial
     plan: TrialPlan
-    code: Code
+    code: TrialCode
     tasks: Mapping[str, PreparedTask]
     sources: Mapping[str, Source]
     refusals: Refusals
@@ -85,6 +82,7 @@ class PreparedTrial:
         found = [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
         for name, task in self.tasks.items():
             found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
+            found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
         return found
 
     def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:
@@ -127,19 +125,13 @@ class PreparedTrial:
         self, archive: Archive, history: History, layouts: Mapping[str, ClaimLayout]
     ) -> dict[str, ClaimOutlook]:
         """Each claim as it would stand if this plan were locked now."""
-        if self.refusals.found:
-            versions: list[Version] = []
-        else:
-            versions = locked_versions([*stages_of(history), (self.plan, len(history.runs))])
-        current = {version.name: version for version in versions if version.plan is self.plan}
+        standings = {} if self.refusals.found else standings_if_locked(archive, history, self.plan, self.questions)
         found, marker = {}, Marker(archive)
         for name, layout in layouts.items():
             with self.refusals.of(f"[claims.{name}]"):
-                version = current.get(name)
-                m = version.m if version else len(self.trial.claims)
-                power = claim_power(layout, self._groups, pilot_of(layout, self.trial, marker, history.runs), m)
-                seen_in = seen_before(archive, history.runs, versions, version, self.questions) if version else []
-                found[name] = ClaimOutlook(layout, m, power, seen_in)
+                standing = standings.get(name, Standing(len(self.trial.claims), [], [], replaced_answers=False))
+                pilot = pilot_of(layout, self.trial, marker, history.runs)
+                found[name] = ClaimOutlook(layout, claim_power(layout, self._groups, pilot, standing.m), standing)
         return found
 
     @property
@@ -194,18 +186,24 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
         code = trial_code(trial)
         plan = TrialPlan(
             text=text,
-            code_sha256=code.sha256,
+            code_sha256=code.digests[0],
+            picker_code_sha256=code.digests[1],
             rules=TODAYS_RULES,
             models={name: source.pin for name, source in sources.items()},
             tasks={name: task.pin for name, task in tasks.items()},
-            cells=_cell_pins(trial, tasks, sources, history),
+            cells=_cell_pins(trial, tasks, sources, archive, history, refusals),
             subsets=subsets,
         )
         yield PreparedTrial(trial, plan, code, tasks, sources, refusals)
 
 
 def _cell_pins(
-    trial: Trial, tasks: Mapping[str, PreparedTask], sources: Mapping[str, Source], history: History
+    trial: Trial,
+    tasks: Mapping[str, PreparedTask],
+    sources: Mapping[str, Source],
+    archive: Archive,
+    history: History,
+    refusals: Refusals,
 ) -> dict[str, CellPin]:
     pins, known = {}, {cell.digest for plan in history.plans for cell in plan.cells.values()}
     for name, cell in cells_of(trial).items():
@@ -215,4 +213,7 @@ def _cell_pins(
             size = trial.models[cell.model].part_size or usual
             answers = source.answers[cell.task] if isinstance(source, ImportedModel) else None
             pins[name] = new_cell_pin(cell, source.pin, task, part_size=size, answers=answers, known=known)
+            if isinstance(source, ImportedModel):
+                with refusals.of(name):
+                    pins[name] = source.pin_as_read_today(CellWork(name, pins[name], task), archive, history)
     return pins

@@ -94,7 +94,7 @@ def run_on(
             if shard is not None:
                 left = sum(_is_missing(archive, ready, job) for job in _jobs(ready))
                 return {"shard": shard, "parts_run": len(missing), "parts_missing": left}
-            ready.code.source.check()
+            ready.code.require_unchanged()
         if archive.trial_text() != ready.plan.text:
             raise CheckFailed(f"{archive.folder / TRIAL} changed during the run. The answers are kept: run it again.")
         findings = derive(archive, read_history(archive))

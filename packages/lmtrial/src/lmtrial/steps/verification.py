@@ -68,7 +68,7 @@ def verify(
     findings = sealed_findings(archive)
     digest_of = None if sha256 is None else _digest_of(archive, findings.history, parse_digest(sha256))
     stamps = checked_stamps(archive, findings.history, tsa_root)
-    same_code = findings.plan.code_sha256 == trial_code(findings.trial).sha256
+    same_code = trial_code(findings.trial).is_that_of(findings.plan)
     tasks, notes = check_inputs(findings, same_code=same_code, pick_again=bool(replay))
     notes += [*_page_notes(findings), *correction_notes(findings)]
     if not same_code:

@@ -10,16 +10,16 @@ from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.prompts import Script, blank_text, own_text
 from lmtrial.tasks.refusals import summarised
-from lmtrial.tasks.selection import Scored, Shots, as_scored
+from lmtrial.tasks.sameness.shots import ShotTwins
+from lmtrial.tasks.selection import Scored
 
 _REWORDED_SHARE = 0.1  # of the questions, whose options a template may change, as by escaping a sign
 _JOINED = re.compile(r"[A-Za-z,:;.][A-Za-z]")
 
 
-def require_no_shot_scored(task: TaskTable, shots: Shots, scored: Sequence[Scored]) -> None:
-    ids = {as_scored(task, shot).prompt_fingerprint: shot.id for shot in shots.entries}
+def require_no_shot_scored(task: TaskTable, twins: ShotTwins, scored: Sequence[Scored]) -> None:
     for each in scored:
-        if shot := ids.get(each.prompt_fingerprint):
+        if shot := twins.shot_of(each):
             raise BadInput(
                 f"the shot {shot} of {task.shots_file} is also the scored question {each.entry.id}, whose answer it "
                 "would give away. Take it out of one file, or remove `shots_file`: shots then come from `file`, "

@@ -25,6 +25,8 @@ from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.prompts import Script, write_script
 from lmtrial.tasks.refusals import Refusals, summarised
+from lmtrial.tasks.sameness.repeats import recognised
+from lmtrial.tasks.sameness.shots import ShotTwins
 from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
 from lmtrial.tasks.targets import targets_of
 from lmtrial.tasks.templates import render, values_of
@@ -102,8 +104,12 @@ def prepare_tasks(
     refusals: Refusals,
     *,
     namings: Mapping[str, Naming],
+    by_words: bool = True,
 ) -> dict[str, PreparedTask]:
-    """Those of the tasks with `files` that can be prepared. The others leave a refusal."""
+    """Those of the tasks with `files` that can be prepared. The others leave a refusal.
+
+    Under the first rule of standing, questions were not known `by_words`.
+    """
     read: dict[str, _Read] = {}
     held_back: dict[str, set[str]] = defaultdict(set)  # by file: the rows of the shots that are taken from it
     for name, found in files.items():
@@ -116,7 +122,7 @@ def prepare_tasks(
         with refusals.of(f"[tasks.{name}]"):
             shot_rows = set[str]().union(*(held_back[file.sha256] for file in each.files.questions))
             before = earlier.tasks.get(name) if earlier else None
-            prepared[name] = _prepare(trial.tasks[name], each, shot_rows, trial.seed, before)
+            prepared[name] = _prepare(trial.tasks[name], each, shot_rows, trial.seed, before, by_words)
     return prepared
 
 
@@ -146,13 +152,16 @@ def _read(task: TaskTable, files: TaskFiles, seed: int, naming: Naming) -> _Read
     return _Read(files, entries, shots, naming)
 
 
-def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None) -> PreparedTask:
+def _prepare(
+    task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None, by_words: bool
+) -> PreparedTask:
     files, everything = read.files, read.entries.kept
     checks.require_question_shown(task, everything)
     shots = [entry for entry in everything if fingerprints.of_row(entry) in shot_rows] if shot_rows else []
-    scored, passed = choose_scored(task, everything, {as_scored(task, shot).prompt_fingerprint for shot in shots}, seed)
+    twins = ShotTwins(task, shots, by_words=by_words)
+    scored, passed = choose_scored(task, everything, (lambda row: bool(twins.shot_of(row))) if shots else None, seed)
     require_enough_shots(task, read.shots, scored)
-    checks.require_no_shot_scored(task, read.shots, scored)
+    checks.require_no_shot_scored(task, ShotTwins(task, read.shots.entries, by_words=by_words), scored)
     entries = [each.entry for each in scored]
     rule, fields = _rule_pin(task, files.of_rule), fingerprints.FieldFingerprints(everything)
     scorer, cases = scorer_of(task, rule), _cases(task, scored, fields)
@@ -164,9 +173,14 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
     checks.require_words_apart(task, scripts["plain"])
     controls.require_effective(task, entries, scripts)
     checks.require_no_blank(task, scored)
-    questions = [case.question.without_text() if task.private else case.question for case in cases]
     if task.answer == GIVEN and set(entries[0].row) <= read.entries.columns:
-        questions = _of_these_files(questions, files.questions)
+        own = _of_these_files([case.question for case in cases], files.questions)
+        cases = [Case(question, case.row) for question, case in zip(own, cases, strict=True)]
+    bare_questions, repeated = None, 0
+    if by_words:
+        bare_questions = questions_digest(_as_stored(task, cases))
+        cases, repeated = recognised(task, everything, entries, cases, scripts["plain"])
+    questions = _as_stored(task, cases)
     surface = None
     if SURFACE in task.controls:
         units = [_cluster(task, entry) if task.cluster else fingerprint(entry.options) for entry in everything]
@@ -192,6 +206,8 @@ def _prepare(task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earli
         order_dependent=controls.order_dependent(entries) if "rotated" in task.controls else [],
         surface=surface,
         naming=read.naming,
+        repeated=repeated,
+        bare_questions=bare_questions,
     )
     return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer, read.entries.columns)
 
@@ -203,6 +219,10 @@ def _of_these_files(questions: Sequence[Question], files: Sequence[DataFile]) ->
         msgspec.structs.replace(each, fingerprints=[fingerprint([each.fingerprints[0], *digests]), *each.fingerprints])
         for each in questions
     ]
+
+
+def _as_stored(task: TaskTable, cases: Sequence[Case]) -> list[Question]:
+    return [case.question.without_text() if task.private else case.question for case in cases]
 
 
 def _rule_pin(task: TaskTable, files: Sequence[DataFile]) -> RulePin:

@@ -1,7 +1,7 @@
 """Which entries are shots, and which are scored."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
@@ -57,18 +57,18 @@ def require_enough_shots(task: TaskTable, shots: Shots, scored: Sequence[Scored]
 
 
 def choose_scored(
-    task: TaskTable, entries: Sequence[Entry], held_back: Collection[str], seed: int
+    task: TaskTable, entries: Sequence[Entry], is_held_back: Callable[[Scored], bool] | None, seed: int
 ) -> tuple[list[Scored], int]:
-    """The sample, in the file's order, and how many of all the rows have a fingerprint that is `held_back`."""
+    """The sample, in the file's order, and how many of all the rows are held back."""
     wanted = len(entries) if task.sample is None else task.skip + task.sample
     ranked: list[tuple[int, Scored]] = []
     passed = 0
     for index in sorted(range(len(entries)), key=lambda index: rank(seed, entries[index].id)):
         if len(ranked) == wanted:
-            passed += bool(held_back) and _is_held_back(task, entries[index], held_back)
+            passed += is_held_back is not None and _is_held_back(task, entries[index], is_held_back)
             continue
         scored = as_scored(task, entries[index])
-        if scored.prompt_fingerprint in held_back:
+        if is_held_back and is_held_back(scored):
             passed += 1
         else:
             ranked.append((index, scored))
@@ -79,9 +79,9 @@ def choose_scored(
     return [scored for _, scored in sorted(ranked[task.skip :], key=lambda pair: pair[0])], passed
 
 
-def _is_held_back(task: TaskTable, unsampled: Entry, held_back: Collection[str]) -> bool:
+def _is_held_back(task: TaskTable, unsampled: Entry, is_held_back: Callable[[Scored], bool]) -> bool:
     try:
-        return as_scored(task, unsampled).prompt_fingerprint in held_back
+        return is_held_back(as_scored(task, unsampled))
     except BadInput:  # a row outside the sample need not fit the prompt
         return False
 

@@ -7,7 +7,7 @@ from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of
-from lmtrial.views.wording import cell_words, counted, letter, listed
+from lmtrial.views.wording import cell_words, counted, letter, listed, repeats_of
 
 _NEARLY_ALWAYS = 0.8  # of a cell's rows
 _BEYOND_THE_KEY = 0.2  # how much more often than that answer is right
@@ -23,7 +23,8 @@ _LOSSES = {
 
 
 def cautions(findings: Findings) -> list[str]:
-    found, habits = [], set[tuple[str, str]]()
+    found = [f"In {name}, {repeats_of(pin)}" for name, pin in findings.plan.tasks.items() if pin.repeated]
+    habits = set[tuple[str, str]]()
     for name in cells_of(findings.trial):
         cell, who = findings.result.cells[name], cell_words(findings.result, name)
         model = findings.trial.models[cell.model]

@@ -8,7 +8,7 @@ from lmtrial.core.trial import SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views.main_table import group_sentences
-from lmtrial.views.wording import claims_in_order, counted, level, listed, share_of_file
+from lmtrial.views.wording import claims_in_order, counted, level, listed, repeats_of, share_of_file, versions
 
 _CONTROLS = {
     "surface": (
@@ -19,7 +19,7 @@ _CONTROLS = {
     "rotated": "every rotation of the options",
 }
 _STATUSES = {
-    "amended": "fixed only after a run on some of the same questions",
+    "amended": "fixed only after a run on some of the same questions, or after imported answers were replaced",
     "declared": "declared on imported answers, which may predate the lock",
     "withdrawn": "withdrawn",
 }
@@ -74,14 +74,16 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
     if pin.shuffled:
         details.append("options shuffled")
     yield f"The task “{name}” has {share_of_file(pin)} of {file} ({'; '.join(details)})."
-    if kind_of(task).asks_responses:
-        imported = any(model.kind == "imported" for model in findings.plan.models.values())
+    if pin.repeated:
+        yield repeats_of(pin)
+    imported = [model.kind == "imported" for model in findings.plan.models.values()]
+    if kind_of(task).asks_responses and not all(imported):
         yield (
-            f"Responses{', other than imported ones,' if imported else ''} were {task.decoding_in_words}"
+            f"Responses{', other than imported ones,' if any(imported) else ''} were {task.decoding_in_words}"
             f"{' under a JSON Schema' if task.is_constrained else ''}, up to {counted(task.max_tokens, 'token')}."
         )
-        if task.repeats > 1:
-            yield f"Each question had {task.repeats:,} responses, and its score is their mean."
+    if task.repeats > 1:
+        yield f"Each question had {task.repeats:,} responses, and its score is their mean."
     yield scorer_in(findings.plan, name).method
     ran = {cell.variant for cell in findings.plan.cells.values() if cell.task == name} | {SURFACE}
     if controls := [words for control, words in _CONTROLS.items() if control in task.controls and control in ran]:
@@ -96,7 +98,9 @@ def _statistics(findings: Findings) -> Iterator[str]:
         first, *later = sorted({claim.m for claim in claims})
         correction = f", Bonferroni-corrected for {counted(first, 'claim')}" if later or first > 1 else ""
         if later:
-            correction += f", or for {' or '.join(map(str, later))} where a claim was made or changed later"
+            correction += (
+                f", or for {' or '.join(map(str, later))} where a claim was made or changed later, which adds to alpha"
+            )
         yield (
             f"A claim was supported if its two-sided interval (alpha = {findings.result.alpha:g}{correction}) lay "
             "wholly inside the claimed region, contradicted if wholly outside, and otherwise inconclusive."
@@ -146,12 +150,16 @@ def _registration(findings: Findings) -> Iterator[str]:
     amendments = sum(event.kind == "amendment" for event in result.events)
     amended = f", and amended {'once' if amendments == 1 else f'{amendments} times'}" if amendments else ""
     yield f"The trial was locked (SHA-256 {result.lock_sha256}) {when}{amended}."
-    if any(event.kind == "lock" and event.text for event in result.events):
-        yield "The lock discloses earlier looks at the data or the models."
+    for note in (event.text for event in result.events if event.kind == "lock" and event.text):
+        yield f"Of what had been seen before, the lock says: “{' '.join(note.split())}”"
     claims = claims_in_order(findings)
     for status, words in _STATUSES.items():
         if names := [f"“{name}”" for name, claim in claims.items() if claim.status == status]:
             yield f"The claims {listed(names)} were {words}." if names[1:] else f"The claim {names[0]} was {words}."
     for name, claim in claims.items():
-        if claim.first and claim.status != "withdrawn":
-            yield f"An earlier form of “{name}” was {claim.first.verdict}."
+        verdicts = [str(version.verdict) for version, _ in versions(claim)[1:]]
+        which = "other" if claim.status == "withdrawn" else "earlier"
+        if verdicts[1:]:
+            yield f"The {which} forms of “{name}” were, in order, {listed(verdicts)}."
+        elif verdicts:
+            yield f"{'Another' if which == 'other' else 'An earlier'} form of “{name}” was {verdicts[0]}."

@@ -90,7 +90,7 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
     }
     if marked.is_right_or_wrong:
         columns["correct"] = (marked.scores.values == 1).tolist()
-    if table.cluster:
+    if asked[0].cluster is not None:
         columns["cluster"] = [question.cluster for question in asked]
     if table.target:
         columns["target"] = [question.target for question in asked]

@@ -57,7 +57,7 @@ def claims_table(findings: Findings) -> Table:
         notes.append("Differences are in percentage points.")
     for name, claim in wording.claims_in_order(findings).items():
         for version, status in wording.versions(claim):
-            label = name if version is claim else f"{name}, at first"
+            label = name if version is claim else f"{name}, {wording.when(version, status)}"
             estimate, interval = wording.difference(version)
             unit = "" if all_shares or version.estimate is None else units.unit_of(version.scale)
             rows.append(
@@ -162,12 +162,16 @@ def _accuracies(findings: Findings, task: str) -> Table:
 
 def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishes: bool) -> Iterator[str]:
     table, surface = findings.trial.tasks[task], findings.plan.tasks[task].surface
-    clustered = ", widened for questions that share a cluster" if table.cluster else ""
+    clustered = (
+        ", widened for questions that share a cluster" if table.cluster or findings.plan.tasks[task].repeated else ""
+    )
     yield f"Ranges are {level(findings.result.alpha)} intervals{clustered}."
     if kind_of(table).asks_responses:
+        all_imported = all(model.kind == "imported" for model in findings.plan.models.values())
+        limit = "other tool's limit" if all_imported else f"limit of {counted(table.max_tokens, 'token')}"
         yield (
             "An unparsed response had no answer that the task's rule could read, and one that was cut off reached the "
-            f"limit of {counted(table.max_tokens, 'token')}. Both "
+            f"{limit}. Both "
             + ("count as wrong." if first.scale.binary else "get the worst score.")
             + (" Empty, refused and filtered responses are also among the other counts." if finishes else "")
         )

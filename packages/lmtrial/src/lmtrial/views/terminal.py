@@ -4,12 +4,14 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from custody.kit.terminal import print_table, say
-from lmtrial.core.result import Change
+from lmtrial.core.result import Change, ClaimResult, EarlierVerdict
 from lmtrial.core.scores import Scale
 from lmtrial.folder.changes import in_words
 from lmtrial.tasks.survey.columns import unused_note
-from lmtrial.views import claim_lines
+from lmtrial.views import claim_lines, wording
 from lmtrial.views.wording import on_scale
 
 Value = Mapping[str, Any]
@@ -62,6 +64,7 @@ def show_plan(plan: Value) -> None:
 def show_power(plan: Value) -> None:
     for name, claim in plan["claims"].items():
         say("", f"Claim {name}: {claim_lines.stated(claim)}", *(f"  {line}" for line in claim_lines.power_lines(claim)))
+        say(*_earlier_runs(claim))
 
 
 def show_changes(plan: Value) -> None:
@@ -99,9 +102,17 @@ def show_result(result: Value) -> None:
             f"Claim {name}: {claim['verdict'] or 'not run'} ({claim['status']}{elsewhere})",
             *(f"  {line}" for line in claim_lines.decided(claim)),
         )
-        if claim["first"] and claim["status"] != "withdrawn":
-            say(f"  Its first verdict: {claim['first']['verdict']}. {next(claim_lines.decided(claim['first']))}")
+        for version, label in wording.versions(msgspec.convert(claim, ClaimResult))[1:]:
+            then = f", as {version.name} in run {version.run}" if isinstance(version, EarlierVerdict) else ""
+            heading = "Its first verdict" if label == wording.FIRST_VERDICT else f"Its {label}{then}"
+            say(f"  {heading}: {version.verdict}. {next(claim_lines.decided(msgspec.to_builtins(version)))}")
+        say(*_earlier_runs(claim))
     say("", f"Standing: {result['standing']}")
+
+
+def _earlier_runs(claim: Value) -> Iterator[str]:
+    if claim["earlier_runs"]:
+        yield f"  Earlier runs of its weights, whatever they asked: {', '.join(map(str, claim['earlier_runs']))}."
 
 
 def show_verified(found: Value, folder: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from lmtrial.core.names import CellId
 from lmtrial.core.records import TaskPin
-from lmtrial.core.result import ClaimResult, Decided, EarlierCell, TrialResult
+from lmtrial.core.result import ClaimResult, Decided, EarlierCell, EarlierVerdict, TrialResult
 from lmtrial.core.scores import Scale
 from lmtrial.core.terms import MINUS, terms_of, terms_of_side
 from lmtrial.core.trial import CHANCE, SURFACE, Metric
@@ -17,6 +17,7 @@ from lmtrial.views import units
 PICKER = "the surface picker"
 METRICS: dict[Metric, str] = {"total": "total", "per_character": "per character", "per_token": "per token"}
 _VARIANTS = {"choices_only": "without the question", "rotated": "with the options rotated"}
+FIRST_VERDICT = "first verdict"
 _VERDICTS = {
     "supported": "The whole interval lies where the claim says.",
     "contradicted": "The whole interval lies outside what the claim says.",
@@ -152,9 +153,34 @@ def claims_in_order(findings: Findings) -> dict[str, ClaimResult]:
 
 
 def versions(claim: ClaimResult) -> list[tuple[Decided, str]]:
-    """The claim and any first form of it, each with its status. One that was withdrawn is its own first form."""
-    first = [(claim.first, "first verdict")] if claim.first and claim.status != "withdrawn" else []
-    return [(claim, claim.status), *first]
+    """The claim with its status, and then each other verdict that it has had, oldest first.
+
+    One that was withdrawn is its own first form.
+    """
+    earlier: list[Decided] = list(claim.earlier)
+    found: list[tuple[Decided, str]] = [(claim, claim.status)]
+    if claim.first:
+        same = next((each for each in earlier if _figures(each) == _figures(claim.first)), None)
+        earlier = [each for each in earlier if each is not same]
+        found += [] if claim.status == "withdrawn" else [(same or claim.first, FIRST_VERDICT)]
+    return found + [(each, "later verdict" if claim.status == "withdrawn" else "earlier verdict") for each in earlier]
+
+
+def when(version: Decided, status: str) -> str:
+    """Of a verdict that is not the claim's own."""
+    return f"in run {version.run}" if isinstance(version, EarlierVerdict) and status != FIRST_VERDICT else "at first"
+
+
+def name_then(version: Decided, name: str) -> str:
+    return version.name if isinstance(version, EarlierVerdict) else name
+
+
+def _figures(claim: Decided) -> list[object]:
+    return [getattr(claim, name) for name in Decided.__struct_fields__]
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    return f"run{'s' if numbers[1:] else ''} {listed(map(str, numbers))}"
 
 
 def elsewhere(claim: Decided) -> list[str]:
@@ -293,14 +319,25 @@ def finding(claim: Decided) -> str:
     )
 
 
+def repeats_of(pin: TaskPin) -> str:
+    return (
+        f"{pin.repeated:,} of its {pin.n:,} questions {'repeats' if pin.repeated == 1 else 'repeat'} an earlier one. "
+        "The repeats of a question are one cluster, and do not count as more questions."
+    )
+
+
 def remarks(claim: ClaimResult) -> list[str]:
     """What its tags do not say by themselves."""
     found = [finding(claim) if claim.lacks else coverage(claim), *(_SOURCES[source] for source in elsewhere(claim))]
     if claim.given:
         found.append("Scores that the other tool gave were taken as they are, and were not marked again.")
-    if claim.status == "amended":
-        runs = f"run{'s' if claim.seen_in[1:] else ''} {listed(map(str, claim.seen_in))}"
+    if claim.seen_in:
+        runs = _runs(claim.seen_in)
         found.append(f"It took this form only after {runs} had put some of its questions to the same weights.")
+    if others := [number for number in claim.earlier_runs if number not in claim.seen_in]:
+        found.append(f"Before it was locked, {_runs(others)} had asked the same weights questions that look different.")
+    if claim.replaced_answers:
+        found.append("Its imported answers took the place of others, which had been locked and could be read.")
     if claim.status == "withdrawn":
         found.append("An amendment took it out of the trial.")
     if claim.test == "equivalent":

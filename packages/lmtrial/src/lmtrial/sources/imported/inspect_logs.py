@@ -127,6 +127,7 @@ def inspect_row(fields: Any, source: str) -> Logged:
         prompt="\n\n".join(map(sample.text, asked or given)),
         answer=_answer(sample),
         repeat=str(sample.epoch),
+        options=tuple(sample.choices or ()),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Answer:
-    """A response, or a log-likelihood for each of `choices`. A table gives no choices: it has the trial's order."""
+    """A response, or a log-likelihood for each of `choices`. A table has its choices as the row's `options`."""
 
     response: str | None = None
     reason: str | None = None
@@ -22,7 +22,7 @@ class Logged:
 
     `sample` tells it from a repeat of the same question in the benchmark, and is the same for each filter and epoch.
     `repeat` is its number among the responses to that sample, as the file writes it. lm-eval keeps the `later` ones in
-    the same row.
+    the same row. `options` are those that the row lists, in its own order.
     """
 
     place: str
@@ -33,6 +33,7 @@ class Logged:
     task: str | None = None
     repeat: str = ""
     later: tuple[Answer | None, ...] = ()
+    options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

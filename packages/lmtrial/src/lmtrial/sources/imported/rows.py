@@ -12,6 +12,7 @@ from lmtrial.core.trial import GIVEN
 from lmtrial.sources.imported.given import given_row, known_by_id
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.sources.imported.matching import Matcher
+from lmtrial.sources.imported.order import in_trial_order, require_same_labels
 from lmtrial.sources.imported.reader import TaskRows
 from lmtrial.sources.imported.repeats import Repeats
 from lmtrial.sources.responses import response_row
@@ -47,11 +48,12 @@ def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) ->
     rows, faults = [], []
     count = cell.pin.repeats
     repeats = Repeats(count, (row for own in by_id.values() for row in own), counts)
-    for place, entry in enumerate(cell.task.entries):
+    for place, (entry, case) in enumerate(zip(cell.task.entries, cell.task.cases, strict=True)):
         try:
             calls = cell.calls[place * count : (place + 1) * count]
             for call, (row, answer) in zip(calls, repeats.answers(entry.id, by_id.get(entry.id, [])), strict=True):
                 rows.append(_stored(cell, call, entry, row, answer, counts))
+                require_same_labels(call, entry, case.question.target or "", row)
         except BadInput as error:
             faults.append(str(error))
     if faults:
@@ -109,38 +111,9 @@ def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answe
             "`target`, which make it a generation task."
         )
     if cell.task.kind.asks_likelihoods:
-        return ChoiceRow(call.id, 0, _in_trial_order(call, entry, row, answer), call.characters, None)
+        return ChoiceRow(call.id, 0, in_trial_order(call, entry, row, answer), call.characters, None)
     if answer.response is None:
         raise BadInput(f"{row.place} has log-likelihoods, and `answer` makes this a generation task")
     stored = response_row(call.key, answer.response, answer.reason, task.stops, refused=answer.refused)
     counts["past_stop"] += stored.response != answer.response
     return stored if answer.tokens is None else msgspec.structs.replace(stored, tokens=answer.tokens)
-
-
-def _in_trial_order(call: Call, entry: Entry, row: Logged, answer: Answer) -> list[float]:
-    if len(answer.log_likelihoods) != len(call.choices):
-        raise BadInput(
-            f"{row.place} scores {len(answer.log_likelihoods)} choices, and question {call.id} has {len(call.choices)}"
-        )
-    if not answer.choices:
-        return list(answer.log_likelihoods)
-    ours, theirs = ([" ".join(choice.split()) for choice in each] for each in (call.choices, answer.choices))
-    if sorted(ours) != sorted(theirs) or len(set(theirs)) < len(theirs):
-        raise BadInput(
-            f"{row.place} scores the choices {list(answer.choices)!r:.150}, and the trial's are "
-            f"{list(call.choices)!r:.150}. Set `choice` so that it gives the logged texts."
-        )
-    lettered = not all(option.strip() in choice for option, choice in zip(entry.options, call.choices, strict=True))
-    if lettered and call.text.strip() not in (row.prompt or "") and not _in_same_order(entry.options, row.prompt or ""):
-        raise BadInput(
-            f"{row.place} does not show the options of question {call.id} in the trial's order, so its letters may "
-            "mean other options. Use a file with the options in the logged order."
-        )
-    return [answer.log_likelihoods[theirs.index(choice)] for choice in ours]
-
-
-def _in_same_order(options: Sequence[str], prompt: str) -> bool:
-    end = len(prompt)
-    for option in reversed(options):
-        end = prompt.rfind(option.strip(), 0, max(end, 0))
-    return end >= 0

@@ -1,5 +1,7 @@
 """Results that are tables: the samples of `lm_eval --log_samples`, and a plain table of ids and responses."""
 
+import ast
+import contextlib
 import json
 import re
 from typing import Any
@@ -12,6 +14,8 @@ from lmtrial.core.rows import LogLikelihood
 from lmtrial.sources.imported.logged import Answer, Log, Logged
 from lmtrial.sources.responses import is_failure
 from lmtrial.tasks.entries import texts_of
+
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def read_table_log(data: bytes, source: str) -> Log:
@@ -57,7 +61,7 @@ def _in_order(arguments: Any) -> list[Any]:
 
 
 def _plain_rows(table: Table) -> list[Logged]:
-    names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "tokens", "repeat")
+    names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "tokens", "repeat", "choices")
     columns = {name: table.find(name) for name in names} | {"reason": table.find("finish_reason", "finish")}
     if not (columns["response"] or columns["log_likelihoods"]) or not columns["id"]:
         raise BadInput(
@@ -77,7 +81,8 @@ def _plain_rows(table: Table) -> list[Logged]:
         fields = (texts["question"],) if texts["question"].strip() else ()
         sample = (table.source, texts["id"].strip())
         task, repeat = texts["task"].strip() or None, texts["repeat"].strip()
-        rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, task, repeat))
+        options = _texts_in(cells["choices"])
+        rows.append(Logged(place, sample, fields, texts["prompt"] or None, answer, task, repeat, options=options))
     if all(row.answer == Answer("") for row in rows):
         raise BadInput(
             f"{table.source} holds no answer: every response is blank. Fill them in; or, if the model did say nothing, "
@@ -90,6 +95,21 @@ def _count_in(text: str) -> int | None:
     """None unless it is a whole number, since a column of that name may as well hold the tokens themselves."""
     found = re.fullmatch(r"\s*([0-9]{1,15})(?:\.0+)?\s*", text) if text else None
     return int(found[1]) if found else None
+
+
+def _texts_in(value: Any) -> tuple[str, ...]:
+    """Empty, unless the cell is a list of texts. A CSV cell holds one as JSON, or as pandas prints it."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, SyntaxError, RecursionError):
+            value = _printed_list(value)
+    return tuple(value) if isinstance(value, list) and all(isinstance(each, str) for each in value) else ()
+
+
+def _printed_list(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:  # numpy prints no commas, and Python would join such texts into one
+        return [ast.literal_eval(each) for each in _QUOTED.findall(text)] if text.startswith(("['", '["')) else None
 
 
 def _log_likelihoods(value: Any, place: str) -> tuple[float, ...]:

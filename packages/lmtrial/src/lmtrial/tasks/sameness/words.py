@@ -30,14 +30,18 @@ def words(text: str) -> str:
 
 
 def asked_by(question: Question, entry: Entry | None = None) -> Asked:
-    """The question must have its text. A generation task has options too, if its prompt lists some."""
-    text, target = question.text or "", question.target or ""
-    answer = question.options[question.key] if question.options and question.key is not None else target
+    """The question must have its text."""
+    answer = question.options[question.key] if question.options and question.key is not None else question.target
+    return asked_in(question.text or "", question.options or (), answer or "", entry)
+
+
+def asked_in(text: str, options: Sequence[str], answer: str, entry: Entry | None) -> Asked:
+    """A task that reads no `options` has some too, if its prompt lists them. Its `answer` may then be a label."""
     if listing := listing_in(text):
-        options = question.options or list(listing.options.values())
-        answer = answer if question.options else listing.options.get(target.strip(" ()\n."), target)
-        return Asked(_unlabelled(listing.rest), tuple(sorted(map(words, options))), words(answer))
-    own = sorted(map(words, question.options or _options_in_row(entry, text)))
+        answer = answer if options else listing.options.get(answer.strip(" ()\n."), answer)
+        own = sorted(map(words, options or listing.options.values()))
+        return Asked(_unlabelled(listing.rest), tuple(own), words(answer))
+    own = sorted(map(words, options or _options_in_row(entry, text)))
     return Asked(_without(own, _unlabelled(text)), tuple(own), words(answer))
 
 
@@ -52,8 +56,7 @@ def _unlabelled(text: str) -> str:
 
 
 def _options_in_row(entry: Entry | None, text: str) -> list[str]:
-    for column in _OPTION_COLUMNS if entry else ():
-        value = entry.row.get(column) if entry else None
+    for value in map(entry.row.get, _OPTION_COLUMNS) if entry else ():
         if isinstance(value, list) and value and all(isinstance(each, str) and each in text for each in value):
             return value
     return []
