@@ -362,3 +362,8 @@ def test_the_drafts_ask_what_lm_eval_asks(shared_data, tmp_path, needs):
     assert [(call["contexts"], call["choices"]) for call in ours] == [
         (winogrande.doc_to_choice(row), [f" {winogrande.doc_to_target(row)}"] * 2) for row in rows
     ]
+
+
+def test_a_model_that_cannot_be_read_is_a_doubt_and_no_refusal(tmp_path):
+    (warning,) = drafted(tmp_path, WHO | {"answer": "Ada"}, models=[tmp_path / "absent"])["warnings"]
+    assert "the model absent could not be read" in warning

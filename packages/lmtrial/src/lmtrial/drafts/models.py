@@ -16,18 +16,16 @@ _THINKING_TOKENS = 8192
 
 @dataclass(frozen=True)
 class ModelHints:
-    """`unread` says why the model's files could not be looked at."""
-
     context_length: int | None = None
     think_end: str | None = None
-    unread: str | None = None
+    is_unread: bool = False
 
 
 def model_hints(model: StrPath) -> ModelHints:
     try:
         preview = preview_model(model)
-    except CustodyError as error:
-        return ModelHints(unread=str(error).splitlines()[0])
+    except CustodyError:
+        return ModelHints(is_unread=True)
     template = preview.chat_template or ""
     found = _THINK_ENDS.search(template)
     think_end = found[0] if found else _FINAL_CHANNEL if _FINAL_CHANNEL in template else None
@@ -39,8 +37,11 @@ def suit_models(draft: Draft, hints: Mapping[str, ModelHints]) -> None:
     if not draft.writes:
         return
     for name, each in hints.items():
-        if each.unread:
-            draft.doubts.append(f"If the model {name} thinks before it answers, give it `think_end`: {each.unread}")
+        if each.is_unread:
+            draft.doubts.append(
+                f"The files of the model {name} could not be read; `plan` says why. If it thinks before it answers, "
+                "give it `chat` and `think_end`."
+            )
         if each.think_end:
             draft.keys["max_tokens"] = _THINKING_TOKENS
             draft.doubts.append(
