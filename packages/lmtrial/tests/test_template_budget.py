@@ -5,8 +5,12 @@ import tracemalloc
 import jinja2.sandbox
 import pytest
 
+import lmtrial
 from custody import BadInput
+from lmtrial.tasks.sandbox import budget
 from lmtrial.tasks.templates import evaluate, render
+
+from .trials import QUIZ, write_trial
 
 ROW = {"question": "What is two plus two?", "names": ["b", "a", "c"], "meta": {"level": 3}, "id": 10**12}
 TWICE = "{% set ns = namespace(x=question) %}{% for i in range(99) %}{% set ns.x = GROWN %}{% endfor %}{{ ns.x }}"
@@ -95,3 +99,16 @@ def test_an_expression_keeps_its_type_and_has_the_same_budget():
         evaluate("targets", "absent", ROW)
     with pytest.raises(BadInput, match="`targets`: it takes more than"):
         evaluate("targets", "names * 100000000", ROW)
+
+
+@pytest.mark.parametrize("key", ["prompt", "system"])
+def test_rows_that_each_fit_may_be_too_much_together(tmp_path, monkeypatch, key):
+    monkeypatch.setattr(budget, "MAX_TASK_CHARACTERS", 1000)
+
+    def plan(times):
+        task = QUIZ | {key: f"{{{{ question * {times} }}}}"}
+        return lmtrial.plan(write_trial(tmp_path, models={"m": {"answers": {"quiz": "a.csv"}}}, tasks={"quiz": task}))
+
+    assert plan(20)["tasks"]["quiz"]["n"] == 24
+    with pytest.raises(BadInput, match="characters in all, the limit for this task"):
+        plan(1000)

@@ -14,6 +14,7 @@ from lmtrial.core.trial import GIVEN, TaskTable
 from lmtrial.tasks.conversations import Said, conversation, transcript
 from lmtrial.tasks.entries import Entry, texts_of
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.sandbox.budget import TaskBudget
 from lmtrial.tasks.targets import targets_of
 from lmtrial.tasks.templates import Option, Values, letter, render, values_of
 
@@ -106,12 +107,14 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
     openings: dict[str | None, Opening] = {}
     by_text: dict[object, Opening] = {}
     calls: list[Call] = []
+    budget = TaskBudget(entry.row for entry in entries)
     for entry in entries:
         if entry.category not in openings:
             opening = _opening(task, variant, entry, shots_for(entry))
             openings[entry.category] = by_text.setdefault((opening.preamble, opening.shots), opening)
         for rotation in range(len(entry.options) if variant == "rotated" else 1):
             call = call_for(task, variant, entry, openings[entry.category], rotation)
+            budget.spend_on(call.system, call.text, *call.choices, *call.contexts[1:])
             calls += _repeats(task, call, seed) if task.repeats > 1 or task.sampling else [call]
     return Script(calls, _digest(calls, list(by_text.values())), _part_size(task, calls, list(by_text.values())))
 

@@ -9,6 +9,7 @@ from lmtrial.core.trial import TaskTable
 from lmtrial.tasks import fingerprints
 from lmtrial.tasks.entries import Entry, rank
 from lmtrial.tasks.prompts import own_text
+from lmtrial.tasks.sandbox.budget import TaskBudget
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +63,13 @@ def choose_scored(
     """The sample, in the file's order, and how many of all the rows are held back."""
     wanted = len(entries) if task.sample is None else task.skip + task.sample
     ranked: list[tuple[int, Scored]] = []
-    passed = 0
+    passed, budget = 0, TaskBudget(entry.row for entry in entries)
     for index in sorted(range(len(entries)), key=lambda index: rank(seed, entries[index].id)):
         if len(ranked) == wanted:
             passed += is_held_back is not None and _is_held_back(task, entries[index], is_held_back)
             continue
         scored = as_scored(task, entries[index])
+        budget.spend_on(scored.text)
         if is_held_back and is_held_back(scored):
             passed += 1
         else:

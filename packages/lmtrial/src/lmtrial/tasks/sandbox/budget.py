@@ -1,9 +1,11 @@
 """How much work one template may do for one row. Work is counted and not timed, so every machine decides alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jinja2.utils import Namespace
+
+from custody import BadInput
 
 MAX_STEPS = 500_000
 MAX_CHARACTERS = 10_000_000
@@ -11,6 +13,9 @@ MAX_DIGITS = 10_000
 # A long row, or a long template, raises the budget by this much for each of its characters.
 STEPS_A_CHARACTER = 2
 CHARACTERS_A_CHARACTER = 50
+
+MAX_TASK_CHARACTERS = 500_000_000
+TASK_CHARACTERS_A_CHARACTER = 30  # of the rows: enough for a prompt in each rotation of 26 options
 
 
 class OverBudget(Exception):
@@ -53,6 +58,23 @@ class Budget:
             raise OverBudget(
                 f"it makes more than {self._max_characters:,} characters of text, the limit for this row: "
                 "put a long text into the file instead"
+            )
+
+
+class TaskBudget:
+    """The text of all of a task's prompts, which are held at once. It may be too much though no row's is."""
+
+    def __init__(self, rows: Iterable[object]) -> None:
+        self._unmeasured_rows, self._characters, self._max_characters = iter(rows), 0, MAX_TASK_CHARACTERS
+
+    def spend_on(self, *texts: str) -> None:
+        self._characters += sum(map(len, texts))
+        if self._characters > self._max_characters:
+            self._max_characters += TASK_CHARACTERS_A_CHARACTER * sum(map(size_of, self._unmeasured_rows))
+        if self._characters > self._max_characters:
+            raise BadInput(
+                f"its prompts have more than {self._max_characters:,} characters in all, the limit for this task: "
+                "shorten its templates, or set a smaller `sample`"
             )
 
 
