@@ -4,6 +4,8 @@ import json
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lmtrial
 from custody import BadInput
@@ -12,6 +14,7 @@ from lmtrial.core.rows import Case, Question, ResponseRow
 from lmtrial.core.trial import TaskTable
 from lmtrial.scorers.catalog import todays_rule
 from lmtrial.scorers.last_number import LastNumberV1
+from lmtrial.scorers.reading import numbers
 
 from .trials import QUIZ, SUMS, Scripted, findings_of, write_rows, write_trial
 
@@ -167,3 +170,11 @@ def test_a_schema_that_could_not_run_is_refused_by_plan(tmp_path, schema, words)
     (folder / "a.json").write_text(json.dumps(schema))
     with pytest.raises(BadInput, match=words):
         lmtrial.plan(folder)
+
+
+@given(
+    st.from_regex(numbers._PLAIN_ANSWER, fullmatch=True), st.sampled_from(["", "minus ", "log ", "USD ", "a third "])
+)
+def test_the_short_cut_for_a_plain_answer_reads_what_the_whole_reader_does(text, lead):
+    figure = numbers._last_figure(lead + text)
+    assert numbers.last_number(lead + text) == numbers._read(figure)

@@ -95,6 +95,8 @@ def _fields(value: object) -> Row:
 
 def as_text(value: object) -> str:
     """A cell as it was typed. Null is empty, and a nested value is its JSON."""
+    if type(value) is str:
+        return value
     if value is None:
         return ""
     if isinstance(value, TypedNumber):

@@ -1,5 +1,6 @@
 """`trial.toml`: the models, tasks and claims of a trial."""
 
+import functools
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -244,10 +245,16 @@ class Trial(Table, frozen=True, kw_only=True):
     claims: dict[str, ClaimTable] = field(default_factory=dict)
 
 
+@functools.cache
+def _fields(table: type[Table]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    """msgspec resolves every annotation each time that it is asked."""
+    return msgspec.structs.fields(table)
+
+
 def given_keys(table: Table) -> dict[str, Any]:
     """The keys of a table whose values are not the default ones, as JSON values."""
     given = {}
-    for each in msgspec.structs.fields(table):
+    for each in _fields(type(table)):
         default = each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory()
         if (value := getattr(table, each.name)) != default:
             given[each.encode_name] = given_keys(value) if isinstance(value, Table) else msgspec.to_builtins(value)

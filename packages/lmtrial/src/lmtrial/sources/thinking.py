@@ -1,5 +1,6 @@
 """The tags that models put around their thinking, so that thinking is not taken for an answer unawares."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,10 +15,13 @@ _ENDS = {
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|channel|>analysis": "<|channel|>final<|message|>",
 }
+_ANY_TAG = re.compile("|".join(map(re.escape, [*_ENDS, *_ENDS.values()])))
 
 
 def think_end_in(text: str) -> str | None:
     """The `think_end` that goes with the first known tag in a chat template or a response, if it has one."""
+    if not _ANY_TAG.search(text):  # one pass, since most texts have none
+        return None
     return next((end for opening, end in _ENDS.items() if opening in text or end in text), None)
 
 

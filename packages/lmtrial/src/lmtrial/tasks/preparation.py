@@ -57,7 +57,7 @@ class PreparedTask:
     scorer: Scorer[Any]
     columns_read: Collection[str] = ()  # those of the options, keys, ids and categories
 
-    @property
+    @functools.cached_property
     def kind(self) -> TaskKind:
         return kind_of(self.table)
 

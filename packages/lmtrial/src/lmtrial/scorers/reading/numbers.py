@@ -38,6 +38,8 @@ _STEPS = [
         (rf"(?<!\d)(?<!\d,){THIN_SPACE}|{THIN_SPACE}(?!\d)", " "),
     ]
 ]
+# A short answer in which nothing could change what the number means, so that the steps above can be skipped.
+_PLAIN_ANSWER = re.compile(r" ?(?:[A-Za-z ]{0,40}\bis )?([1-9][0-9]{0,14}|0)\.?")
 _FIGURE = re.compile(rf"(?:(?<![A-Za-z.])\.)?[0-9]++(?:(?:[.,，'_·{THIN_SPACE}]|,{THIN_SPACE})[0-9]++)*+")
 _GROUPED = re.compile(
     rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<mark>[,'_{THIN_SPACE}])\d{{3}}(?:(?P=mark)\d{{3}})*|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -91,11 +93,13 @@ class _Figure:
 
 def last_number(text: str) -> str | None:
     """The text's last number in plain digits, such as -1200.5. None if there is none, or it cannot be read for sure."""
+    if plain := _PLAIN_ANSWER.fullmatch(text):
+        return plain[1]
     figure = _last_figure(text)
     return _read(figure) if figure else None
 
 
-@functools.lru_cache(maxsize=256)  # a target is read again for each model and repeat
+@functools.lru_cache(maxsize=1 << 17)  # a target is read again for each model and repeat
 def only_number(text: str) -> str | None:
     """The number that a target is, with at most a unit after it. A worked solution ends in "#### N" or "is N"."""
     figure = _last_figure(text.rpartition("####")[2])

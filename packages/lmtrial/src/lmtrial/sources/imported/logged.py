@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
 
-@dataclass(frozen=True)
-class Answer:
+
+class Answer(msgspec.Struct, frozen=True, gc=False):
     """A response, or a log-likelihood for each of `choices`. A table has its choices as the row's `options`."""
 
     response: str | None = None
@@ -16,7 +17,7 @@ class Answer:
     score: float | None = None  # in the place of all else, for a task whose scores are given
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes four times as long to make, and a table may have a million rows
 class Logged:
     """`fields` are the texts of its question, and `prompt` is all that the model was given. A failed row has no answer.
 

@@ -32,12 +32,6 @@ class Matcher:
     def __init__(self, task: TaskTable, entries: Sequence[Entry], dropped: Sequence[Entry]) -> None:
         self._task, self._entries, self._dropped = task, entries, dropped
         self._by_id = {entry.id: entry for entry in (*dropped, *entries)}
-        self._by_number: dict[str, list[Entry]] = defaultdict(list)
-        self._by_row: dict[str, list[Entry]] = defaultdict(list)
-        for entry in (*entries, *dropped):
-            self._by_number[_as_number(entry.id)].append(entry)
-            if entry.row:
-                self._by_row[fingerprint(texts_of(entry.row))].append(entry)
 
     def candidates(self, row: Logged) -> list[Entry]:
         """None for a foreign row, and several where the benchmark repeats a question."""
@@ -99,6 +93,21 @@ class Matcher:
 
     def _ending(self, prompt: str) -> list[_Known]:
         return [known for known in self._inside(prompt) if prompt.endswith(known.prompt)]
+
+    @functools.cached_property
+    def _by_number(self) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for entry in (*self._entries, *self._dropped):
+            found[_as_number(entry.id)].append(entry)
+        return found
+
+    @functools.cached_property
+    def _by_row(self) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for entry in (*self._entries, *self._dropped):
+            if entry.row:
+                found[entry.row_fingerprint].append(entry)
+        return found
 
     @functools.cached_property
     def _known(self) -> dict[int, _Known]:

@@ -154,8 +154,8 @@ def _notes(cell: CellWork, answered: Answered) -> Iterator[str]:
     count, repeats = len(cell.task.entries), cell.pin.repeats
     answers = "an imported answer" if repeats == 1 else f"{repeats:,} imported answers"
     yield f"All {count:,} questions have {answers} ({origin})."
-    responses = {(row.id, row.response) for row in answered.rows if isinstance(row, ResponseRow)}
-    if repeats > 1 and len(responses) == count:
+    responses = ((row.id, row.response) for row in answered.rows if isinstance(row, ResponseRow))
+    if repeats > 1 and len(set(responses)) == count:
         yield (
             "Every question's repeats are all the same text. If they were decoded greedily, or came from a cache, they "
             "are one response, and `repeats` should be 1."

@@ -17,10 +17,12 @@ class Repeats:
 
     def __init__(self, wanted: int, rows: Iterable[Logged], counts: Counter[str]) -> None:
         self._wanted, self._counts = wanted, counts
-        numbers = {_number(each) for row in rows for each in _spread(row)}
+        numbers = {_number(each) for row in rows if row.repeat or row.later for each in _spread(row)}
         self._numbers = sorted(number for number in numbers if number is not None)[:wanted]
 
     def answers(self, question: str, rows: Sequence[Logged]) -> list[tuple[Logged, Answer]]:
+        if self._wanted == 1 == len(rows) and rows[0].answer and not rows[0].later:  # by far the commonest case
+            return [(rows[0], rows[0].answer)]
         spread = [each for row in rows for each in _spread(row)]
         if not rows:
             raise BadInput(f"question {question} is missing: no row answers it")

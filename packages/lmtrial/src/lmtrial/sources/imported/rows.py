@@ -1,5 +1,6 @@
 """From logged rows to a cell's: the answers to each question, with a count of all that was passed over."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -68,8 +69,9 @@ def _by_question(
     entries: dict[str, Entry] = {}
     for row in logged:
         candidates = matcher.candidates(row)
-        entries |= {entry.id: entry for entry in candidates}
-        groups[tuple(entry.id for entry in candidates)].append(row)
+        for entry in candidates:
+            entries[entry.id] = entry
+        groups[tuple([entry.id for entry in candidates])].append(row)
     if foreign := groups.get(()):
         heading = (
             f"{len(foreign):,} of {len(logged):,} rows answer no question of {cell.task.table.file}. Are they of "
@@ -94,9 +96,15 @@ def _by_question(
 
 def _dealt(names: Sequence[str], rows: Sequence[Logged]) -> Iterator[tuple[str, Logged]]:
     """Copies of one question take their samples in the order of the samples' ids, however the rows are ordered."""
+    if len(names) == 1:
+        return zip(itertools.repeat(names[0]), rows)
     samples = sorted({row.sample for row in rows}, key=lambda sample: (sample[0], len(sample[1]), sample[1]))
     owners = {sample: names[place % len(names)] for place, sample in enumerate(samples)}
     return ((owners[row.sample], row) for row in rows)
+
+
+def _is_prompt_of(call: Call, prompt: str) -> bool:
+    return prompt == call.plain() or prompt == "\n\n".join(turn["content"] for turn in call.turns())
 
 
 def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str]) -> AnswerRow:
@@ -104,7 +112,7 @@ def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answe
     if task.answer == GIVEN:
         return given_row(cell.task, call, row, answer)
     counts["no_prompts"] += row.prompt is None
-    counts["other_prompts"] += row.prompt not in (None, call.plain(), "\n\n".join(t["content"] for t in call.turns()))
+    counts["other_prompts"] += row.prompt is not None and not _is_prompt_of(call, row.prompt)
     if cell.task.kind.asks_likelihoods and answer.response:
         raise BadInput(
             f"{row.place} has a response, and a choice task is scored by likelihood. Give the task `answer` and "

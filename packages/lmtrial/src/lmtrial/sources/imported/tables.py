@@ -69,10 +69,13 @@ def _plain_rows(table: Table) -> list[Logged]:
             f"columns `id` and `response` (for a choice task, `log_likelihoods`). {table.describe_columns()}"
             + (' To take its scores as they are, set answer = "given".' if table.find("score", "correct") else "")
         )
-    rows = []
+    rows, present = [], [(name, column) for name, column in columns.items() if column]
+    no_cells, no_texts = dict.fromkeys(columns), dict.fromkeys(columns, "")
     for index, row in enumerate(table.rows):
-        cells = {name: row.get(column) if column else None for name, column in columns.items()}
-        texts, place = {name: as_text(value) for name, value in cells.items()}, table.place(index)
+        cells, texts, place = no_cells.copy(), no_texts.copy(), table.place(index)
+        for name, column in present:
+            cells[name] = row.get(column)
+            texts[name] = as_text(cells[name])
         reason, answer = texts["reason"].strip() or None, None
         if texts["log_likelihoods"].strip():
             answer = Answer(log_likelihoods=_log_likelihoods(cells["log_likelihoods"], place))
