@@ -367,3 +367,10 @@ def test_the_drafts_ask_what_lm_eval_asks(shared_data, tmp_path, needs):
 def test_a_model_that_cannot_be_read_is_a_doubt_and_no_refusal(tmp_path):
     (warning,) = drafted(tmp_path, WHO | {"answer": "Ada"}, models=[tmp_path / "absent"])["warnings"]
     assert "the model absent could not be read" in warning
+
+
+def test_two_sentences_that_differ_only_after_the_blank_are_two_questions(tmp_path):
+    sentences = ("Ada beat Bo, so _ won.", "Ada beat Bo, so _ lost.")
+    drafted(tmp_path, {"sentence": sentences, "option1": "Ada", "option2": "Bo", "answer": ("1", "2")}, count=2)
+    assert [call["choices"][0] for call in calls(tmp_path)] == [" won.", " lost."]
+    assert not lmtrial.plan(tmp_path / "trial")["tasks"]["q"]["repeated"]

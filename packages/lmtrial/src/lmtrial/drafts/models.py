@@ -1,6 +1,5 @@
 """What a model's small files say that a draft needs: how long its context is, and whether it thinks first."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,9 +7,8 @@ from custody import CustodyError
 from custody.kit import StrPath
 from lmscore.kit import preview_model
 from lmtrial.drafts.draft import Draft
+from lmtrial.sources.thinking import think_end_in
 
-_THINK_ENDS = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>")
-_FINAL_CHANNEL = "<|channel|>final<|message|>"
 _THINKING_TOKENS = 8192
 
 
@@ -26,10 +24,7 @@ def model_hints(model: StrPath) -> ModelHints:
         preview = preview_model(model)
     except CustodyError:
         return ModelHints(is_unread=True)
-    template = preview.chat_template or ""
-    found = _THINK_ENDS.search(template)
-    think_end = found[0] if found else _FINAL_CHANNEL if _FINAL_CHANNEL in template else None
-    return ModelHints(preview.context_length, think_end)
+    return ModelHints(preview.context_length, think_end_in(preview.chat_template or ""))
 
 
 def suit_models(draft: Draft, hints: Mapping[str, ModelHints]) -> None:
@@ -45,7 +40,7 @@ def suit_models(draft: Draft, hints: Mapping[str, ModelHints]) -> None:
         if each.think_end:
             draft.keys["max_tokens"] = _THINKING_TOKENS
             draft.doubts.append(
-                f"The chat template of {name} holds {each.think_end}, so it is drafted as a model that thinks first. "
+                f"The chat template of {name} has tags for thinking, so it is drafted as a model that thinks first. "
                 "If it does not, remove its `think_end`."
             )
     contexts = [each.context_length for each in hints.values() if each.context_length]

@@ -120,8 +120,13 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
 
 
 def own_text(task: TaskTable, entry: Entry) -> str:
-    """The question as its prompt shows it, without shots."""
-    return _worded(task, entry, values_of(entry, entry.options)).whole
+    """The question as its prompt shows it, without shots. What follows each option's context is part of it."""
+    values = values_of(entry, entry.options)
+    words = _worded(task, entry, values)
+    if not words.contexts:
+        return words.whole
+    pairs = zip(words.contexts, kind_of(task).choices(task, entry, values), strict=True)
+    return "\n".join(context + choice for context, choice in pairs)
 
 
 def blank_text(task: TaskTable, entry: Entry) -> str:
