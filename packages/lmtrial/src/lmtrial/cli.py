@@ -161,6 +161,31 @@ def run(
 
 
 @app.command()
+def label(
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the sheet to a new .csv file.")] = None,
+    sheet: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Take the filled sheet back.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Have people label a sample of a judged task's responses.
+
+    The sheet shows no model and no verdict. Its labels correct the claims at the next run.
+
+    Example: lmtrial label qa --out sheet.csv
+    """
+    found, argument = lmtrial.label(folder, out=out, sheet=sheet), Archive(folder).argument
+    _warn(found)
+    if out is None:
+        lines = [f"Took {found['labels']:,} new labels, and {found['replaced']:,} that replace others."]
+        lines += ["Decide the claims with:", terminal.command("run", argument)]
+    else:
+        lines = [f"Wrote {found['responses']:,} responses to {out}."]
+        lines += (f"For {task}, a `label` is one of {', '.join(own)}." for task, own in found["verdicts"].items())
+        lines += ["Once every row has its label:", terminal.command("label", argument, "--from", str(out))]
+    print_result(json, found, *lines)
+
+
+@app.command()
 def verify(
     folder: Folder,
     sha256: Annotated[

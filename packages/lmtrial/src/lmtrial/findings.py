@@ -8,6 +8,7 @@ import msgspec
 from custody import CheckFailed
 from lmtrial.cells.figures import cell_results
 from lmtrial.cells.group_figures import group_results
+from lmtrial.cells.labelled import blinded, with_judges
 from lmtrial.cells.marking import Marked, Marker
 from lmtrial.cells.pins import has_own_digests
 from lmtrial.claims.standing import claim_results
@@ -18,6 +19,7 @@ from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import LOCK, MARKS, PARTS, Archive, part_name, plan_name, scores_name
 from lmtrial.folder.changes import changes_between
 from lmtrial.folder.history import History, RecordedRun
+from lmtrial.folder.labels import sealed_labels
 from lmtrial.stats.decision import rounded
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of, parse_trial
@@ -40,7 +42,8 @@ class Findings:
         return self.marker.archive.questions(self.plan.tasks[task].questions)
 
     def marked(self, cell: str) -> Marked:
-        return self.marker.marked(self.plan, cell)
+        """A cell as it may be shown. Verdicts on responses that people have yet to label are hidden."""
+        return blinded(self.marker, self.plan, cell)
 
 
 def derive(archive: Archive, history: History) -> Findings:
@@ -60,10 +63,10 @@ def derive(archive: Archive, history: History) -> Findings:
         tolerance=TOLERANCE,
         plan=digest,
         lock_sha256=history.lock.lock_sha256 if history.lock else None,
-        cells=cell_results(marker, plan) | group_results(marker, plan),
+        cells=with_judges(cell_results(marker, plan), marker, plan) | group_results(marker, plan),
         claims=claim_results(marker, history, plan),
         earlier_cells=_earlier_cells(marker, history, plan),
-        events=list(_events(history)),
+        events=list(_events(archive, history)),
     )
     return Findings(result, plan, history, marker)
 
@@ -76,6 +79,8 @@ def _require_whole(archive: Archive, plan: TrialPlan, digest: str) -> None:
         raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the cells of its own trial")
     if set(plan.subsets) != set(trial.subsets):
         raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the subsets of its own trial")
+    if set(plan.judges) != set(trial.judges):
+        raise CheckFailed(f"{archive.folder / plan_name(digest)} does not have the judges of its own trial")
     for name, cell in plan.cells.items():
         if not has_own_digests(plan, cell):
             raise CheckFailed(f"{archive.folder / plan_name(digest)} gives {name} the digest of another cell")
@@ -152,11 +157,11 @@ def _earlier_cell(marker: Marker, run: RecordedRun, name: str) -> EarlierCell:
     return EarlierCell(name, run.record.number, rows, right, rounded(scores.mean), scores.scale)
 
 
-def _events(history: History) -> Iterator[Event]:
+def _events(archive: Archive, history: History) -> Iterator[Event]:
     """In the order that the chain gives, whatever the clocks say. Each has the time stamp that some run saw on it."""
     stamps = {name: token for run in reversed(history.runs) for name, token in run.record.stamps.items()}
     waiting = list(_fixed_events(history))  # the lock, and then each deviation
-    told = 0
+    labels, told = sealed_labels(archive), 0
     for run in [*history.runs, None]:
         stood = len(waiting) if run is None else 1 + len(run.record.deviations) if run.record.lock_sha256 else 0
         for event in waiting[told:stood]:
@@ -164,6 +169,9 @@ def _events(history: History) -> Iterator[Event]:
         told = max(told, stood)
         if run:
             yield _run_event(run)
+            for file, (sha256, record) in labels.items():
+                if record.runs_before == run.record.number:
+                    yield Event(kind="labels", file=file, at=record.written_at, sha256=sha256)
 
 
 def _fixed_events(history: History) -> Iterator[Event]:

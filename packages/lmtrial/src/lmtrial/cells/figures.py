@@ -156,7 +156,7 @@ def _model_cell(marker: Marker, plan: TrialPlan, name: str, alpha: float) -> Cel
         measures=_measures(cell, task) if pin.variant == "plain" else {},
         perplexities=perplexities(marked),
         by_category=_by_category(cell),
-        about=_said_in(about),
+        about=said_in(about),
         **details,
     )
 
@@ -255,7 +255,7 @@ def _by_category(cell: _Cell) -> dict[str, Figure]:
     return {name: cell.figure(numbers[layout.owners] == at) for at, name in enumerate(names)}
 
 
-def _said_in(abouts: list[dict[str, str]]) -> dict[str, list[str]]:
+def said_in(abouts: list[dict[str, str]]) -> dict[str, list[str]]:
     """Every value of each key. A part that has several values for a key has a line for each."""
     return {
         key: sorted({line for about in abouts if key in about for line in about[key].split("\n")})

@@ -16,6 +16,7 @@ from lmtrial.core.records import CellPin, SurfacePin, TrialPlan
 from lmtrial.core.rows import AnswerRow, Case, Question, ResponseRow
 from lmtrial.core.scores import RIGHT_OR_WRONG, Mark, Scale, Scores
 from lmtrial.folder.archive import Archive, Part, part_name
+from lmtrial.folder.labels import first_labels
 from lmtrial.scorers.catalog import scorer_of
 from lmtrial.scorers.scorer import Scorer
 from lmtrial.tasks.kinds.catalog import kind_of
@@ -64,6 +65,10 @@ class Marker:
         self.archive = archive
         self._marked: dict[tuple[int, str], tuple[TrialPlan, Marked]] = {}  # it keeps each plan, and so its id
         self._groups: dict[int, Groups] = {}
+
+    @functools.cached_property
+    def first_labels(self) -> dict[str, str]:
+        return first_labels(self.archive)
 
     def groups(self, plan: TrialPlan) -> Groups:
         if id(plan) not in self._groups:

@@ -10,6 +10,7 @@ from lmtrial.cells.overlap import ClusterNames, overlap_warnings, require_indepe
 from lmtrial.cells.sums import sum_of_cell
 from lmtrial.claims.controlled import controlled_figure, picker_hits
 from lmtrial.claims.hazards import design_warnings
+from lmtrial.claims.judged import label_warnings, require_correctable
 from lmtrial.claims.layout import ClaimLayout, claim_layout, require_decidable
 from lmtrial.core.names import CellId
 from lmtrial.core.rows import AnswerRow, GivenRow, ResponseRow
@@ -39,9 +40,10 @@ class Checker:
         for each in layout.sums.values():
             warnings += self._check_independent([block.selection for block in each.blocks])
         require_decidable(layout, self._groups)
+        require_correctable(layout, self._groups)
         if layout.measure.kind == "surface_controlled":
             controlled_figure(layout, self._groups, [picker_hits(layout, self._groups)[1]])
-        return layout, [*warnings, *design_warnings(layout, self._groups)]
+        return layout, [*warnings, *design_warnings(layout, self._groups), *label_warnings(layout, self._groups)]
 
     def check_imported_answers(self, claim: ClaimTable) -> None:
         """They may arrive after the lock, and must then still hold what the claim measures."""

@@ -1,5 +1,6 @@
 """A claim's verdict: from the marks of its cells to its estimate, its interval and the rule's decision."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from lmtrial.cells.groups import Groups
 from lmtrial.cells.marking import Marked, Marker
 from lmtrial.cells.measuring import Unmeasurable, contrast_of, evidence_of
 from lmtrial.cells.sums import Sum
+from lmtrial.claims import judged
 from lmtrial.claims.controlled import controlled_evidence
 from lmtrial.claims.layout import WHOLE, ClaimLayout, claim_layout
 from lmtrial.core.measures import SCORE
@@ -42,31 +44,44 @@ def decide_claim(marker: Marker, plan: TrialPlan, name: str, m: int) -> Decided:
         every=claim.every,
         group=groups_of_every(groups.trial, claim)[0] if claim.every else None,
         drawn=layout.drawn,
+        judged=judged.judged_by(layout, groups),
         replicates=list(replicates.values()),
         given=any(plan.tasks[plan.cells[cell].task].kind == GIVEN for cell in cells if cell in plan.cells),
     )
     if not all(marker.is_finished(plan, cell) for cell in cells):
         return stated
     try:
-        found = _figures(layout, groups, lambda cell: marker.marked(plan, cell), stated)
+        found = _figures(layout, marker, plan, stated)
     except Unmeasurable as lacking:
         found = {"lacks": lacking.lack, "lacking_cell": lacking.cell}
+    if short := judged.short_of_verdicts(judged.judged_cells(layout, groups), marker, plan):
+        found = {"lacks": "verdicts", "lacking_cell": short} | found | {"verdict": None, "p": None, "members": {}}
     return msgspec.structs.replace(stated, **found)
 
 
-def _figures(layout: ClaimLayout, groups: Groups, marked: Callable[[str], Marked], stated: Decided) -> dict[str, Any]:
-    found = {member: _evidence(layout, each, groups, marked) for member, each in layout.sums.items()}
+def _figures(layout: ClaimLayout, marker: Marker, plan: TrialPlan, stated: Decided) -> dict[str, Any]:
+    groups, marked = marker.groups(plan), functools.partial(marker.marked, plan)
+    own = {member: _evidence(layout, each, groups, marked) for member, each in layout.sums.items()}
+    found = own | {
+        member: (judged.corrected_evidence(layout, each, marker, plan), each.n, judged.CORRECTED)
+        for member, each in layout.sums.items()
+        if judged.has_labels(layout, each, groups)
+    }
     members = {member: _member(evidence, n, stated) for member, (evidence, n, _) in found.items()}
     if WHOLE in members:
         shown, verdict = WHOLE, members[WHOLE].verdict
     else:
         shown, verdict = _weakest({member: evidence for member, (evidence, *_) in found.items()}, members, stated)
+    by_judge = stated.judged
+    if by_judge and by_judge.corrected:
+        by_judge = judged.with_own_figure(by_judge, own[shown][0], alpha_of_each(stated.alpha, stated.m))
     return msgspec.structs.asdict(members[shown]) | {
+        "judged": by_judge,
         "p": max(member.p for member in members.values()),
         "verdict": verdict,
         "interval": found[shown][2],
         "independent_sets": len(layout.sums[shown].blocks),
-        "pairs": _pairs(layout, marked),
+        "pairs": None if by_judge and by_judge.corrected else _pairs(layout, marked),
         "weakest": shown or None,
         "members": {} if WHOLE in members else members,
     }

@@ -44,4 +44,5 @@ def _side(plan: TrialPlan, name: str) -> object:
     if name not in plan.cells:
         return [pin.identity, pin.surface and pin.surface.picks]
     cell, scorer = plan.cells[name], scorer_in(plan, task)
-    return [pin.identity, pin.targets_sha256, cell.digest, cell.scores if scorer.stored else scorer.identity]
+    labels = [scorer.task.answer_table.labels, plan.relabelled.get(task)]
+    return [pin.identity, pin.targets_sha256, cell.digest, cell.scores if scorer.stored else scorer.identity, labels]

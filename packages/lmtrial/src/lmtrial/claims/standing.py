@@ -81,7 +81,7 @@ class _Verdicts:
 
     def current(self, version: Version) -> ClaimResult:
         decided, standing = self._decided(version), self._past.standing(version)
-        status: Status = "declared" if "imported" in decided.sources else "registered"
+        status: Status = "declared" if decided.is_unproven else "registered"
         first = self._first(version)
         return _result(
             decided,

@@ -152,6 +152,20 @@ class TrialPlan(Record, frozen=True, kw_only=True):
     cells: dict[str, CellPin]
     subsets: dict[str, list[str]] = msgspec.field(default_factory=dict)  # the ids of the questions of each
     picker_code_sha256: Digest | None = None  # of the surface picker, which the first version had in `code_sha256`
+    judges: dict[str, ModelPin] = msgspec.field(default_factory=dict)
+    relabelled: dict[str, dict[str, str]] = msgspec.field(default_factory=dict)  # by task: labels that replace others
+
+    @property
+    def models_and_judges(self) -> dict[str, ModelPin]:
+        return {**self.models, **self.judges}
+
+
+class Labels(Record, frozen=True, kw_only=True):
+    """`labels/N.json`: the verdict that people gave each response, by its key on the sheet."""
+
+    written_at: str
+    runs_before: int
+    labels: dict[str, str]
 
 
 class Stage(Record, frozen=True, kw_only=True):

@@ -10,7 +10,8 @@ from lmtrial.core.trial import Metric, Scope, Test
 
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Status = Literal["registered", "declared", "amended", "withdrawn", "exploratory"]
-Lack = Literal["right_or_wrong", "answers", "tokens", "equal_sizes"]  # what a measure needed, and did not find
+# What a claim needed for a verdict, and did not find.
+Lack = Literal["right_or_wrong", "answers", "tokens", "equal_sizes", "labels", "verdicts"]
 TOLERANCE = 2e-6  # figures are stored to six decimals, and another scipy may round the last one otherwise
 
 
@@ -49,6 +50,22 @@ class Commonest(Record, frozen=True):
     keyed: int  # how many rows have it as their right answer
 
 
+class Labelled(Record, frozen=True, kw_only=True):
+    """A judged cell's score as people's labels correct it, and how the judge's verdicts compare with those labels.
+
+    It has no `score` until the labels are sealed.
+    """
+
+    questions: int
+    responses: int
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+    agree: int = 0
+    judge_higher: int = 0
+    judge_lower: int = 0
+
+
 class CellResult(Figure, frozen=True, kw_only=True):
     """`n` counts every rotation, repeat and member. `counts` holds ties, or outcomes and finishes.
 
@@ -74,6 +91,7 @@ class CellResult(Figure, frozen=True, kw_only=True):
     right_in_all: Figure | None = None
     p: float | None = None
     about: dict[str, list[str]] = field(default_factory=dict)
+    labelled: Labelled | None = None
 
 
 class Pairs(Record, frozen=True):
@@ -92,6 +110,16 @@ class MemberFigure(Record, frozen=True, kw_only=True):
     high: float | None
     p: float
     verdict: Verdict
+
+
+class JudgedBy(Record, frozen=True, kw_only=True):
+    """The judges that a claim rests on. If labels `corrected` it, the figures here are the judges' own."""
+
+    sources: list[SourceKind]
+    corrected: bool
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 class Decided(Record, frozen=True, kw_only=True):
@@ -125,6 +153,12 @@ class Decided(Record, frozen=True, kw_only=True):
     members: dict[str, MemberFigure] = field(default_factory=dict)
     lacks: Lack | None = None  # why it has no verdict though its cells are finished
     lacking_cell: str | None = None
+    judged: JudgedBy | None = None
+
+    @property
+    def is_unproven(self) -> bool:
+        """Whether it rests on imported answers or on labels, of which the folder cannot show how they were made."""
+        return "imported" in self.sources or bool(self.judged and self.judged.corrected)
 
 
 class EarlierVerdict(Decided, frozen=True, kw_only=True):
@@ -161,7 +195,7 @@ class Change(Record, frozen=True):
 class Event(Record, frozen=True, kw_only=True):
     """A `note` is a deviation that changes no plan. `text` is the author's, and `at` is by their own clock."""
 
-    kind: Literal["lock", "amendment", "note", "run"]
+    kind: Literal["lock", "amendment", "note", "run", "labels"]
     file: str
     at: str | None
     sha256: Digest

@@ -154,8 +154,12 @@ class QuestionsHeader(Record, frozen=True):
 
 
 class ScoresHeader(Record, frozen=True, kw_only=True):
-    """In the metadata of the stored scores of one part. `part_sha256` is the hash of the part that was marked."""
+    """In the metadata of the stored scores of one part. `part_sha256` is the hash of the part that was marked.
+
+    `about` is what a judge said of itself.
+    """
 
     scores: Digest
     index: int
     part_sha256: Digest
+    about: dict[str, str] = msgspec.field(default_factory=dict)

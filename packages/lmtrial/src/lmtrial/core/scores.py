@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from lmtrial.core.records import Record
 
 # A row on a scale other than right or wrong is `scored`. The outcomes after that have the worst score.
-Outcome = Literal["right", "wrong", "scored", "unparsed", "cut_off", "timed_out"]
+# `hidden` is never stored: in a view, it stands for a verdict on a response that people have yet to label.
+Outcome = Literal["right", "wrong", "scored", "unparsed", "cut_off", "timed_out", "no_verdict", "hidden"]
 
 
 class Scale(Record, frozen=True, kw_only=True):

@@ -25,6 +25,8 @@ Scope = Literal["same_kind", "these_questions"]
 SURFACE = "surface"  # the picker stands where a model's name would
 CHANCE = "chance"
 GIVEN = "given"  # the `answer` of a task whose scores another tool gave
+LEAST_LABELS = 30
+SERVED_JUDGE_TOKENS = 1024
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -77,8 +79,18 @@ class ModelTable(Table, frozen=True, kw_only=True):
         return {"think_end": self.think_end} if self.think_end else {}
 
 
+class JudgeTable(ModelTable, frozen=True, kw_only=True):
+    """A model that marks responses. A local one with no `max_tokens` writes nothing: its likeliest verdict counts."""
+
+    max_tokens: Positive | None = None
+
+    @property
+    def reply_tokens(self) -> int | None:
+        return self.max_tokens or (SERVED_JUDGE_TOKENS if self.url else None)
+
+
 class AnswerTable(Table, frozen=True, kw_only=True):
-    """One of `regex`, `json` and `python`, with the keys that go with it."""
+    """One of `regex`, `json`, `python` and `judge`, with the keys that go with it."""
 
     regex: Text | None = None
     match: Literal["first", "last"] = "first"
@@ -89,6 +101,10 @@ class AnswerTable(Table, frozen=True, kw_only=True):
     json: Text | None = None
     constrained: bool = False
     compact: bool = False
+    judge: Text | None = None
+    prompt: Text | None = None
+    verdicts: dict[str, float] = field(default_factory=dict)
+    labels: Annotated[int, Meta(ge=LEAST_LABELS)] | None = None
 
 
 class TaskTable(Table, frozen=True, kw_only=True):
@@ -243,6 +259,11 @@ class Trial(Table, frozen=True, kw_only=True):
     subsets: dict[str, SubsetTable] = field(default_factory=dict)
     replicates: dict[str, ReplicatesTable] = field(default_factory=dict)
     claims: dict[str, ClaimTable] = field(default_factory=dict)
+    judges: dict[str, JudgeTable] = field(default_factory=dict)
+
+    @property
+    def models_and_judges(self) -> dict[str, ModelTable]:
+        return {**self.models, **self.judges}
 
 
 @functools.cache

@@ -20,8 +20,8 @@ from lmtrial.formats.records import as_stored, checked_fields, from_stored
 from lmtrial.formats.tables import read_table, table_bytes
 from lmtrial.tasks.trialfile import TRIAL
 
-OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "marks", "results")
-LOCK, PLANS, QUESTIONS, RUNS, PARTS, MARKS, RESULTS = OWN_FOLDERS
+OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "marks", "labels", "results")
+LOCK, PLANS, QUESTIONS, RUNS, PARTS, MARKS, LABELS, RESULTS = OWN_FOLDERS
 PRIVATE = "private"
 REPORT = "report.html"
 ATTRIBUTES, IGNORE = ".gitattributes", ".gitignore"
@@ -188,15 +188,19 @@ class Archive:
     def scores(self, cell: CellPin, part: Part) -> list[Mark]:
         name = scores_name(cell, part.header.index)
         marks, header = read_table(self.read(name), Mark, ScoresHeader, source=str(self.folder / name))
-        if header != _scores_header(cell, part) or len(marks) != len(part.rows):
+        if header != _scores_header(cell, part, header.about) or len(marks) != len(part.rows):
             raise CheckFailed(
                 f"{self.folder / name} does not hold the marks of {part_name(cell, part.header.index)}: one of the two "
                 "was replaced. Restore it from a copy of the folder."
             )
         return marks
 
-    def add_scores(self, cell: CellPin, part: Part, marks: Sequence[Mark]) -> None:
-        self.seal(scores_name(cell, part.header.index), table_bytes(marks, _scores_header(cell, part)))
+    def said_by_judge(self, cell: CellPin, index: int) -> dict[str, str]:
+        name = scores_name(cell, index)
+        return read_table(self.read(name), Mark, ScoresHeader, source=str(self.folder / name))[1].about
+
+    def add_scores(self, cell: CellPin, part: Part, marks: Sequence[Mark], about: dict[str, str] | None = None) -> None:
+        self.seal(scores_name(cell, part.header.index), table_bytes(marks, _scores_header(cell, part, about or {})))
 
     def keep_private_from_git(self) -> None:
         if not self.has(f"{PRIVATE}/.gitignore"):
@@ -224,5 +228,5 @@ class Archive:
         return [msgspec.structs.replace(row, response=said[0], thinking=said[1], outcome=None) for row, said in pairs]
 
 
-def _scores_header(cell: CellPin, part: Part) -> ScoresHeader:
-    return ScoresHeader(scores=cell.scores or "", index=part.header.index, part_sha256=part.sha256)
+def _scores_header(cell: CellPin, part: Part, about: dict[str, str]) -> ScoresHeader:
+    return ScoresHeader(scores=cell.scores or "", index=part.header.index, part_sha256=part.sha256, about=about)

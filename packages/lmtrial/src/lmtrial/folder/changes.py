@@ -26,6 +26,8 @@ def _pins(plan: TrialPlan) -> dict[str, object]:
         "pins.rules": msgspec.to_builtins(plan.rules),
         **{f"pins.rules.{name}.{pin.rule.name}": _rule(pin.rule) for name, pin in plan.tasks.items()},
         **{f"pins.models.{name}": {**pin.files, **pin.settings} for name, pin in plan.models.items()},
+        **{f"pins.judges.{name}": {**pin.files, **pin.settings} for name, pin in plan.judges.items()},
+        **{f"pins.labels.{name}": plan.relabelled.get(name, {}) for name in plan.tasks},
         **{
             f"pins.tasks.{name}": {**pin.files, **pin.shots_files, **pin.other_files, "questions": pin.identity}
             for name, pin in plan.tasks.items()

@@ -57,7 +57,10 @@ class Journal:
     def drop_sealed(self) -> None:
         for index in range(len(self._cell.parts)):
             if self._archive.has(part_name(self._cell, index)):
-                self._path(index).unlink(missing_ok=True)
+                self.drop(index)
+
+    def drop(self, index: int) -> None:
+        self._path(index).unlink(missing_ok=True)
 
     def drop_folder_if_empty(self) -> None:
         """Only for a run that has the trial to itself: a shard may be about to write there."""

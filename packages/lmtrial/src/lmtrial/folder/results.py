@@ -16,7 +16,7 @@ from lmtrial.tasks.trialfile import TRIAL
 TOP_FILES = (TRIAL, ATTRIBUTES, IGNORE, REPORT)
 _OWN_NAME = re.compile(
     r"lock/(?:trial\.toml|pins\.json|DEVIATION_[0-9]+\.md)(?:\.sha256)?(?:\.tsr)?"
-    r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}\.parquet|runs/[0-9]{4,}\.json"
+    r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}\.parquet|(?:runs|labels)/[0-9]{4,}\.json"
     r"|(?:parts|marks)/(?P<cell>[0-9a-f]{16})/[0-9]{4,}\.parquet|results/[0-9]{4,}\.(?:json|html|sums|sums\.tsr)"
 )
 

@@ -19,6 +19,7 @@ STORED: dict[type[msgspec.Struct], tuple[type[msgspec.Struct], ...]] = {
     records.TrialPlan: (records_v1.TrialPlan, records_v2.TrialPlan),
     records.Stage: (records_v1.Stage,),
     records.RunRecord: (records_v1.RunRecord,),
+    records.Labels: (records_v2.Labels,),
     result.TrialResult: (result_v1.TrialResult, records_v2.TrialResult),
     rows.PartHeader: (rows_v1.PartHeader, records_v2.PartHeader),
     rows.QuestionsHeader: (rows_v1.QuestionsHeader, records_v2.QuestionsHeader),

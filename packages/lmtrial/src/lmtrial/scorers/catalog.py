@@ -12,6 +12,7 @@ from lmtrial.scorers.given import GivenScore
 from lmtrial.scorers.isolated.mathematics import Math
 from lmtrial.scorers.isolated.own_python import OwnPython
 from lmtrial.scorers.json_value import JsonValue
+from lmtrial.scorers.judged import Judged
 from lmtrial.scorers.last_number import LastNumber, LastNumberV1
 from lmtrial.scorers.letter import Letter
 from lmtrial.scorers.likeliest_option import LikeliestOption
@@ -39,6 +40,7 @@ SCORERS: tuple[type[Scorer[Any]], ...] = (
     JsonValue,
     OwnPython,
     GivenScore,
+    Judged,
 )
 
 

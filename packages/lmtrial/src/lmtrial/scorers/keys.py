@@ -6,6 +6,7 @@ from typing import Any
 
 from lmtrial.core.trial import GIVEN, TaskTable
 from lmtrial.scorers.catalog import todays_rule
+from lmtrial.scorers.judged import judge_key_faults
 
 _GOES_WITH = {"match": "regex", "compare": "regex", "with": "python", "timeout": "python"}
 
@@ -15,6 +16,7 @@ def answer_key_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str
     for key, rule in _GOES_WITH.items():
         if key in answer and rule not in answer:
             yield f"`{key}` goes with `{rule}`"
+    yield from judge_key_faults(task, answer)
     if task.text and task.answer is not None:
         yield "a text task has no `answer`: remove it, or write `prompt` in the place of `text`"
     if task.range and task.answer is not None and not todays_rule(task).takes_range:

@@ -147,6 +147,15 @@ class LocalModel:
     def _thinking_warnings(self) -> list[str]:
         return thinking_warnings(chat) if (chat := self._model.tokenizer.chat) else []
 
+    @property
+    def control_tokens(self) -> list[str]:
+        """The texts that its tokenizer reads as markup, wherever they stand."""
+        added = self._model.tokenizer.vocabulary.get_added_tokens_decoder().values()
+        template = (self._model.tokenizer.chat or {"template": ""})["template"]
+        return [
+            token.content for token in added if token.content.strip() and (token.special or token.content in template)
+        ]
+
     def inspect(self, cell: CellWork) -> Inspection:
         if cell.task.table.is_constrained and cell.task.pin.json_schema is not None:
             require_constrainable(self._model.tokenizer, cell.task.pin.json_schema)

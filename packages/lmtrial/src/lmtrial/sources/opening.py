@@ -43,9 +43,9 @@ def open_source(
 
 def _earlier_pin(name: str, table: ModelTable, earlier: TrialPlan | None) -> ModelPin | None:
     """That of the same model, for as long as its `id` and `revision` are not edited. Any adapter is left out."""
-    before = parse_trial(earlier.text).models.get(name) if earlier else None
+    before = parse_trial(earlier.text).models_and_judges.get(name) if earlier else None
     if earlier and before and (before.id, before.revision) == (table.id, table.revision):
-        pin = earlier.models[name]
+        pin = earlier.models_and_judges[name]
         files = {file: digest for file, digest in pin.files.items() if not file.startswith(f"{ADAPTER}/")}
         return msgspec.structs.replace(pin, files=files)
     return None

@@ -103,9 +103,9 @@ def _outside_files(findings: Findings, *, replay: bool) -> Iterator[str]:
 def _model_notes(findings: Findings) -> Iterator[str]:
     """Of models whose files lie in the folder itself. Others are hashed only by a replay."""
     folder = findings.marker.archive.folder.resolve()
-    for name, table in findings.trial.models.items():
+    for name, table in findings.trial.models_and_judges.items():
         places = {key: folder / place for key, place in model_paths(table).items()}
-        for file, digest in findings.plan.models[name].files.items() if places else ():
+        for file, digest in findings.plan.models_and_judges[name].files.items() if places else ():
             path = places["model"] / file if "model" in places else places["ckpt" if file == "checkpoint" else file]
             if not Path(os.path.normpath(path)).is_relative_to(folder) or str(path.relative_to(folder)).startswith("~"):
                 continue

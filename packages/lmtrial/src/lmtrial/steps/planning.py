@@ -46,6 +46,7 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
     layouts, warnings = ready.check_claims()
     outlooks = ready.outlooks(archive, history, layouts)
     cells = ready.inspect(ready.plan.cells)
+    judged = ready.inspect_judges()
     warnings += ready.check_answers()
     ready.refusals.require_none()
     plan, trial = ready.plan, ready.trial
@@ -62,6 +63,8 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
             name: msgspec.to_builtins(pin) | {"unused_columns": [each.name for each in unused[name]]}
             for name, pin in plan.tasks.items()
         },
+        "judges": msgspec.to_builtins(plan.judges),
+        "judged": {name: dataclasses.asdict(each) for name, each in judged.items()},
         "subsets": {name: len(ids) for name, ids in plan.subsets.items()},
         "cells": {
             name: {

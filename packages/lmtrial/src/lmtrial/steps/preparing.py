@@ -21,7 +21,10 @@ from lmtrial.core.terms import cells_in, task_groups, tasks_in
 from lmtrial.core.trial import Trial
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.history import History
+from lmtrial.folder.labels import replacements
 from lmtrial.folder.results import require_no_foreign_file
+from lmtrial.judges.asking import Judge
+from lmtrial.judges.pins import judge_warnings, open_judges, with_their_judges
 from lmtrial.sources.imported.model import ImportedModel
 from lmtrial.sources.local import Machine
 from lmtrial.sources.opening import open_source
@@ -62,6 +65,7 @@ class PreparedTrial:
     tasks: Mapping[str, PreparedTask]
     sources: Mapping[str, Source]
     refusals: Refusals
+    judges: Mapping[str, Judge]
 
     def work(self, cell: str) -> CellWork:
         pin = self.plan.cells[cell]
@@ -80,6 +84,9 @@ class PreparedTrial:
     @property
     def warnings(self) -> list[str]:
         found = [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
+        for name, judge in self.judges.items():
+            found += (f"[judges.{name}]: {warning}" for warning in judge.source.warnings)
+        found += judge_warnings(self.plan)
         for name, task in self.tasks.items():
             found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
             found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
@@ -90,6 +97,15 @@ class PreparedTrial:
         for name in cells:
             with self.refusals.of(name):
                 found[name] = self.sources[self.plan.cells[name].model].inspect(self.work(name))
+        return found
+
+    def inspect_judges(self) -> dict[str, Inspection]:
+        """By the name of the task that each judges."""
+        found = {}
+        for name, task in self.tasks.items():
+            if judge := self.judges.get(task.table.answer_table.judge or ""):
+                with self.refusals.of(f"[tasks.{name}], its judge"):
+                    found[name] = judge.inspect(name, task)
         return found
 
     def check_claims(self) -> tuple[dict[str, ClaimLayout], list[str]]:
@@ -183,6 +199,8 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
         for name, table in trial.models.items():
             with refusals.of(f"[models.{name}]"):
                 sources[name] = open_source(archive, history, name, table, machine, stack, trial.tasks.values())
+        judges = open_judges(archive, history, trial, machine, stack, refusals)
+        tasks = with_their_judges(tasks, trial, judges, refusals)
         code = trial_code(trial)
         plan = TrialPlan(
             text=text,
@@ -193,8 +211,10 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
             tasks={name: task.pin for name, task in tasks.items()},
             cells=_cell_pins(trial, tasks, sources, archive, history, refusals),
             subsets=subsets,
+            judges={name: judge.source.pin for name, judge in judges.items()},
+            relabelled={name: own for name, own in replacements(archive).items() if name in tasks},
         )
-        yield PreparedTrial(trial, plan, code, tasks, sources, refusals)
+        yield PreparedTrial(trial, plan, code, tasks, sources, refusals, judges)
 
 
 def _cell_pins(

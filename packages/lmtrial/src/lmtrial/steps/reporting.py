@@ -77,6 +77,11 @@ def export(folder: StrPath, *, out: StrPath) -> dict[str, Any]:
     return {"path": str(out), "format": suffix[1:], "sha256": _write(out, _EXPORTS[suffix](findings))}
 
 
+def write_new_file(findings: Findings, out: Path, data: bytes) -> None:
+    _require_harmless(findings, out)
+    _write(out, data)
+
+
 def _checked(archive: Archive) -> Findings:
     findings = sealed_findings(archive, with_report=False)
     check_inputs(findings, same_code=False, pick_again=False, read_again=False)
@@ -87,7 +92,7 @@ def _require_harmless(findings: Findings, out: Path) -> None:
     """A new file could pass for evidence, for an input that is absent, or for one more file of a task."""
     folder, trial = findings.marker.archive.folder.resolve(), findings.trial
     places = [*OWN_FOLDERS, *TOP_FILES, PRIVATE]
-    places += [place for table in trial.models.values() for place in model_paths(table).values()]
+    places += [place for table in trial.models_and_judges.values() for place in model_paths(table).values()]
     places += [cell.answers.pattern for cell in findings.plan.cells.values() if cell.answers]
     for name, task in trial.tasks.items():
         if not task.hub:

@@ -19,6 +19,7 @@ from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import History, add_run, read_history
 from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
+from lmtrial.judges.marking import judge_of, seal_verdicts
 from lmtrial.sources.local import LocalModel, Machine
 from lmtrial.sources.source import Answered, CellWork, Source
 from lmtrial.sources.thinking import thinking_cautions
@@ -88,7 +89,9 @@ def run_on(
                 _answer(archive, ready, missing, run_sha256, progress)
             _drop_journals(archive, ready, alone=shard is None)
             if shard is None and not awaited:
-                seal_missing_scores(archive, [ready.work(name) for name in ready.plan.cells], progress=progress)
+                cells = [ready.work(name) for name in ready.plan.cells]
+                seal_verdicts(archive, cells, ready.judges, progress=progress)
+                seal_missing_scores(archive, cells, progress=progress)
             if awaited and shard is None:
                 raise _still_awaited(archive, ready, awaited)
             if shard is not None:
@@ -136,11 +139,16 @@ def _require_runnable(archive: Archive, history: History, ready: PreparedTrial, 
     """Under a lock all was inspected when the plan was fixed, but for the answers that have arrived since."""
     if not history.lock:
         ready.check_claims()
+        ready.inspect_judges()
     ready.inspect(cell for cell in cells if not history.lock or ready.answer_files(cell))
     ready.check_answers()
     for model in dict.fromkeys(ready.plan.cells[cell].model for cell in cells):
         with ready.refusals.of(f"[models.{model}]"):
             ready.sources[model].require_ready()
+    unjudged = (name for name, cell in ready.plan.cells.items() if archive.missing_scores(cell))
+    for judge in ready.judges.keys() & {judge_of(ready.work(name)) for name in unjudged}:
+        with ready.refusals.of(f"[judges.{judge}]"):
+            ready.judges[judge].source.require_ready()
     ready.refusals.require_none()
 
 

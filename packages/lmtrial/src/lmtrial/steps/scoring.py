@@ -62,7 +62,7 @@ def rescore_cells(
     """`verify --rescore`. By cell: how many rows were marked again, and how many timed out in only one of the runs."""
     archive, found = findings.marker.archive, {}
     for name, cell in findings.plan.cells.items():
-        if not (scorer := scorer_in(findings.plan, cell.task)).stored:
+        if not (scorer := scorer_in(findings.plan, cell.task)).stored or scorer.task.answer_table.judge:
             continue
         if cell.task not in tasks:
             raise BadInput(

@@ -11,8 +11,9 @@ from custody.kit import StrPath, compare, is_litter, parse_digest
 from custody.kit.result import require_same
 from lmtrial.core.result import TOLERANCE, TrialResult
 from lmtrial.findings import Findings, derive
-from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
+from lmtrial.folder.archive import LABELS, OWN_FOLDERS, PRIVATE, REPORT, RESULTS, RUNS, Archive, part_name
 from lmtrial.folder.history import History, read_history
+from lmtrial.folder.labels import RELABELLED
 from lmtrial.folder.results import (
     TOP_FILES,
     last_sealed,
@@ -24,6 +25,7 @@ from lmtrial.folder.results import (
     unlisted,
 )
 from lmtrial.formats.records import as_stored
+from lmtrial.judges.marking import judge_again
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.code import trial_code
 from lmtrial.steps.corrections import correction_notes
@@ -59,10 +61,11 @@ def verify(
     `sha256` is a published digest: the lock's, an amendment's or a result's. `replay` asks the models again, all
     questions or that many a cell; `device`, `moved` (new paths or URLs of the models), `tolerance` and
     `vllm` (that program) serve it.
-    `rescore` computes stored scores again, which runs any Python that the trial holds.
+    `rescore` computes stored scores again, which runs any Python that the trial holds, and asks its judges.
     """
     given = {"device": device, "moved": moved or None, "tolerance": tolerance, "vllm": vllm}
-    if not replay and (idle := [name for name, value in given.items() if value is not None]):
+    idle = [name for name, value in given.items() if value is not None and (name == "tolerance" or not rescore)]
+    if idle and not replay:
         raise BadInput(f"--{idle[0]} serves only --replay: add that, or leave it out")
     archive = Archive(folder)
     findings = sealed_findings(archive)
@@ -83,14 +86,16 @@ def verify(
             "These are no part of the trial, and were not checked: "
             f"{', '.join(others[:10])}{', …' if others[10:] else ''}."
         )
+    machine = Machine(device, moved or {}, vllm=str(vllm) if vllm else None)
     rescored = rescore_cells(findings, tasks, progress=progress) if rescore else None
+    if rescored is not None:
+        rescored |= judge_again(findings, tasks, machine, progress=progress)
     notes += () if rescore else unchecked_score_notes(findings)
     if rescored == {}:
         notes.append("No rule of this trial stores its scores, so --rescore had nothing to add.")
     replayed = None
     if replay:
         limit = None if replay is True else replay
-        machine = Machine(device, moved or {}, vllm=str(vllm) if vllm else None)
         replayed = replay_cells(findings, tasks, machine, limit=limit, tolerance=tolerance, progress=progress)
     return {
         **result_fields(findings),
@@ -122,7 +127,7 @@ def sealed_findings(archive: Archive, *, with_report: bool = True) -> Findings:
     found = compare(archive.folder, {name: digest for name, digest in hashes.items() if name not in excused})
     if problems := dataclasses.replace(found, extra=tuple(unlisted(archive, hashes, number))).problems():
         moved_on = TRIAL in found.changed or any(
-            name.startswith(f"{RUNS}/") for name in unlisted(archive, hashes, number)
+            name.startswith((f"{RUNS}/", f"{LABELS}/")) for name in unlisted(archive, hashes, number)
         )
         hint = ["If the trial has moved on since this result, `lmtrial run` seals the next one."] if moved_on else []
         raise CheckFailed("\n  ".join([f"{archive.folder / sums_name(number)} does not hold", *problems[:40], *hint]))
@@ -218,8 +223,9 @@ def _page_notes(findings: Findings) -> Iterator[str]:
 def _other_files(findings: Findings) -> list[str]:
     """At the top of the folder."""
     named = [name for pin in findings.plan.tasks.values() for name in (*pin.files, *pin.shots_files, *pin.other_files)]
-    named += [place for table in findings.trial.models.values() for place in model_paths(table).values()]
+    named += [place for table in findings.trial.models_and_judges.values() for place in model_paths(table).values()]
     named += [name for files in imported_files(findings).values() for name in files]
+    named += [RELABELLED] if findings.plan.relabelled else []
     ours = {*OWN_FOLDERS, *TOP_FILES, PRIVATE, ".git", *(name.removeprefix("./").split("/")[0] for name in named)}
     return sorted(
         path.name

@@ -23,6 +23,7 @@ from lmtrial.core.trial import (
     SURFACE,
     AnswerTable,
     ClaimTable,
+    JudgeTable,
     ModelTable,
     ReplicatesTable,
     RequestTable,
@@ -42,7 +43,13 @@ TRIAL = "trial.toml"
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _GROUPS = {"suites": SuiteTable, "subsets": SubsetTable, "replicates": ReplicatesTable}
-_SECTIONS: dict[str, Any] = {"models": ModelTable, "tasks": TaskTable, "claims": ClaimTable, **_GROUPS}
+_SECTIONS: dict[str, Any] = {
+    "models": ModelTable,
+    "tasks": TaskTable,
+    "claims": ClaimTable,
+    "judges": JudgeTable,
+    **_GROUPS,
+}
 _NO_CLAIMS_OR_GROUPS: dict[str, Any] = {section: {} for section in ("claims", *_GROUPS)}
 _LOCAL_KEYS = ("dtype", "execution", "chat", "add_bos", "eos", "template_variables", "date", "part_size")
 _ENGINE_KEYS = ("engine", "engine_args", "adapter")
@@ -92,6 +99,8 @@ def usable_tables(text: str, source: str, refusals: Refusals) -> Trial:
     if not whole:  # what refers to a refused table cannot be judged
         local = {name: model for name, model in trial.models.items() if model.answers is None}
         return msgspec.structs.replace(trial, models=local, **_NO_CLAIMS_OR_GROUPS)
+    for where, fault in _unpaired_judges(trial, fields):
+        refusals.add(f"{source}, [{where}]", fault)
     if not _has_sound_groups(trial, fields, source, refusals):
         trial = msgspec.structs.replace(trial, **_NO_CLAIMS_OR_GROUPS)
     of_models = {name: _answers_faults(trial, model) for name, model in trial.models.items()}
@@ -185,7 +194,9 @@ def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
     except BadInput as error:
         yield str(error)
         return
-    if isinstance(read, ModelTable):
+    if isinstance(read, JudgeTable):
+        yield from _judge_faults(name, read, table)
+    elif isinstance(read, ModelTable):
         yield from _model_faults(name, table)
     elif isinstance(read, TaskTable):
         yield from _task_faults(read, table)
@@ -213,6 +224,30 @@ def _model_faults(name: str, given: Mapping[str, Any]) -> Iterator[str]:
     for key in ("template_variables", "date"):
         if key in given and key in _MODEL_KEYS[places[0]] and not given.get("chat"):
             yield f"`{key}` is for the chat template: set `chat = true`, or remove it"
+
+
+def _judge_faults(name: str, judge: JudgeTable, given: Mapping[str, Any]) -> Iterator[str]:
+    if judge.answers is not None:
+        yield 'a judge is asked, so it takes no `answers`. For the scores of another tool, set answer = "given".'
+        return
+    yield from _model_faults(name, {key: value for key, value in given.items() if key != "max_tokens"})
+    if "part_size" in given:
+        yield "`part_size` has no effect on a judge: remove it"
+    if judge.think_end and not judge.reply_tokens:
+        yield "a judge that thinks needs `max_tokens` to do so in"
+
+
+def _unpaired_judges(trial: Trial, fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each as the table that is at fault, and the fault."""
+    named, declared = {name: task.answer_table.judge for name, task in trial.tasks.items()}, fields.get("judges", {})
+    for task, judge in named.items():
+        if judge and judge not in declared:
+            yield f"tasks.{task}", f"`judge` names {judge!r}, and the trial has no [judges.{judge}]"
+    for name in trial.judges:
+        if name in trial.models:
+            yield f"judges.{name}", "a model has this name too: give the judge another"
+        if name not in named.values():
+            yield f"judges.{name}", f'no task names it, so it has no effect. A task takes answer.judge = "{name}".'
 
 
 def _engine_faults(given: Mapping[str, Any]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of
+from lmtrial.views.judged import judge_cautions
 from lmtrial.views.wording import cell_words, counted, letter, listed, repeats_of
 
 _NEARLY_ALWAYS = 0.8  # of a cell's rows
@@ -34,7 +35,7 @@ def cautions(findings: Findings) -> list[str]:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
         found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell, model)))
-    return found
+    return [*found, *judge_cautions(findings)]
 
 
 def _habit(cell: CellResult, task: TaskTable) -> str | None:

@@ -61,6 +61,7 @@ def decided(claim: Value) -> Iterator[str]:
     where = f" for the weakest, {found.weakest}" if found.weakest else ""
     limits = f"{level:.4g}% interval {interval}" if interval else "no interval, since no score differs from another"
     yield f"Claimed: {stated(claim)}. Found{where}: {estimate} ({limits}), p = {found.p:.2g}."
+    yield from wording.of_the_judge(found)
     if found.drawn or found.scope == "these_questions" or found.independent_sets > 1:
         yield wording.coverage(found)
 

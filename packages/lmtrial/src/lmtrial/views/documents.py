@@ -10,7 +10,8 @@ from lmtrial.findings import Findings
 from lmtrial.views.cautions import cautions
 from lmtrial.views.main_table import main_table
 from lmtrial.views.methods import methods
-from lmtrial.views.tables import Table, all_tables
+from lmtrial.views.table import Table
+from lmtrial.views.tables import all_tables
 
 _TEX_ROWS, _TEX_COLUMNS = 40, 6  # what a page holds
 _TEX_FLOATS = 12  # how many may wait for a place

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lmtrial.core.result import CellResult
 from lmtrial.core.terms import model_groups, task_groups
 from lmtrial.findings import Findings
-from lmtrial.views.tables import Table, Value
+from lmtrial.views.table import Table, Value
 from lmtrial.views.wording import cell_words, level, listed, on_scale
 
 _AVERAGES = {

@@ -7,6 +7,7 @@ from lmtrial.cells.marking import scorer_in
 from lmtrial.core.trial import SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.views.judged import judge_methods
 from lmtrial.views.main_table import group_sentences
 from lmtrial.views.wording import claims_in_order, counted, level, listed, repeats_of, share_of_file, versions
 
@@ -20,7 +21,7 @@ _CONTROLS = {
 }
 _STATUSES = {
     "amended": "fixed only after a run on some of the same questions, or after imported answers were replaced",
-    "declared": "declared on imported answers, which may predate the lock",
+    "declared": "declared on imported answers or on labels, whose origin the lock cannot show",
     "withdrawn": "withdrawn",
 }
 
@@ -85,6 +86,7 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
     if task.repeats > 1:
         yield f"Each question had {task.repeats:,} responses, and its score is their mean."
     yield scorer_in(findings.plan, name).method
+    yield from judge_methods(findings, name)
     ran = {cell.variant for cell in findings.plan.cells.values() if cell.task == name} | {SURFACE}
     if controls := [words for control, words in _CONTROLS.items() if control in task.controls and control in ran]:
         yield f"As {'controls' if controls[1:] else 'a control'} we used {'; and '.join(controls)}."

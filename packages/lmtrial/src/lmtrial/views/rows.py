@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lmtrial.cells.labelled import label_keys, labels_of
 from lmtrial.cells.marking import Marked
 from lmtrial.core.names import CellId
 from lmtrial.core.rows import ChoiceRow, ResponseRow, TargetRow, TextRow
@@ -30,6 +31,7 @@ _TYPES = {
     "repeat": "int64",
     **dict.fromkeys(("thinking", "targets"), "string"),
     "log_likelihood": "double",
+    **dict.fromkeys(("judge_reply", "label"), "string"),
     **dict.fromkeys(("bytes", "words"), "int64"),
 }
 _LISTS = ("log_likelihoods", "options", "targets")
@@ -90,6 +92,15 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
     }
     if marked.is_right_or_wrong:
         columns["correct"] = (marked.scores.values == 1).tolist()
+    if table.answer_table.judge:
+        columns["judge_reply"] = [mark.remark for mark in marked.marks]
+        for name in columns.keys() & {"score", "correct"}:
+            pairs = zip(columns[name], marked.marks, strict=True)
+            columns[name] = [None if mark.outcome == "hidden" else value for value, mark in pairs]
+    if table.answer_table.labels:
+        keys = label_keys(findings.marker, findings.plan, CellId(model, task).name)
+        labels = labels_of(findings.marker, findings.plan, task)
+        columns["label"] = [labels.get(keys.get(at, "")) for at in range(len(asked))]
     if asked[0].cluster is not None:
         columns["cluster"] = [question.cluster for question in asked]
     if table.target:

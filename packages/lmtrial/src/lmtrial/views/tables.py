@@ -1,8 +1,7 @@
-"""The report's tables as plain text, which the page, Markdown and TeX each escape and set."""
+"""The report's tables of claims, tasks, categories and pairs."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from lmtrial.core.result import CellResult, ControlledFigure, Figure
 from lmtrial.core.rows import ResponseRow
@@ -11,34 +10,13 @@ from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views import units, wording
+from lmtrial.views.judged import label_tables
+from lmtrial.views.table import Table, Value
 from lmtrial.views.wording import METRICS, counted, level, listed, model_name, on_scale, percent
 
 _CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
 _OUTCOMES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
-_FINISHES = {"empty": "Empty", "refused": "Refused", "filtered": "Filtered"}
-
-
-@dataclass(frozen=True)
-class Value:
-    """`aside` is set smaller, or in brackets."""
-
-    text: str
-    aside: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.text} ({self.aside})" if self.aside else self.text
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `left` columns are words. `figures`, one for each row, may be drawn beside them."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Value]]
-    notes: Sequence[str] = ()
-    left: int = 1
-    figures: Sequence[Figure | None] = ()
+_FINISHES = {"no_verdict": "No verdict", "empty": "Empty", "refused": "Refused", "filtered": "Filtered"}
 
 
 def all_tables(findings: Findings) -> list[Table]:
@@ -63,7 +41,7 @@ def claims_table(findings: Findings) -> Table:
             rows.append(
                 [
                     Value(label, f"weakest: {version.weakest}" if version.weakest else ""),
-                    Value(version.verdict or "not run"),
+                    Value(wording.verdict_of(version)),
                     Value(status, ", ".join(wording.elsewhere(version))),
                     Value(estimate + unit, interval),
                     Value(level(version.alpha, version.m)),
@@ -80,6 +58,7 @@ def task_tables(findings: Findings, task: str) -> list[Table]:
     first = next(iter(_cells(findings, task).values()))
     return [
         _accuracies(findings, task),
+        *label_tables(findings, task),
         *([_metrics(findings, task)] if first.metrics else []),
         *([_rotations(findings, task)] if _cells(findings, f"{task}/rotated") else []),
     ]

@@ -41,6 +41,12 @@ def show_plan(plan: Value) -> None:
     for (prompt, *choices), names in shown.items():
         say(f"The first prompt of {', '.join(names)}", *(f"  | {line}" for line in _shortened(prompt.split("\n"))))
         say(*(f"  choice {choice!r}" for choice in choices), "")
+    for task, judge in plan["judged"].items():
+        say(
+            f"The judge's first prompt for {task}",
+            *(f"  | {line}" for line in _shortened(judge["first_prompt"].split("\n"))),
+        )
+        say(*(f"  verdict {choice!r}" for choice in judge["first_choices"]), "")
     print_table(
         ["cell", "rows", "prompt tokens", "longest", "parts to run"],
         (
@@ -96,10 +102,11 @@ def show_result(result: Value) -> None:
         ),
     )
     for name, claim in result["claims"].items():
+        verdict = claim["verdict"] or ("no verdict" if claim["lacks"] else "not run")
         elsewhere = "".join(f", {source}" for source in claim["sources"] if source != "local")
         say(
             "",
-            f"Claim {name}: {claim['verdict'] or 'not run'} ({claim['status']}{elsewhere})",
+            f"Claim {name}: {verdict} ({claim['status']}{elsewhere})",
             *(f"  {line}" for line in claim_lines.decided(claim)),
         )
         for version, label in wording.versions(msgspec.convert(claim, ClaimResult))[1:]:
@@ -122,6 +129,9 @@ def show_verified(found: Value, folder: str) -> None:
     for name, again in (found["replay"] or {}).items():
         gap = f"; scores are off by at most {largest:.2g} a token" if (largest := again["largest_difference"]) else ""
         say(f"Replayed {again['rows']:,} rows of {name}: {again['differing']:,} differ{gap}.")
+    for name, again in (found["rescore"] or {}).items():
+        if "differing" in again:
+            say(f"Judged {again['rows']:,} responses of {name} again: {again['differing']:,} verdicts differ.")
     say(*(f"Note: {note}" for note in found["notes"]))
     say(f"OK: {folder} verifies, with every cell, run and file accounted for. {found['cannot_see']}")
     if given := found["digest_of"]:
@@ -189,6 +199,9 @@ def _remarks(cell: Value) -> str:
         remarks.append(f"surface-controlled {controlled['accuracy']:.1%}")
     if cell["spread"] is not None:
         remarks.append(f"replicates spread by {_on_scale(cell['spread'], cell)}")
+    if labelled := cell["labelled"]:
+        corrected = labelled["score"]
+        remarks.append("awaits labels" if corrected is None else f"{_on_scale(corrected, cell)} corrected by labels")
     if cell["p"] is not None:
         remarks.append(f"no model; p = {cell['p']:.2g}")
     return ", ".join(remarks)

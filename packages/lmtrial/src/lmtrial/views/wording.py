@@ -5,6 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from lmtrial.core.names import CellId
 from lmtrial.core.records import TaskPin
 from lmtrial.core.result import ClaimResult, Decided, EarlierCell, EarlierVerdict, TrialResult
@@ -38,6 +40,8 @@ _LACKS = {
     "right_or_wrong": "the scores of {cell} are not all 0 or 1",
     "answers": "the rule of {cell} does not say which answer it read in each response",
     "tokens": "not every response of {cell} has a length, in tokens, that is within the cap",
+    "labels": "{cell} awaits people's labels, which `lmtrial label` takes",
+    "verdicts": "the judge gave no verdict on more than 2% of the responses of {cell}",
     "equal_sizes": "{cell} divides by other sizes than the cell that it is paired with",
 }
 _SOURCES = {
@@ -302,9 +306,30 @@ def unit(claim: Decided) -> str:
     return "rotated question" if rotated else "question"
 
 
+def verdict_of(claim: Decided) -> str:
+    return claim.verdict or ("no verdict" if claim.lacks else "not run")
+
+
+def of_the_judge(claim: Decided) -> list[str]:
+    """What a claim on a judge's verdicts is about, and the judge's own figure if labels corrected it."""
+    if (judged := claim.judged) is None:
+        return []
+    found = ["A served judge ran elsewhere: its weights are not pinned."] if "served" in judged.sources else []
+    if not judged.corrected:
+        return ["It is about the judge's verdicts, which no labels have checked.", *found]
+    if judged.estimate is not None:
+        own = msgspec.structs.replace(claim, estimate=judged.estimate, low=judged.low, high=judged.high)
+        estimate, interval = difference(own)
+        found.insert(0, f"By the judge alone the difference is {estimate}{units.unit_of(claim.scale)} ({interval}).")
+    return ["It is about what people would say. Nothing proves who gave the labels, or what they saw.", *found]
+
+
 def finding(claim: Decided) -> str:
     if claim.lacks:
-        return f"It has no verdict, since {_LACKS[claim.lacks].format(cell=claim.lacking_cell)}."
+        estimate, interval = difference(claim)
+        reason = f"It has no verdict, since {_LACKS[claim.lacks].format(cell=claim.lacking_cell)}."
+        figure = f"{estimate}{units.unit_of(claim.scale)} ({level(claim.alpha, claim.m)} interval {interval})"
+        return f"{reason} The difference is {figure}." if interval else reason
     if claim.verdict is None or claim.n is None or claim.p is None:
         return "It was never run to the end."
     estimate, interval = difference(claim)
@@ -329,6 +354,7 @@ def repeats_of(pin: TaskPin) -> str:
 def remarks(claim: ClaimResult) -> list[str]:
     """What its tags do not say by themselves."""
     found = [finding(claim) if claim.lacks else coverage(claim), *(_SOURCES[source] for source in elsewhere(claim))]
+    found += of_the_judge(claim)
     if claim.given:
         found.append("Scores that the other tool gave were taken as they are, and were not marked again.")
     if claim.seen_in:

@@ -13,6 +13,10 @@ class TrialResult(result.TrialResult, frozen=True, kw_only=True):
     schema: Literal["trial_result_v2"]
 
 
+class Labels(records.Labels, frozen=True, kw_only=True):
+    schema: Literal["trial_labels_v2"]
+
+
 class PartHeader(rows.PartHeader, frozen=True, kw_only=True):
     schema: Literal["trial_part_v2"]
 

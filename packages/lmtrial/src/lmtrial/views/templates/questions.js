@@ -142,6 +142,7 @@ function response(question, at) {
 function answer(question, name, at) {
   const right = question.right[at] === "1", given = question.answers[at];
   if (typeof given === "string" && /\d/.test(given)) return scored(question, `${name}: ${given}`, at);
+  if (given === "hidden") return scored(question, `${name}: awaits its label`, at);
   let said = right ? "right" : "wrong";
   if (given === null) said = "a tie";
   else if (given !== undefined) said = typeof given === "number" ? letter(given) : given.replace("_", " ");

@@ -1,0 +1,74 @@
+"""What a reader must know of a judge: its own figure beside the corrected one, and how it agrees with people."""
+
+from collections.abc import Iterator
+
+from lmtrial.core.result import CellResult, Labelled
+from lmtrial.findings import Findings
+from lmtrial.views import wording
+from lmtrial.views.table import Table, Value
+from lmtrial.views.wording import counted, level, listed, model_name, on_scale
+
+
+def label_tables(findings: Findings, task: str) -> Iterator[Table]:
+    cells = {model_name(findings, model): findings.result.cells[f"{model}/{task}"] for model in findings.trial.models}
+    rows = [[Value(name), *_label_values(cell, cell.labelled)] for name, cell in cells.items() if cell.labelled]
+    if not rows:
+        return
+    count = findings.trial.tasks[task].answer_table.labels or 0
+    note = (
+        f"People label each model's responses to {counted(count, 'question')}, without seeing its name or the judge's "
+        f"verdict. The corrected score estimates what they would say of all, with a {level(findings.result.alpha)} "
+        "interval. Every other table gives the judge's own scores."
+    )
+    header = ["Model", "Corrected", "The judge's own", "Agree", "Judge higher", "Judge lower"]
+    yield Table(f"The judge and the labels on {task}", header, rows, [note])
+
+
+def judge_cautions(findings: Findings) -> Iterator[str]:
+    for name, judge in findings.plan.judges.items():
+        if same := [model for model, pin in findings.plan.models.items() if pin.weights == judge.weights]:
+            yield f"The judge {name} has the weights of {listed(same)}, and may favour those responses."
+    for name in findings.plan.cells:
+        cell, who = findings.result.cells[name], wording.cell_words(findings.result, name)
+        if count := cell.counts.get("no_verdict"):
+            yield f"{who} got no verdict from its judge on {count:,} of {cell.n:,} responses, which score lowest."
+        if len(names := cell.about.get("judge_model", ())) > 1:
+            yield f"{who} was not judged by one model throughout: the server named {listed(names)}."
+        if cell.labelled and cell.labelled.score is None:
+            yield f"{who} awaits people's labels. Its score is the judge's own, and may be biased."
+
+
+def judge_methods(findings: Findings, task: str) -> Iterator[str]:
+    answer = findings.trial.tasks[task].answer_table
+    if answer.judge is None:
+        return
+    pin, cap = findings.plan.judges[answer.judge], findings.trial.judges[answer.judge].reply_tokens
+    pinned = "served, so its weights were not pinned" if pin.kind == "served" else f"weights {pin.weights[:12]}"
+    how = f"the last verdict in a greedy reply of up to {counted(cap, 'token')}" if cap else "its likeliest verdict"
+    yield f"The judge was {pin.label} ({pinned}). It saw no model's name, and we took {how}."
+    if answer.labels:
+        awaited = (findings.result.cells[f"{model}/{task}"].labelled for model in findings.trial.models)
+        if any(each and each.score is None for each in awaited):
+            yield f"A seeded sample of {counted(answer.labels, 'question')} still awaits labels."
+        else:
+            yield (
+                f"The responses to a seeded sample of {counted(answer.labels, 'question')} were labelled on a sheet "
+                "that showed neither model nor verdict, and the labels corrected the claims by PPI++ (Angelopoulos, "
+                "Duchi and Zrnic, 2023)."
+            )
+
+
+def _label_values(cell: CellResult, labelled: Labelled) -> list[Value]:
+    def figure(score: float | None, low: float | None, high: float | None) -> Value:
+        limits = [on_scale(limit, cell.scale).removesuffix("%") for limit in (low, high) if limit is not None]
+        return Value(on_scale(score, cell.scale), " to ".join(limits))
+
+    own = figure(cell.score, cell.low, cell.high)
+    if labelled.score is None:
+        return [Value("awaits labels"), own, Value("–"), Value("–"), Value("–")]
+    counts = [
+        f"{labelled.agree:,} of {labelled.responses:,}",
+        f"{labelled.judge_higher:,}",
+        f"{labelled.judge_lower:,}",
+    ]
+    return [figure(labelled.score, labelled.low, labelled.high), own, *map(Value, counts)]
