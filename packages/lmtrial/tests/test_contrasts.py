@@ -13,6 +13,7 @@ import lmtrial
 from custody import BadInput, CheckFailed
 
 from .tables import drawn, questions, write_table
+from .trials import knowing, quiz_rows, rows_of, write_rows, write_trial
 
 PAIR = (-1, 1)
 SIZES = {"a": 20, "b": 40, "c": 60}
@@ -389,3 +390,41 @@ def test_plan_takes_the_variances_from_a_pilot_and_says_what_helps(tmp_path, cli
     # Seeds that spread by 7.5 and 4.2 points need 7 a side by Student's test, and no number of questions will do.
     assert (after["needed_n"], after["needed_replicates"] in (7, 8, 9)) == (None, True)
     assert "More seeds help most" in cli("lmtrial", "plan", folder).out
+
+
+@pytest.mark.slow
+def test_one_checkpoint_that_was_saved_twice_gives_no_verdict(tmp_path):
+    claims, seeds = {"main": claim("ours/quiz", "chance")}, ["s1", "s2", "s3"]
+    folder = write_trial(tmp_path / "t", models=seeds, claims=claims, replicates={"ours": {"models": seeds}})
+    engine = knowing(quiz_rows(), s1=lambda n: n % 4, s2=lambda n: n % 5, s3=lambda n: n % 4)
+    found = engine.run(folder)["claims"]["main"]
+    assert (found["verdict"], found["lacks"], found["lacking_cell"]) == (None, "distinct_seeds", "s3/quiz")
+    assert "s1 and s3, which are replicates in ours" in (folder / "report.html").read_text()
+    edit(folder, lambda fields: fields["models"].update(s3=fields["models"]["s1"]))
+    with pytest.raises(BadInput, match="s1 and s3 have the same weights"):
+        lmtrial.plan(folder)
+
+
+def test_prompts_that_are_the_same_are_refused(tmp_path):
+    tasks = {name: {"file": "p.jsonl"} for name in ("p1", "p2", "p3")}
+    scores = scores_of(["m"], dict.fromkeys(tasks, 12))
+    with pytest.raises(BadInput, match="p1 and p2 have the same prompts"):
+        lmtrial.plan(write_table(tmp_path / "t", scores, tasks=tasks, replicates={"ways": {"tasks": list(tasks)}}))
+
+
+@pytest.mark.slow
+def test_bits_per_byte_is_a_ratio_of_sums_for_a_cell_a_pair_and_seeds(tmp_path, reference):
+    pages = [{"page": f"Page {n}." + " It goes on." * (n % 7)} for n in range(30)]
+    folder, models = write_rows(tmp_path / "t/pages.jsonl", pages).parent, ["s1", "s2", "s3", "base"]
+    claims = {"pair": claim("s1/text", "base/text", test="less"), "seeds": claim("ours/text", "base/text", test="less")}
+    tasks = {"text": {"file": "pages.jsonl", "text": "{{ page }}"}}
+    write_trial(folder, models=models, tasks=tasks, claims=claims, replicates={"ours": {"models": models[:3]}})
+    assert any("has only 30" in warning for warning in lmtrial.plan(folder)["warnings"])
+    result, sizes = lmtrial.run(folder), np.array([len(row["page"]) for row in pages], float)
+    rows = rows_of(folder)
+    bits = np.array([[-row.log_likelihood for row in rows[f"{model}/text"]] for model in models]) / np.log(2)
+    assert interval(reference, [reference.ratio(bits[0], sizes)]) == figures(result["cells"]["s1/text"])
+    assert interval(reference, [reference.ratio(bits[0] - bits[3], sizes)], 2) == figures(result["claims"]["pair"])
+    rates = bits.sum(axis=1) / sizes.sum()
+    assert result["claims"]["seeds"]["estimate"] == pytest.approx(rates[:3].mean() - rates[3], abs=1e-6)
+    assert "bits per byte (97.5% interval" in (folder / "report.html").read_text()

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from custody import BadInput
 from lmtrial.cells.groups import Groups, Selection
+from lmtrial.core.rows import Question
 
 ClusterNames: TypeAlias = Callable[[str], Sequence[str]]  # from a task with `cluster`, its value for each question
 
@@ -44,13 +45,13 @@ def overlap_warnings(selections: Sequence[Selection]) -> Iterator[str]:
     owners: dict[str, set[int]] = defaultdict(set)
     for number, selection in enumerate(selections):
         for question in selection.questions:
-            for fingerprint in question.fingerprints:
+            for fingerprint in _known_by(question):
                 owners[fingerprint].add(number)
     shared = Counter(
         (number, other)
         for number, selection in enumerate(selections)
         for question in selection.questions
-        for other in set[int]().union(*map(owners.__getitem__, question.fingerprints))
+        for other in set[int]().union(*map(owners.__getitem__, _known_by(question)))
         if other > number
     )
     if shared:
@@ -63,6 +64,10 @@ def overlap_warnings(selections: Sequence[Selection]) -> Iterator[str]:
             f"some questions stand in two sets that count as independent ({'; '.join(pairs)}{more}). If they are many, "
             "the interval of an average is too narrow, and that of a difference too wide."
         )
+
+
+def _known_by(question: Question) -> list[str]:
+    return [*question.fingerprints, *(question.known_by or ())]
 
 
 def _overlap_advice(first: Selection, second: Selection, same_file: bool) -> str:

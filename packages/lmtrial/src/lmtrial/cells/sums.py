@@ -145,7 +145,11 @@ def sum_of(groups: Groups, addends: Sequence[Addend]) -> Sum:
 def _block(groups: Groups, addends: Sequence[Addend]) -> Block:
     clustered = [each.selection for each in addends if each.selection.questions[0].cluster is not None]
     declared = [selection for selection in clustered if groups.trial.tasks[selection.task].cluster]
-    block = Block(addends, next(iter(declared or clustered), None))
+    # A task has clusters if it repeats a question, and some of its questions may still hold no repeat.
+    repeating = (
+        each for each in clustered if len({question.cluster for question in each.questions}) < len(each.places)
+    )
+    block = Block(addends, declared[0] if declared else next(repeating, None))
     if len({tuple(_option_counts(selection).tolist()) for selection in block.rotated}) > 1:
         raise BadInput(f"the rotated cells on the questions of {block.selection.label} do not have the same options")
     return block

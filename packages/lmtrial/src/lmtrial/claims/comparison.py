@@ -14,6 +14,7 @@ from lmtrial.cells.measuring import Unmeasurable, contrast_of, evidence_of
 from lmtrial.cells.sums import Sum
 from lmtrial.claims import judged
 from lmtrial.claims.controlled import controlled_evidence
+from lmtrial.claims.copies import require_distinct_seeds
 from lmtrial.claims.layout import WHOLE, ClaimLayout, claim_layout
 from lmtrial.core.measures import SCORE
 from lmtrial.core.records import TrialPlan
@@ -51,6 +52,7 @@ def decide_claim(marker: Marker, plan: TrialPlan, name: str, m: int) -> Decided:
     if not all(marker.is_finished(plan, cell) for cell in cells):
         return stated
     try:
+        require_distinct_seeds(marker, plan, claim)
         found = _figures(layout, marker, plan, stated)
     except Unmeasurable as lacking:
         found = {"lacks": lacking.lack, "lacking_cell": lacking.cell}

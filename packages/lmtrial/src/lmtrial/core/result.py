@@ -11,7 +11,7 @@ from lmtrial.core.trial import Metric, Scope, Test
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Status = Literal["registered", "declared", "amended", "withdrawn", "exploratory"]
 # What a claim needed for a verdict, and did not find.
-Lack = Literal["right_or_wrong", "answers", "tokens", "equal_sizes", "labels", "verdicts"]
+Lack = Literal["right_or_wrong", "answers", "tokens", "equal_sizes", "distinct_seeds", "labels", "verdicts"]
 TOLERANCE = 2e-6  # figures are stored to six decimals, and another scipy may round the last one otherwise
 
 

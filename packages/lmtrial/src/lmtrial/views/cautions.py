@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lmtrial.claims.copies import copied_tasks
 from lmtrial.core.result import CellResult
 from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
@@ -35,6 +36,12 @@ def cautions(findings: Findings) -> list[str]:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
         found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell, model)))
+    for name, table in findings.trial.replicates.items():
+        found += (
+            f"{first} and {second}, which are replicates in {name}, gave the very same answers on {listed(tasks)}. If "
+            "one is a copy, their spread looks smaller than it is."
+            for first, second, tasks in copied_tasks(findings.marker, findings.plan, table.models, findings.trial.tasks)
+        )
     return [*found, *judge_cautions(findings)]
 
 
