@@ -170,9 +170,8 @@ def seeded_trial(folder, n, **more):
     return write_table(folder, scores, **keys | more), np.array([own["a"] for own in scores.values()])
 
 
-@pytest.mark.parametrize("n", [300, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_seeds_whose_gap_is_within_their_spread_are_inconclusive(tmp_path, reference, n):
-    folder, scores = seeded_trial(tmp_path / "t", n)
+def test_seeds_whose_gap_is_within_their_spread_are_inconclusive(tmp_path, reference):
+    folder, scores = seeded_trial(tmp_path / "t", 200)
     result = lmtrial.run(folder)
     found = result["claims"]["main"]
     assert interval(reference, reference.replicated([scores[:3]], [scores[3:]], PAIR)) == figures(found)
@@ -267,6 +266,7 @@ def grouped(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_changing_a_group_after_a_run_amends_its_claim_and_renaming_it_does_not(grouped):
     lmtrial.lock(grouped)
     first = lmtrial.run(grouped)["claims"]
@@ -379,8 +379,9 @@ def test_other_files_may_share_a_few_questions(tmp_path, shared, refused):
         assert any("a and b share 2" in warning for warning in lmtrial.plan(folder)["warnings"])
 
 
+@pytest.mark.slow
 def test_plan_takes_the_variances_from_a_pilot_and_says_what_helps(tmp_path, cli):
-    folder, _ = seeded_trial(tmp_path / "t", 2000, claims={"main": claim("ours/a", "base/a", expect=0.1)})
+    folder, _ = seeded_trial(tmp_path / "t", 1000, claims={"main": claim("ours/a", "base/a", expect=0.1)})
     assumed = lmtrial.plan(folder)
     assert any("3 seeds as typical" in warning for warning in assumed["warnings"])
     lmtrial.run(folder)

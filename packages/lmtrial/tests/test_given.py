@@ -142,6 +142,7 @@ def test_scores_without_bounds_are_claimed_in_their_own_unit(tmp_path, cli):
     folder = write_table(tmp_path / "t", scores, tasks={"cost": GIVEN | {"range": [0, float("inf")]}}, claims=claims)
     planned = cli("lmtrial", "lock", folder)
     assert "state `question_sd`" in planned.out
+    assert "not shown" not in planned.out + planned.err
     assert "rare ones are far larger" in " ".join((planned.out + planned.err).split())
     assert "is below -2." in cli("lmtrial", "run", folder).out
     found = lmtrial.verify(folder)["claims"]
@@ -167,6 +168,7 @@ def test_tokens_come_from_a_column_and_must_be_within_the_cap(tmp_path):
         lmtrial.plan(trial_of(tmp_path / "u", "m.jsonl", rows, claims=claims, **MARKED))
 
 
+@pytest.mark.slow
 def test_cruxevals_published_marks_give_its_published_pass_at_k(tmp_path, shared_data):
     task = {"file": str(shared_data / "published/cruxeval.jsonl"), "repeats": 10, "score": "their_mark", **GIVEN}
     models = {"m": {"answers": {"a": str(shared_data / "published/cruxeval.codellama.jsonl")}}}

@@ -1,5 +1,6 @@
 """Which question each row of a cell asks."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,11 +35,11 @@ class RowLayout:
         numbers = np.tile(np.arange(repeats), len(owners))
         return cls(questions, owners.repeat(repeats), rotations.repeat(repeats), numbers, variant == "rotated")
 
-    @property
+    @functools.cached_property
     def asked(self) -> list[Question]:
         return [self.questions[owner] for owner in self.owners.tolist()]
 
-    @property
+    @functools.cached_property
     def keys(self) -> list[RowKey]:
         ids = (question.id for question in self.asked)
         return list(map(RowKey, ids, self.rotations.tolist(), self.repeats.tolist()))

@@ -65,6 +65,7 @@ class Marker:
         self.archive = archive
         self._marked: dict[tuple[int, str], tuple[TrialPlan, Marked]] = {}  # it keeps each plan, and so its id
         self._groups: dict[int, Groups] = {}
+        self._layouts: dict[tuple[str, str, int], RowLayout] = {}
 
     @functools.cached_property
     def first_labels(self) -> dict[str, str]:
@@ -92,7 +93,11 @@ class Marker:
         return self._marked[id(plan), name][1]
 
     def layout(self, plan: TrialPlan, cell: CellPin) -> RowLayout:
-        return RowLayout.of(self.archive.questions(plan.tasks[cell.task].questions), cell.variant, cell.repeats)
+        """All the models of a task share one."""
+        key = (plan.tasks[cell.task].questions, cell.variant, cell.repeats)
+        if key not in self._layouts:
+            self._layouts[key] = RowLayout.of(self.archive.questions(key[0]), cell.variant, cell.repeats)
+        return self._layouts[key]
 
     def parts(self, plan: TrialPlan, cell: CellPin) -> list[Part]:
         task, layout = parse_trial(plan.text).tasks[cell.task], self.layout(plan, cell)

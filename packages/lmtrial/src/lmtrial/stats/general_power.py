@@ -20,7 +20,7 @@ def general_power(
     def grown(growth: Growth, factor: float) -> Prospect:
         return Prospect.of([design.grown(growth, factor) for design in designs], alpha)
 
-    growths = designs[0].growths
+    growths = list(dict.fromkeys(growth for design in designs for growth in design.growths))
     doubled = {each: grown(each, 2).detectable(truth, region, possible) for each in growths if growths[1:]}
     reached = {growth: _demand(value, region) for growth, value in doubled.items() if value is not None}
     needed_n = needed_replicates = None
@@ -28,7 +28,8 @@ def general_power(
         n, replicates = sum(design.n for design in designs), designs[0].replicates
         fewest = min(each.n * each.units_per_question for design in designs for each in design.sets)
         least = round(n * min(1, LEAST_CLUSTERS / fewest))
-        needed_n = least_with_power(least, n, lambda size: grown("questions", size / n).power(truth, region))
+        if "questions" in growths:
+            needed_n = least_with_power(least, n, lambda size: grown("questions", size / n).power(truth, region))
         if "replicates" in growths:
             needed_replicates = least_with_power(
                 3,

@@ -58,7 +58,7 @@ class Design:
     def growths(self) -> list[Growth]:
         """What there could be more of."""
         present: dict[Growth, bool] = {
-            "questions": True,
+            "questions": not self.these_questions,
             "repeats": self.repeats > 1,
             "replicates": self.replicate_sets > 0,
         }

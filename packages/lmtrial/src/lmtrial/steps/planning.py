@@ -10,12 +10,13 @@ import msgspec
 from custody import BadInput
 from custody.kit import StrPath
 from lmtrial.core.records import TODAYS_NAMING
-from lmtrial.core.trial import given_keys
+from lmtrial.core.trial import GIVEN, given_keys
 from lmtrial.folder.archive import Archive
 from lmtrial.folder.changes import changes_between
 from lmtrial.folder.history import History, read_history
 from lmtrial.folder.sharing import sharing_warnings
 from lmtrial.sources.local import Machine
+from lmtrial.stats.decision import claimed_region
 from lmtrial.steps.preparing import ClaimOutlook, PreparedTrial, prepared
 from lmtrial.steps.prompting import write_prompts
 from lmtrial.tasks.files import require_one_benchmark
@@ -99,6 +100,8 @@ def checked_plan(archive: Archive, history: History, ready: PreparedTrial) -> di
 
 
 def _unused(task: PreparedTask) -> list[Column]:
+    if task.table.answer == GIVEN:  # no model is shown anything
+        return []
     return unused_columns([entry.row for entry in task.entries], given_keys(task.table), task.columns_read)
 
 
@@ -138,18 +141,27 @@ def _exposed_warnings(archive: Archive, history: History, ready: PreparedTrial) 
             )
 
 
+def _remedy(outlook: ClaimOutlook) -> str:
+    """For a claim with too little power."""
+    claim, power = outlook.layout.claim, outlook.power
+    region = claimed_region(claim.test, claim.margin)
+    if power.needed_n:
+        return f"80% needs about {power.needed_n:,} questions"
+    if power.needed_replicates:
+        return f"no number of questions reaches 80%, and about {power.needed_replicates:,} replicates in each set do"
+    if region.floor < (claim.expect or 0.0) < region.ceiling:
+        if claim.scope == "these_questions":
+            return "80% needs more `repeats`"
+        if outlook.layout.drawn:
+            return "80% needs both more questions and more replicates"
+    return "no n reaches 80%: check `expect` against `test` and `margin`"
+
+
 def _claim_warnings(outlooks: Mapping[str, ClaimOutlook]) -> Iterator[str]:
     for name, outlook in outlooks.items():
-        power, needed = outlook.power.power, outlook.power.needed_n
+        power = outlook.power.power
         if power is not None and power < WANTED_POWER:
-            remedy = (
-                f"80% needs about {needed:,} questions"
-                if needed
-                else f"no number of questions reaches 80%, and about {replicates:,} replicates in each set do"
-                if (replicates := outlook.power.needed_replicates)
-                else "no n reaches 80%: check `expect` against `test` and `margin`"
-            )
-            yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.layout.n:,}; {remedy}."
+            yield f"[claims.{name}]: its power is {power:.0%} at n = {outlook.layout.n:,}; {_remedy(outlook)}."
         if outlook.standing.replaced_answers:
             yield (
                 f"[claims.{name}]: its imported answers take the place of others that were locked, so it is `amended`, "

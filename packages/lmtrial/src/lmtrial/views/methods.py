@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lmtrial.cells.marking import scorer_in
-from lmtrial.core.trial import SURFACE, RequestTable
+from lmtrial.core.trial import GIVEN, SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views.judged import judge_methods
@@ -42,7 +42,8 @@ def runs_before_lock(findings: Findings) -> int:
 def _model(findings: Findings, name: str) -> str:
     pin, table = findings.plan.models[name], findings.trial.models[name]
     if pin.kind == "imported":
-        return f"“{name}” (imported: another tool made its answers, which we scored again)"
+        any_given = any(task.answer == GIVEN for task in findings.trial.tasks.values())
+        return f"“{name}” (imported: another tool made its answers{'' if any_given else ', which we scored again'})"
     if pin.kind == "served":
         return f"{pin.label} (“{name}”; served, so its weights were not pinned{_request(table.request)})"
     details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
@@ -65,7 +66,7 @@ def _request(request: RequestTable) -> str:
 def _task(findings: Findings, name: str) -> Iterator[str]:
     task, pin = findings.trial.tasks[name], findings.plan.tasks[name]
     file = f"{task.file} in {task.hub} (revision {(pin.revision or '')[:12]})" if task.hub else task.file
-    details = [f"{task.shots}-shot"]
+    details = ["asked by another tool" if task.answer == GIVEN else f"{task.shots}-shot"]
     if task.sample:
         details.append(f"sampled with seed {findings.trial.seed}")
     if task.skip:

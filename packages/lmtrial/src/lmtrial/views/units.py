@@ -33,4 +33,4 @@ def usual_digits(scale: Scale, size: float) -> int:
     """Decimal places: one for points, and otherwise enough to show two digits of `size`."""
     if scale.is_share:
         return 1
-    return min(max(1 - math.floor(math.log10(abs(size))), 0), 6) if size else 3
+    return min(max(1 - math.floor(math.log10(abs(size))), 0), 6) if size else 0

@@ -272,7 +272,7 @@ def coverage(claim: Decided) -> str:
         drawn = _DRAWN[claim.drawn]
         return (
             f"Its interval covers other questions and other {drawn} of the same kind, judged from "
-            f"{listed(map(str, claim.replicates))} {drawn}."
+            f"{'sets of ' if claim.replicates[1:] else ''}{listed(map(str, claim.replicates))} {drawn}."
         )
     fixed = "tasks, prompts or seeds" if claim.independent_sets > 1 or claim.every else "prompts or seeds"
     return f"Its interval covers other questions of the same kind, and no other {fixed}."
@@ -293,7 +293,7 @@ def difference(claim: Decided) -> tuple[str, str]:
     if claim.low is None or claim.high is None:
         return units.signed(claim.estimate, scale, units.usual_digits(scale, claim.estimate)), ""
     gap = min(abs(limit - edge) for limit in (claim.low, claim.high) for edge in bounds(claim) if edge is not None)
-    usual = units.usual_digits(scale, claim.high - claim.low)
+    usual = units.usual_digits(scale, (claim.high - claim.low) / 10)
     enough = (digits for digits in range(usual, usual + 3) if units.factor(scale) * gap >= 10**-digits or gap == 0)
     digits = next(enough, usual + 3)
     least = 0.0 if claim.measure == "flips" and isinstance(claim.over, str) else -math.inf  # a share is never below 0

@@ -48,7 +48,8 @@ def in_trial_order(call: Call, entry: Entry, row: Logged, answer: Answer) -> lis
 
 def require_same_labels(call: Call, entry: Entry, target: str, row: Logged) -> None:
     """A response is stored as it was given, so where the target is a label, the labels must mean the same options."""
-    label, prompt = _LABEL.fullmatch(target), row.prompt or ""
+    prompt = row.prompt or ""
+    label = _LABEL.fullmatch(target) if prompt or row.options else None  # a row that shows nothing has no order
     if not label:
         return
     ours = _listed(call.text)
