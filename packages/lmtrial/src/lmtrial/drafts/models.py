@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from custody import CustodyError
 from custody.kit import StrPath
 from lmscore.kit import preview_model
+from lmtrial.core.thinking import think_end_in
 from lmtrial.drafts.draft import Draft
-from lmtrial.sources.thinking import think_end_in
 
 _THINKING_TOKENS = 8192
 

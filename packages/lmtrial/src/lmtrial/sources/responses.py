@@ -7,6 +7,7 @@ import msgspec
 from lmscore.kit import stop_place
 from lmtrial.core.names import RowKey
 from lmtrial.core.rows import Finish, ResponseRow
+from lmtrial.core.thinking import think_end_in
 
 # In the words of OpenAI's protocol, of the servers that stray from it, of inspect, and of a trial itself.
 _FINISHES: dict[str, Finish] = {
@@ -45,7 +46,7 @@ def cut_response(
 ) -> ResponseRow:
     """Set a whole text's thinking apart. A text that ran past a stop string ends there, even if a cap came later."""
     text, is_declined = row.response or "", row.finish in ("refused", "filtered")
-    if reasoning and not (think_end and think_end in text):
+    if reasoning and not (think_end and (think_end in text or think_end_in(text) == think_end)):
         text, think_end = _SET_APART + text, _SET_APART
     if think_end and think_end not in text and not is_declined:
         return msgspec.structs.replace(row, response="", thinking=text, finish="in_thinking")

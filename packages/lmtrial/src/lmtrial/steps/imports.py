@@ -59,7 +59,7 @@ def _absent(findings: Findings, cell: str, files: Mapping[str, str], hash_of: Ca
 
 def _difference(findings: Findings, work: CellWork, reader: AnswersReader, files: Mapping[str, str]) -> str | None:
     try:
-        again = read_answers(reader, work, files)
+        again = read_answers(reader, work, files, findings.trial.models[work.pin.model].think_end)
     except BadInput as error:
         return str(error)
     return difference(work, findings.marked(work.name).parts, again)

@@ -6,6 +6,7 @@ from lmtrial.claims.copies import copied_tasks
 from lmtrial.core.result import CellResult
 from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
+from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.trialfile import cells_of
 from lmtrial.views.judged import judge_cautions
@@ -18,6 +19,8 @@ _LEAST_ROWS = 10
 _LOSSES = {
     "cut_off": "was cut off on {share}. These {lost}, so a higher max_tokens might raise its {figure}.",
     "unparsed": "gave no answer that the rule could read on {share}. These {lost}, whatever they meant.",
+    "timed_out": "gave an answer that math-verify could not compare in time on {share}. These {lost}.",
+    "marked_at_cap": "reached the cap on {share}. These were marked as they stood, though they may be cut short.",
     "ties": "had options tied for first place on {share}. These count as wrong.",
     "refused": "refused on {share}.",
     "filtered": "was stopped by a content filter on {share}.",
@@ -36,6 +39,7 @@ def cautions(findings: Findings) -> list[str]:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
         found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell, model)))
+        found += (f"{who} {words}" for words in thinking_cautions(model.think_end, findings.marked(name).rows))
     for name, table in findings.trial.replicates.items():
         found += (
             f"{first} and {second}, which are replicates in {name}, gave the very same answers on {listed(tasks)}. If "

@@ -17,6 +17,7 @@ from lmtrial.views.wording import METRICS, counted, level, listed, model_name, o
 _CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
 _OUTCOMES = {"wrong": "Wrong", "unparsed": "Unparsed", "cut_off": "Cut off"}
 _FINISHES = {"no_verdict": "No verdict", "empty": "Empty", "refused": "Refused", "filtered": "Filtered"}
+_RARE_COUNTS = {"timed_out": "Timed out", "marked_at_cap": "Marked at the cap"}
 
 
 def all_tables(findings: Findings) -> list[Table]:
@@ -112,12 +113,15 @@ def _accuracies(findings: Findings, task: str) -> Table:
         "Right" if first.scale.binary else "n": [_counted(cell) for cell in cells.values()],
         _heading(first.scale): [_value(cell, cell.scale) for cell in cells.values()],
     }
+    for unit in ("target", "word", "token"):
+        if any(found := [cell.perplexities.get(unit) for cell in cells.values()]):
+            columns[f"Perplexity by {unit}"] = [Value("–" if each is None else f"{each:,.5g}") for each in found]
     if SURFACE in table.controls:
         columns["Surface-controlled"] = [_value(cell.surface_controlled) for cell in cells.values()]
     for control, title in _CONTROLS.items():
         if controlled := _cells(findings, f"{task}/{control}"):
             columns[title] = [_value(controlled.get(name)) for name in cells]
-    for kind, title in (_OUTCOMES | _FINISHES).items():
+    for kind, title in (_OUTCOMES | _RARE_COUNTS | _FINISHES).items():
         if (kind in _OUTCOMES and kind in first.counts) or any(cell.counts.get(kind) for cell in cells.values()):
             columns[title] = [Value(f"{cell.counts.get(kind, 0):,}") for cell in cells.values()]
     rows = [[Value(name), *values] for name, *values in zip(cells, *columns.values(), strict=True)]
@@ -154,6 +158,10 @@ def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishe
             + ("count as wrong." if first.scale.binary else "get the worst score.")
             + (" Empty, refused and filtered responses are also among the other counts." if finishes else "")
         )
+    if any(model.think_end for model in findings.trial.models.values()) and kind_of(table).asks_responses:
+        yield "A response whose thinking never ended also counts as cut off."
+    if "token" in first.perplexities:
+        yield "A perplexity by token compares only models that share a tokenizer."
     if untold := [
         model_name(findings, model) for model in findings.trial.models if _ends_untold(findings, model, task)
     ]:

@@ -132,6 +132,9 @@ def show_verified(found: Value, folder: str) -> None:
     for name, again in (found["rescore"] or {}).items():
         if "differing" in again:
             say(f"Judged {again['rows']:,} responses of {name} again: {again['differing']:,} verdicts differ.")
+        else:
+            late = f", but for {count:,} that timed out in only one run" if (count := again["timed_out_once"]) else ""
+            say(f"Scored {again['rows']:,} rows of {name} again: all agree{late}.")
     say(*(f"Note: {note}" for note in found["notes"]))
     say(f"OK: {folder} verifies, with every cell, run and file accounted for. {found['cannot_see']}")
     if given := found["digest_of"]:
@@ -195,6 +198,7 @@ def _remarks(cell: Value) -> str:
     for kind, count in sorted(cell["counts"].items()):
         if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong", "scored")):
             remarks.append(f"{count:,} {kind.replace('_', ' ')}")
+    remarks += (f"perplexity by {unit} {each:,.5g}" for unit, each in cell["perplexities"].items() if unit != "byte")
     if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
         remarks.append(f"surface-controlled {controlled['accuracy']:.1%}")
     if cell["spread"] is not None:

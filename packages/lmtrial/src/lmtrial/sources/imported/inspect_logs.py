@@ -23,6 +23,7 @@ class _Content(msgspec.Struct):
     type: str
     text: str = ""
     refusal: bool | None = None
+    reasoning: str = ""
 
 
 class _Message(msgspec.Struct):
@@ -59,6 +60,11 @@ class _Sample(msgspec.Struct):
             self.attachments[part.removeprefix(_ATTACHMENT)] if part.startswith(_ATTACHMENT) else part for part in parts
         )
         return text.encode().decode()  # a lone surrogate could not be stored
+
+    def reasoning(self, message: _Message) -> str:
+        parts = [] if isinstance(message.content, str) else [each.reasoning for each in message.content]
+        whole = (self.attachments.get(part.removeprefix(_ATTACHMENT), part) for part in parts if part)
+        return "\n".join(whole).encode(errors="replace").decode()
 
 
 def read_inspect_log(data: bytes, source: str, row_of: Callable[[Any, str], Logged]) -> Log | None:
@@ -139,4 +145,4 @@ def _answer(sample: _Sample) -> Answer | None:
     if output.error and reason != "content_filter":
         return None
     refused = not isinstance(message.content, str) and any(each.refusal for each in message.content)
-    return Answer(sample.text(message), reason, refused)
+    return Answer(sample.text(message), reason, refused, reasoning=sample.reasoning(message))

@@ -13,6 +13,9 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     refused: bool = False
     log_likelihoods: tuple[float, ...] = ()
     choices: tuple[str, ...] = ()
+    contexts: tuple[str, ...] = ()  # what stood before each choice
+    is_likeliest: bool | None = None  # whether each token of the first choice was the model's likeliest
+    reasoning: str = ""  # thinking that the tool has set apart from the response
     tokens: int | None = None  # of the response, where a table states them
     score: float | None = None  # in the place of all else, for a task whose scores are given
 

@@ -18,6 +18,7 @@ from lmtrial.sources.imported.pins import answers_pin, files_now, weights_digest
 from lmtrial.sources.imported.reader import AnswersReader
 from lmtrial.sources.imported.rows import COUNTED, imported_rows
 from lmtrial.sources.source import Answered, CellWork, Inspection
+from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.preparation import PreparedTask, open_files
 from lmtrial.tasks.prompts import Call
@@ -34,6 +35,7 @@ class ImportedModel:
         self.files = {task: files[pattern] for task, pattern in patterns.items()}
         self.answers: dict[str, AnswersPin] = {task: pins[pattern] for task, pattern in patterns.items()}
         self._weights = weights_digest(history, name, table)
+        self._table = table
         self._read: dict[str, Answered] = {}
         self._warnings: dict[str, str] = {}
 
@@ -41,7 +43,12 @@ class ImportedModel:
     def pin(self) -> ModelPin:
         """Each cell pins its own files, so that new answers to one task leave the others as they are."""
         return ModelPin(
-            kind="imported", label="imported answers", revision=None, weights=self._weights, files={}, settings={}
+            kind="imported",
+            label="imported answers",
+            revision=None,
+            weights=self._weights,
+            files={},
+            settings=self._table.thinking_settings,
         )
 
     @property
@@ -54,6 +61,7 @@ class ImportedModel:
             raise BadInput('imported answers have no counts of tokens: set `metric` to "total" or "per_character"')
         if self.files[cell.pin.task]:
             notes = list(_notes(cell, self._answered(cell)))
+            notes += (f"It {each}" for each in thinking_cautions(self._table.think_end, self._answered(cell).rows))
             self._warn_of_unknown_order(cell)
         else:
             notes = [f"{self.answers[cell.pin.task].pattern} is not here. It may arrive after the lock."]
@@ -105,14 +113,14 @@ class ImportedModel:
 
     def _answered(self, cell: CellWork) -> Answered:
         if cell.name not in self._read:
-            self._read[cell.name] = read_answers(self._reader, cell, self.files[cell.pin.task])
+            self._read[cell.name] = read_answers(self._reader, cell, self.files[cell.pin.task], self._table.think_end)
         return self._read[cell.name]
 
 
-def read_answers(reader: AnswersReader, cell: CellWork, files: Mapping[str, str]) -> Answered:
+def read_answers(reader: AnswersReader, cell: CellWork, files: Mapping[str, str], think_end: str | None) -> Answered:
     """All of a cell's rows, from the bytes that have these hashes. `about` holds the counts of `COUNTED` too."""
     logged = reader.rows_of(cell.pin.task, files, cell.task.table if cell.task.table.answer == GIVEN else None)
-    found = imported_rows(cell, logged, _dropped(reader.folder, cell.task))
+    found = imported_rows(cell, logged, _dropped(reader.folder, cell.task), think_end)
     return Answered(found.rows, logged.about | {key: str(found.counts[key]) for key in COUNTED if found.counts[key]})
 
 
@@ -161,5 +169,6 @@ def _notes(cell: CellWork, answered: Answered) -> Iterator[str]:
             "are one response, and `repeats` should be 1."
         )
     yield from (f"Rows {words}: {int(about[key]):,}." for key, words in COUNTED.items() if key in about)
-    if blank := sum(isinstance(row, ResponseRow) and not (row.response or "").strip() for row in answered.rows):
+    ended = (row for row in answered.rows if isinstance(row, ResponseRow) and row.finish != "in_thinking")
+    if blank := sum(not (row.response or "").strip() for row in ended):
         yield f"Blank responses, which count as wrong: {blank:,}. If those requests failed, ask them again first."

@@ -1,5 +1,6 @@
 """From logged rows to a cell's: the answers to each question, with a count of all that was passed over."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from custody import BadInput
-from lmtrial.core.rows import AnswerRow, ChoiceRow
+from lmtrial.core.rows import AnswerRow, ChoiceRow, TargetRow, TextRow
 from lmtrial.core.trial import GIVEN
 from lmtrial.sources.imported.given import given_row, known_by_id
 from lmtrial.sources.imported.logged import Answer, Logged
@@ -16,11 +17,13 @@ from lmtrial.sources.imported.matching import Matcher
 from lmtrial.sources.imported.order import in_trial_order, require_same_labels
 from lmtrial.sources.imported.reader import TaskRows
 from lmtrial.sources.imported.repeats import Repeats
-from lmtrial.sources.responses import response_row
+from lmtrial.sources.imported.scored import in_context_order, target_row, text_row
+from lmtrial.sources.responses import cut_response, response_row
 from lmtrial.sources.source import CellWork
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.prompts import Call
 from lmtrial.tasks.refusals import summarised
+from lmtrial.tasks.templates import letter
 
 COUNTED = {
     "other_tasks": "of another task, passed over",
@@ -42,7 +45,7 @@ class Imported:
     counts: Counter[str]
 
 
-def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) -> Imported:
+def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry], think_end: str | None) -> Imported:
     counts = Counter(other_tasks=logged.others)
     own = known_by_id(cell.task, logged.rows) if cell.task.table.answer == GIVEN else logged.rows
     by_id = _by_question(cell, own, Matcher(cell.task.table, cell.task.all_entries, dropped), counts)
@@ -53,8 +56,10 @@ def imported_rows(cell: CellWork, logged: TaskRows, dropped: Sequence[Entry]) ->
         try:
             calls = cell.calls[place * count : (place + 1) * count]
             for call, (row, answer) in zip(calls, repeats.answers(entry.id, by_id.get(entry.id, [])), strict=True):
-                rows.append(_stored(cell, call, entry, row, answer, counts))
-                require_same_labels(call, entry, case.question.target or "", row)
+                rows.append(_stored(cell, call, entry, row, answer, counts, think_end))
+                is_lettered = entry.key is not None and cell.task.kind.asks_responses
+                target = letter(entry.key or 0) if is_lettered else case.question.target or ""
+                require_same_labels(call, entry, target, row)
         except BadInput as error:
             faults.append(str(error))
     if faults:
@@ -107,21 +112,29 @@ def _is_prompt_of(call: Call, prompt: str) -> bool:
     return prompt == call.plain() or prompt == "\n\n".join(turn["content"] for turn in call.turns())
 
 
-def _stored(cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str]) -> AnswerRow:
+def _stored(
+    cell: CellWork, call: Call, entry: Entry, row: Logged, answer: Answer, counts: Counter[str], think_end: str | None
+) -> AnswerRow:
     task = cell.task.table
     if task.answer == GIVEN:
         return given_row(cell.task, call, row, answer)
     counts["no_prompts"] += row.prompt is None
     counts["other_prompts"] += row.prompt is not None and not _is_prompt_of(call, row.prompt)
+    if cell.task.kind.row in (TextRow, TargetRow):
+        return (text_row if cell.task.kind.row is TextRow else target_row)(call, row, answer)
     if cell.task.kind.asks_likelihoods and answer.response:
         raise BadInput(
-            f"{row.place} has a response, and a choice task is scored by likelihood. Give the task `answer` and "
-            "`target`, which make it a generation task."
+            f"{row.place} has a response, and a choice task is scored by likelihood. If it names an option, give the "
+            'task answer = "letter". Otherwise give it `answer` and `target`, which make it a generation task.'
         )
     if cell.task.kind.asks_likelihoods:
-        return ChoiceRow(call.id, 0, in_trial_order(call, entry, row, answer), call.characters, None)
+        totals = in_context_order(call, row, answer) if call.contexts else in_trial_order(call, entry, row, answer)
+        return ChoiceRow(call.id, 0, totals, call.characters, None)
     if answer.response is None:
         raise BadInput(f"{row.place} has log-likelihoods, and `answer` makes this a generation task")
-    stored = response_row(call.key, answer.response, answer.reason, task.stops, refused=answer.refused)
-    counts["past_stop"] += stored.response != answer.response
+    whole = response_row(call.key, answer.response, answer.reason, (), refused=answer.refused)
+    # A column of that name may be the benchmark's own, so it counts only for a model that is said to think.
+    cut = functools.partial(cut_response, whole, think_end=think_end, reasoning=answer.reasoning if think_end else None)
+    stored = cut(task.stops)
+    counts["past_stop"] += bool(task.stops) and stored.response != cut(()).response
     return stored if answer.tokens is None else msgspec.structs.replace(stored, tokens=answer.tokens)

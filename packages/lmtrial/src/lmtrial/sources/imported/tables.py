@@ -33,21 +33,23 @@ def _lm_eval_row(table: Table, index: int) -> Logged:
         requests = [_in_order(request) for request in _in_order(row["arguments"])]
         prompt = as_text(requests[0][0])
         pairs = list(zip(requests, row["resps"], strict=True))
-        if isinstance(requests[0][1], str):
+        if len(requests[0]) == 1:  # a whole document
+            answer = Answer(log_likelihoods=_log_likelihoods(pairs[0][1][:1], place))
+        elif isinstance(requests[0][1], str):
             # `acc_mutual_info` adds each choice again, after an empty prompt.
-            scored = [(request[1], repeats[0][0]) for request, repeats in pairs if request[0] or not prompt]
+            scored = [(request, repeats[0]) for request, repeats in pairs if request[0] or not prompt]
             answer = Answer(
-                log_likelihoods=_log_likelihoods([total for _, total in scored], place),
-                choices=tuple(as_text(choice) for choice, _ in scored),
+                log_likelihoods=_log_likelihoods([result[0] for _, result in scored], place),
+                choices=tuple(as_text(request[1]) for request, _ in scored),
+                contexts=tuple(as_text(request[0]) for request, _ in scored),
+                is_likeliest=_truth_in(as_text(scored[0][1][-1])) if len(scored) == 1 else None,
             )
         else:
             responses = [msgspec.convert(each, str | None) for _, repeats in pairs for each in repeats]
             answer = Answer(responses[0])
             later = tuple(None if each is None else Answer(each) for each in responses[1:])
     except (KeyError, IndexError, TypeError, ValueError, msgspec.ValidationError) as error:
-        raise BadInput(
-            f"{place} is not a sample of an lm-eval task of the type multiple_choice or generate_until"
-        ) from error
+        raise BadInput(f"{place} is not a sample of an lm-eval task, with its requests and their results") from error
     sample = (table.source, as_text(row.get("doc_id")))
     fields = tuple(texts_of(row.get("doc")))
     return Logged(place, sample, fields, prompt, None if answer == Answer() else answer, repeat="0", later=later)
@@ -63,7 +65,9 @@ def _in_order(arguments: Any) -> list[Any]:
 def _plain_rows(table: Table) -> list[Logged]:
     names = ("id", "response", "log_likelihoods", "prompt", "question", "task", "tokens", "repeat", "choices")
     columns = {name: table.find(name) for name in names} | {"reason": table.find("finish_reason", "finish")}
-    if not (columns["response"] or columns["log_likelihoods"]) or not columns["id"]:
+    columns |= {"total": table.find("log_likelihood"), "likeliest": table.find("likeliest", "is_greedy")}
+    columns |= {"reasoning": table.find("reasoning", "reasoning_content", "thinking")}
+    if not (columns["response"] or columns["log_likelihoods"] or columns["total"]) or not columns["id"]:
         raise BadInput(
             f"{table.source} is neither lm-eval's samples (of --log_samples) nor an inspect log, so it needs the "
             f"columns `id` and `response` (for a choice task, `log_likelihoods`). {table.describe_columns()}"
@@ -80,7 +84,10 @@ def _plain_rows(table: Table) -> list[Logged]:
         if texts["log_likelihoods"].strip():
             answer = Answer(log_likelihoods=_log_likelihoods(cells["log_likelihoods"], place))
         elif cells["response"] is not None and not is_failure(reason):
-            answer = Answer(texts["response"], reason, tokens=_count_in(texts["tokens"]))
+            answer = Answer(texts["response"], reason, tokens=_count_in(texts["tokens"]), reasoning=texts["reasoning"])
+        elif texts["total"].strip() and not columns["response"]:
+            totals = _log_likelihoods([texts["total"].replace("−", "-")], place)
+            answer = Answer(log_likelihoods=totals, is_likeliest=_truth_in(texts["likeliest"]))
         fields = (texts["question"],) if texts["question"].strip() else ()
         sample = (table.source, texts["id"].strip())
         task, repeat = texts["task"].strip() or None, texts["repeat"].strip()
@@ -92,6 +99,10 @@ def _plain_rows(table: Table) -> list[Logged]:
             "add a column `finish_reason`."
         )
     return rows
+
+
+def _truth_in(text: str) -> bool | None:
+    return {"true": True, "1": True, "false": False, "0": False}.get(text.strip().lower().removesuffix(".0"))
 
 
 def _count_in(text: str) -> int | None:
@@ -122,5 +133,5 @@ def _log_likelihoods(value: Any, place: str) -> tuple[float, ...]:
         return msgspec.convert(numbers, tuple[LogLikelihood, ...])
     except (TypeError, ValueError, OverflowError, msgspec.ValidationError) as error:
         raise BadInput(
-            f"{place}: expected a log-likelihood for each choice, each finite and at most 0, as in [-1.5, -0.25]"
+            f"{place}: expected a log-likelihood for each scored text, each finite and at most 0, as in [-1.5, -0.25]"
         ) from error
