@@ -125,19 +125,21 @@ def test_a_moderated_prompt_or_half_a_character_is_filtered_and_the_run_goes_on(
     azure = error(400, code="content_filter", param="prompt", innererror={"code": "ResponsibleAIPolicyViolation"})
     openrouter = error(403, code=403, message="Flagged", metadata={"reasons": ["violence"], "flagged_input": "What"})
     openai = error(400, code="invalid_prompt", message="flagged as potentially violating our usage policy")
+    llama = error(500, code=500, message="Failed to parse input at pos 0: It is \ufffd", type="server_error")
     half = Raw(
         200, '{"model": "served-1", "choices": [{"message": {"content": "\\ud83d 8"}, "finish_reason": "stop"}]}'
     )
-    server.reply = at({0: azure, 3: openrouter, 5: openai, 7: half})
+    server.reply = at({0: azure, 3: openrouter, 5: openai, 7: half, 9: llama})
     cell = lmtrial.run(folder := trial(chat=True, part_size=part_size, retries=2))["cells"]["far/task"]
-    assert (cell["right"], cell["counts"]["filtered"], server.asked) == (8, 4, list(range(12)))
+    assert (cell["right"], cell["counts"]["filtered"], server.asked) == (7, 5, list(range(12)))
     assert [(row.response, row.reason) for row in rows_of(folder)["far/task"] if row.finish == "filtered"] == [
         ("", "content_filter"),
         ("", "moderation"),
         ("", "invalid_prompt"),
         ("\N{REPLACEMENT CHARACTER} 8", "lone_surrogate"),
+        ("", "broken_character"),
     ]
-    assert "stopped by a content filter on 4 of 12" in said(folder)
+    assert "stopped by a content filter on 5 of 12" in said(folder)
     assert lmtrial.verify(folder)["ok"]
 
 

@@ -29,7 +29,7 @@ class Interrupted(Unreadable):
 class ErrorReply(Exception):
     """What a server says in the place of a completion. Some say it under the status 200.
 
-    `filtered_as` is set where it is this one prompt that a moderator turned away.
+    `filtered_as` is set where it is this one prompt that gets no answer, as when a moderator turns it away.
     """
 
     status: int
@@ -130,7 +130,7 @@ def read_error(status: int, body: bytes) -> ErrorReply:
         status,
         whole_text(json.dumps(error, ensure_ascii=False)),
         parameter=error["param"] if isinstance(error.get("param"), str) else None,
-        filtered_as=_filtered_as(error, message) if status in (200, 400, 403) else None,
+        filtered_as=_filtered_as(status, error, message),
         is_out_of_quota="insufficient_quota" in (error.get("code"), error.get("type")),
     )
 
@@ -168,7 +168,11 @@ def _error_in(fields: object) -> object:
     return fields.get("error") or next(filter(None, map(_error_in, choices)), None)
 
 
-def _filtered_as(error: dict[str, Any], message: str) -> str | None:
+def _filtered_as(status: int, error: dict[str, Any], message: str) -> str | None:
+    if status == 500 and message.startswith("Failed to parse input") and "\N{REPLACEMENT CHARACTER}" in message:
+        return "broken_character"  # llama.cpp cannot send a response that holds one, however often it is asked
+    if status not in (200, 400, 403):
+        return None
     inner: dict[str, Any] = error["innererror"] if isinstance(error.get("innererror"), dict) else {}
     metadata: dict[str, Any] = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     for code in (error.get("code"), inner.get("code")):
