@@ -26,11 +26,11 @@ def write_adapter(folder, shapes, *, rank=4, seed=0, **config):
     return changes
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, every=0.01):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(every)
     return found
 
 

@@ -37,7 +37,7 @@ def ollama(needs, gguf):
     """Its model has a context of 512 tokens."""
     from gguf_model import ask
 
-    program = needs(shutil.which("ollama"), "ollama on PATH, from .ci/install-llama-server")
+    program = needs(shutil.which("ollama"), "ollama on PATH, from .ci/install-ollama")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -167,6 +167,9 @@ def test_an_adapter_is_pinned_and_makes_a_model_of_its_own(trial, fake, tmp_path
     assert ("--max-lora-rank 32" in arguments, "--lora-target-modules q_proj" in arguments) == (True, not by_token)
     assert any(request.get("prompt_logprobs") == 0 for request in fake.told("requests")) != by_token
     assert findings_of(folder).plan.models["large"].weights != fake_vllm.weights_of(files[0])
+    flip_a_weight_byte(files[1])
+    with pytest.raises(CheckFailed, match=r"adapter_model\.safetensors"):
+        lmtrial.verify(folder)
 
 
 def test_an_adapter_that_changes_nothing_stops_the_run_and_its_own_template_is_warned_of(trial, fake, tmp_path):

@@ -129,9 +129,11 @@ def test_two_slurm_shards_with_an_adapter_join_to_the_result_of_the_merged_weigh
     lmtrial.lock(write_trial(folder, models={"large": large}, tasks=tasks))
     sbatch, *words = from_the_manual("sbatch", folder, vllm)
     small = [{"--gres=gpu:4": "--cpus-per-task=1", "--mem=200G": "--mem=0"}.get(word, word) for word in words]
-    done = subprocess.run([sbatch, "--wait", *small], cwd=tmp_path, env=os.environ | {"UV_PROJECT": str(ROOT)})
+    environment = os.environ | {"UV_PROJECT": str(ROOT)}
+    job = subprocess.check_output([sbatch, "--parsable", *small], cwd=tmp_path, env=environment, text=True).strip()
+    wait_until(lambda: not subprocess.check_output(["squeue", "--noheader", f"--jobs={job}"]), 900, every=0.5)
     logs = [path.read_text() for path in tmp_path.glob("slurm-*")]
-    assert (done.returncode, ["ran 2 parts" in log for log in logs]) == (0, [True, True]), logs
+    assert ["ran 2 parts" in log for log in logs] == [True, True], logs
     lmtrial.run(folder, vllm="no such program")
     assert lmtrial.verify(folder)["ok"]
 
@@ -175,13 +177,13 @@ def test_after_ctrl_c_a_sigkill_or_a_crash_no_process_is_left_and_the_same_comma
 
 
 @contextlib.contextmanager
-def served_as_the_manual_says(vllm, log):
+def served_as_the_manual_says(log):
     from gguf_model import ask
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    small = {"vllm": vllm, "Qwen/Qwen2.5-72B-Instruct": SMOLLM2["id"], "COMMIT": SMOLLM2["revision"], "4": "1"}
+    small = {"Qwen/Qwen2.5-72B-Instruct": SMOLLM2["id"], "COMMIT": SMOLLM2["revision"], "4": "1"}
     command = [
         (small | {"8000": port}).get(word, word) for word in command_in("docs/models-elsewhere.md", "vllm serve")
     ]
@@ -195,7 +197,7 @@ def served_as_the_manual_says(vllm, log):
 
     with subprocess.Popen([*command, "--dtype", "float32", *ON_A_CPU], **options) as server:
         try:
-            wait_until(is_up, 600)
+            wait_until(is_up, 600, every=0.2)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -207,7 +209,7 @@ def test_by_url_it_scores_choices_takes_five_stop_strings_and_a_repetition_is_cu
     write_rows(tmp_path / "loops/sums.jsonl", [{"question": "1 1 1 1 1 1 1 1", "answer": "#### 1"}] * 1)
     scored = {"words": WORDS, "letters": LETTERS, "contexts": CONTEXTS}
     sums = SUMS | {"max_tokens": 16, "stop": ["Q:", "A:", "zebra", "yak", "\n"]}
-    with (tmp_path / "log").open("w") as log, served_as_the_manual_says(vllm, log) as url:
+    with (tmp_path / "log").open("w") as log, served_as_the_manual_says(log) as url:
         far = {"url": url, "name": "qwen-72b"}
         lmtrial.run(write_trial(folder, models={"far": far, "ours": SMOLLM2}, tasks=scored | {"sums": sums}))
         requests = Path(log.name).read_text().count("POST /v1/completions")

@@ -106,13 +106,21 @@ def _model_notes(findings: Findings) -> Iterator[str]:
     for name, table in findings.trial.models_and_judges.items():
         places = {key: folder / place for key, place in model_paths(table).items()}
         for file, digest in findings.plan.models_and_judges[name].files.items() if places else ():
-            path = places["model"] / file if "model" in places else places["ckpt" if file == "checkpoint" else file]
+            if (path := _model_file(places, file)) is None:
+                continue
             if not Path(os.path.normpath(path)).is_relative_to(folder) or str(path.relative_to(folder)).startswith("~"):
                 continue
             if path.exists():
                 _require_pinned(path, digest, outside=is_outside(folder, path))
             else:
                 yield f"{path.relative_to(folder)}, a file of the model {name}, is not here. Only a replay needs it."
+
+
+def _model_file(places: dict[str, Path], file: str) -> Path | None:
+    """Where a pinned file lies. None for one on the hub."""
+    if file.startswith("adapter/"):
+        return places["adapter"] / file.removeprefix("adapter/")
+    return places["model"] / file if "model" in places else places.get("ckpt" if file == "checkpoint" else file)
 
 
 def _difference(findings: Findings, name: str, task: PreparedTask) -> str | None:
