@@ -10,8 +10,9 @@ import pytest
 
 from custody import BadInput
 from lmtrial.harness.admission import Refused, admit, decoding_keys
-from lmtrial.harness.catalogue import Catalogue, declaring_files, groups_in, tasks_in
+from lmtrial.harness.catalogue import Catalogue, groups_in, tasks_in
 from lmtrial.harness.converting import build_table
+from lmtrial.harness.index import _declaring_files, whole_index
 from lmtrial.harness.library import default_seeds, running_lm_eval
 
 pytestmark = pytest.mark.slow
@@ -42,10 +43,9 @@ def test_at_least_85_in_100_of_all_tasks_are_taken_and_the_others_are_refused_by
 
 
 def test_the_search_for_a_name_finds_the_file_that_lm_evals_whole_index_has(catalogue):
-    declared = {name: paths for name, paths in declaring_files().items() if len(paths) == 1}
-    tasks = [name for name in catalogue.task_names if name in declared]
-    assert len(tasks) > 10_000
-    assert [catalogue.find(name).sources[0] for name in tasks] == [declared[name][0] for name in tasks]
+    declared = {name: paths for name, paths in _declaring_files().items() if len(paths) == 1}
+    assert len(declared) > 10_000
+    assert {name: [whole_index()[name].yaml_path] for name in declared} == declared
 
 
 @pytest.mark.parametrize(
@@ -109,12 +109,8 @@ def test_mmlu_is_57_tasks_that_weigh_by_their_size(catalogue):
 
 
 def test_a_group_has_the_tasks_settings_and_subgroups_that_lm_eval_gives_it(catalogue, own, shared_data, tmp_path):
-    from lm_eval.tasks import TaskManager
-
-    manager = TaskManager(include_defaults=False)
-    manager._index = dict(catalogue._entries)
     with lm_eval_side.inside(lm_eval_side.cut_hub(shared_data / "hub", tmp_path, 3)):
-        theirs = manager.load("own_group")
+        theirs = lm_eval_side.task_manager(own).load("own_group")
     ours = catalogue.find("own_group")
     shots = {name: task.config.num_fewshot for name, task in theirs["tasks"].items()}
     assert {task.name: task.config.get("num_fewshot") for task in tasks_in(ours)} == shots
@@ -129,11 +125,11 @@ def test_a_task_that_shuffles_at_random_gets_lm_evals_order_and_leaves_our_gener
         task = TaskManager(include_path=own, include_defaults=False).load("own_shuffled")["tasks"]["own_shuffled"]
         task.build_all_requests()
     with lm_eval_side.inside(ours), running_lm_eval():
-        before, catalogue = random.getstate(), Catalogue(own, ["own_shuffled"])
+        before, catalogue = random.getstate(), Catalogue(own)
         table = build_table(
             catalogue, catalogue.find("own_shuffled"), shots=0, progress=lambda *_: contextlib.nullcontext(int)
         )
-    assert [(each.prompt, text) for each in table.built.requests for text in each.choices] == [
+    assert [(each.prompt, text) for each in table.requests for text in each.choices] == [
         each.args for each in task.instances
     ]
     assert random.getstate() == before

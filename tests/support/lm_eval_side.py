@@ -1,19 +1,27 @@
 """lm-eval's own tasks, run both by lm-eval and as a trial, on a stand-in for the hub."""
 
 import contextlib
-import functools
 import json
+import math
 import warnings
+from collections import Counter
+from unittest.mock import patch
 
 import tomli_w
 
+from lmtrial.core.rows import ChoiceRow, ResponseRow, TextRow
+from lmtrial.findings import derive
+from lmtrial.folder.archive import Archive
+from lmtrial.folder.history import read_history
+from lmtrial.harness.index import folder_index, whole_index
+from lmtrial.sources.local import Machine
+from lmtrial.steps.preparing import prepared
 from lmtrial.tasks.trialfile import trial_fields
 
 TASKS = (
     *("hellaswag", "winogrande", "arc_challenge", "mmlu_miscellaneous", "gsm8k"),
     *("lambada_openai", "wikitext", "nq_open", "aime24"),
 )
-MAIN_METRICS = {"hellaswag": "acc_norm", "arc_challenge": "acc_norm", "wikitext": "bits_per_byte"}
 
 
 def cut_hub(source, folder, questions, *, page_characters=None):
@@ -32,8 +40,6 @@ def cut_hub(source, folder, questions, *, page_characters=None):
 @contextlib.contextmanager
 def inside(hub):
     """`datasets` finds OWNER/NAME in this folder, keeps its cache there, and never asks the real hub."""
-    from unittest.mock import patch
-
     with warnings.catch_warnings(action="ignore"), contextlib.chdir(hub):
         import datasets.config
 
@@ -41,11 +47,13 @@ def inside(hub):
             yield
 
 
-@functools.cache
-def whole_index(include_path=None):
+def task_manager(include_path=None):
+    """lm-eval's own, on an index of all its tasks that is read only once in a process."""
     from lm_eval.tasks import TaskManager
 
-    return TaskManager(include_path=include_path)
+    manager = TaskManager(include_defaults=False)
+    manager.task_index.update(whole_index() | (folder_index(include_path) if include_path else {}))
+    return manager
 
 
 def run_lm_eval(model, names, logs, *, shots=None, chat=False, cap=None, include_path=None):
@@ -61,7 +69,7 @@ def run_lm_eval(model, names, logs, *, shots=None, chat=False, cap=None, include
         apply_chat_template=chat,
         fewshot_as_multiturn=chat,
         gen_kwargs={"max_gen_toks": cap} if cap else None,
-        task_manager=whole_index(include_path),
+        task_manager=task_manager(include_path),
         evaluation_tracker=tracker,
         bootstrap_iters=0,
     )
@@ -87,6 +95,83 @@ def edit_trial(folder, change):
     fields = trial_fields((folder / "trial.toml").read_text("utf-8"))
     change(fields)
     (folder / "trial.toml").write_text(tomli_w.dumps(fields), "utf-8")
+
+
+def set_chat_and_cap(folder, *, chat, cap):
+    def change(fields):
+        for model in fields["models"].values():
+            model["chat"] = chat
+        for task in (each for each in fields["tasks"].values() if "max_tokens" in each):
+            task["max_tokens"] = cap
+
+    edit_trial(folder, change)
+
+
+def findings_of(folder):
+    archive = Archive(folder)
+    return derive(archive, read_history(archive))
+
+
+def compare(folder, logs, *, render=None, hidden=()):
+    """For each task of a trial of one model: its questions, their summed score, and what differs from the logs.
+
+    `render` is the model's chat template, as transformers has it. `hidden` are special tokens, which lm-eval leaves out
+    of a response.
+    """
+    findings, archive, found = findings_of(folder), Archive(folder), {}
+    with prepared(archive, read_history(archive), Machine()) as ready:
+        for name, cell in findings.plan.cells.items():
+            origin, marked = findings.trial.tasks[cell.task].lm_eval, findings.marked(name)
+            samples, counts = samples_of(logs, origin.task, origin.filter), Counter(questions=0)
+            metric = origin.metric or {"per_character": "acc_norm", "total": "acc"}[ready.tasks[cell.task].table.metric]
+            inspected = ready.sources[cell.model].inspect(ready.work(name))
+            for call, row, mark in zip(ready.work(name).calls, marked.rows, marked.marks, strict=True):
+                sample = samples[call.id]
+                counts.update(questions=1, score=mark.score)
+                counts["other_prompts"] += _our_requests(call, row, render) != _their_requests(sample)
+                counts["other_answers"] += not _same_answer(row, sample, hidden)
+                counts["other_scores"] += not math.isclose(mark.score, _their_score(row, sample, metric), abs_tol=1e-4)
+            first = samples[ready.work(name).calls[0].id]["arguments"]["gen_args_0"]["arg_0"]
+            counts["other_prompts"] += not first.startswith(inspected.first_prompt)
+            found[cell.task] = counts
+    return found
+
+
+def _our_requests(call, row, render):
+    if isinstance(row, TextRow):
+        return [(call.text,)]
+    requests = []
+    for branch in call.branches():
+        prompt = (
+            render(branch.turns(), add_generation_prompt=not call.request.prefill) if render else branch.as_logged()
+        )
+        moved = len(branch.as_logged()) - len(branch.plain())
+        choices = branch.chat_choices("") if render else [choice[moved:] for choice in branch.choices]
+        requests += [(prompt, choice) for choice in choices] or [(prompt,)]
+    return requests
+
+
+def _their_requests(sample):
+    return [tuple(text for text in each.values() if isinstance(text, str)) for each in sample["arguments"].values()]
+
+
+def _same_answer(row, sample, hidden):
+    theirs = [each[0] for each in sample["resps"]]
+    if isinstance(row, ResponseRow):
+        response = row.response
+        for token in hidden:
+            response = response.replace(token, "")
+        return response == theirs[0]
+    ours = row.log_likelihoods if isinstance(row, ChoiceRow) else [row.log_likelihood]
+    totals = [float(each[0] if isinstance(each, list) else each) for each in theirs]
+    return all(math.isclose(*pair, rel_tol=1e-4, abs_tol=1e-3) for pair in zip(ours, totals, strict=True))
+
+
+def _their_score(row, sample, metric):
+    if isinstance(row, TextRow):
+        total, size = sample["bits_per_byte"]
+        return -total / size / math.log(2)
+    return sample[metric if isinstance(row, ChoiceRow | ResponseRow) else "acc"]
 
 
 _ARC = """
@@ -136,6 +221,7 @@ task:
     aggregate_metric_list: [{metric: acc, weight_by_size: false}]
 aggregate_metric_list: [{metric: acc, weight_by_size: true}]
 """
+OWN_TASKS = tuple(f"own_{name}" for name in _OWN_TASKS)
 
 
 def write_own_tasks(folder):

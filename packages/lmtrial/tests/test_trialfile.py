@@ -40,7 +40,7 @@ def quiz(**keys):
         ({"models": {"m": {"id": "a/b", "path": "c"}}}, "exactly one of"),
         ({"models": {"m": {"id": "../models"}}}, "write path = '../models'"),
         ({"models": {"m": {"path": "c", "revision": "d"}}}, "`revision` has no effect"),
-        ({"models": {"a/b": {"id": "a/b"}}}, "a name has up to 60"),
+        ({"models": {"a/b": {"id": "a/b"}}}, "a name has up to 120"),
         (claim(over="smal/quiz"), "the nearest is 'small/quiz'"),
         ({"tasks": {"sums": SUMS | {"answer": {"regex": "(a)", "match": "lst"}}}}, "It takes 'first', 'last'."),
         (claim(over="0.5"), "a number takes no quotes"),

@@ -5,7 +5,7 @@
 from lmscore.engine.calls import TOLERANCE, Device, Dtype, Ending, Engine, Execution, Meter, Pair, Sampled, StopReason
 from lmscore.engine.calls import Decoding, Request, Tokens
 from lmscore.engine.choosing.keys import Sampling, response_seed, sampling_of
-from lmscore.models.chat import Chat, Turn, render_prompt
+from lmscore.models.chat import Chat, Turn, render_continued, render_prompt
 from lmscore.models.files import ModelFiles, checkpoint_sha256
 from lmscore.models.opened import ModelRecord, OpenModel, open_model
 from lmscore.models.spec import DEVICES, ModelSpec, RunSpec, changed, is_folder, wanted_devices

@@ -1,6 +1,7 @@
 """The `lmtrial` command."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from custody.kit.terminal import JsonFlag, new_app, print_json, print_result, ru
 from lmtrial.drafts.draft import Form
 from lmtrial.folder.archive import REPORT, Archive
 from lmtrial.views import terminal
+from lmtrial.views.wording import counted
 
 app = new_app("Fix your models, benchmarks and claims beforehand; run them; and let anyone check the verdict.")
 
@@ -44,13 +46,26 @@ _READING = {
     "form": flag(Form, "Ask a question, continue a text, ask for its last word, or score all of it."),
     "scorer": flag(str, "Your own function that marks a response.", metavar="FILE.py:FUNCTION"),
 }
+_LM_EVAL = {
+    "shots": flag(int, "With --task: lm-eval's --num_fewshot.", metavar="N"),
+    "include_path": flag(Path, "With --task: a folder of your own definitions.", metavar="DIR"),
+    "metric": flag(str, "With --task: this metric, in each task that has it.", metavar="NAME"),
+    "filter": flag(str, "With --task: this filter, in each task that has it.", metavar="NAME"),
+    "allow_code": flag(bool, "With --task: admit tasks that run the code a model writes.", "--allow-code"),
+}
 
 
 @app.command()
-@with_flags(_READING)
+@with_flags(_READING | _LM_EVAL)
 def init(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A benchmark: a table, a folder of tables, or a glob.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The trial's folder.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="A benchmark: a table, a folder of tables, or a glob.")
+    ] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="In the place of DATA: a task or group of lm-eval's. Repeatable."),
+    ] = None,
     model: Annotated[
         list[str] | None, typer.Option(metavar="ID|DIR", help="On the hub, or a folder. Repeatable.")
     ] = None,
@@ -58,14 +73,18 @@ def init(
     json: JsonFlag = False,
     **reading: Any,
 ) -> None:
-    """Copy a benchmark, and draft a trial that runs as it is.
+    """Draft a trial of a benchmark's file, or of lm-eval's tasks.
 
     Example: lmtrial init arc.jsonl --out arc --model OWNER/NAME
+
+    Example: lmtrial init --task hellaswag --task mmlu --out paper --model OWNER/NAME
     """
     lists = ("options", "fixed_options", "question")
     given = {name: value.split(",") if name in lists else value for name, value in reading.items() if value is not None}
-    draft = lmtrial.init(data, out=out, models=model or (), **given)
-    lines = [*draft["reading"], f"Drafted {draft['path']}, with the {draft['kind']} task {draft['task']}."]
+    notify = functools.partial(warn, label="init")
+    draft = lmtrial.init(data, out=out, models=model or (), tasks=task or (), notify=notify, **given)
+    made = counted(len(draft["tasks"]), "task") if task else f"the {draft['kind']} task {draft['task']}"
+    lines = [*draft["reading"], f"Drafted {draft['path']}, with {made}."]
     print_result(
         json, draft, *lines, "Edit it, and see what it would do with:", terminal.command("plan", Archive(out).argument)
     )

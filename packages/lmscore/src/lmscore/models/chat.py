@@ -14,6 +14,7 @@ from custody import BadInput
 from custody.kit import PASS, PASS_CAPITALISED, Advice, Setting
 
 CLOCK = "strftime_now"
+_CUT_HERE = "CONTINUE_FINAL_MESSAGE_TAG "
 _WITHOUT_IT = Advice(PASS_CAPITALISED, " ", Setting("chat", False), " to run without it.")
 
 
@@ -58,6 +59,17 @@ def render_prompt(text: str | Sequence[Turn], chat: Chat | None) -> str:
     if any(turn["content"].strip() not in rendered for turn in turns if turn["role"] != "system"):
         raise BadInput(Advice("the chat template drops or changes the prompt. ", _WITHOUT_IT))
     return rendered
+
+
+def render_continued(turns: Sequence[Turn], chat: Chat) -> str:
+    """Turns of which the last is the assistant's and is left open, as by transformers' `continue_final_message`."""
+    *before, last = turns
+    render_prompt(before, chat)
+    rendered = render([*before, Turn(role="assistant", content=last["content"] + _CUT_HERE)], chat, awaiting=False)
+    head, found, rest = rendered.rpartition(_CUT_HERE.strip())
+    if not found or last["content"].strip() not in head:
+        raise BadInput(Advice("the chat template drops or changes the start of the assistant's turn. ", _WITHOUT_IT))
+    return head if rest.startswith(" ") else head.rstrip()  # a template that trims a turn would have trimmed this one
 
 
 def render(turns: Sequence[Turn], chat: Chat, *, awaiting: bool = True) -> str:

@@ -18,7 +18,7 @@ Column = str | int  # a file with no header numbers its columns
 
 Metric = Literal["total", "per_character", "per_token"]
 Control = Literal["surface", "choices_only", "rotated"]
-Hazard = Literal["templated", "control_token"]
+Hazard = Literal["templated", "control_token", "boundary"]
 Test = Literal["greater", "less", "equivalent"]
 Scope = Literal["same_kind", "these_questions"]
 
@@ -107,6 +107,30 @@ class AnswerTable(Table, frozen=True, kw_only=True):
     labels: Annotated[int, Meta(ge=LEAST_LABELS)] | None = None
 
 
+class LmEvalTable(Table, frozen=True, kw_only=True):
+    """What a task's table was built from. With `metric`, the task's own code in lm-eval gives the scores."""
+
+    task: Text
+    group: Text | None = None  # the group whose settings changed the task
+    version: str | None = None
+    library: Text  # lm-eval's own version
+    dataset: Text | None = None
+    commit: Text | None = None
+    shots: Count = 0
+    definition_sha256: Text
+    table_sha256: Text
+    metric: Text | None = None
+    filter: Text = "none"
+    allow_code: bool = False
+
+    @property
+    def in_words(self) -> str:
+        version = f", version {self.version}," if self.version else ""
+        data = f", on {self.dataset}" if self.dataset else ""
+        commit = f" at commit {self.commit[:12]}" if self.commit else ""
+        return f"the task {self.task}{version} of lm-eval {self.library}{data}{commit}"
+
+
 class TaskTable(Table, frozen=True, kw_only=True):
     """Which of these keys a task may have depends on its kind."""
 
@@ -118,6 +142,7 @@ class TaskTable(Table, frozen=True, kw_only=True):
     id: Column | None = None
     category: Column | None = None
     private: bool = False
+    lm_eval: LmEvalTable | None = None
 
     prompt: str = ""
     context: str | None = None
@@ -142,6 +167,7 @@ class TaskTable(Table, frozen=True, kw_only=True):
     max_dropped: Annotated[int, Meta(ge=0, le=100)] = 10
     choice: Text = " {{ text }}"
     metric: Metric = "per_character"
+    ties: Literal["wrong", "first"] = "wrong"
     controls: tuple[Control, ...] = ()
     choices_only: str | None = None
 
@@ -169,6 +195,14 @@ class TaskTable(Table, frozen=True, kw_only=True):
     def answer_table(self) -> AnswerTable:
         """The keys of `answer`, which all have their defaults unless it is a table."""
         return self.answer if isinstance(self.answer, AnswerTable) else AnswerTable()
+
+    @property
+    def is_scored_by_lm_eval(self) -> bool:
+        return self.lm_eval is not None and self.lm_eval.metric is not None
+
+    @property
+    def shots_shown(self) -> int:
+        return self.lm_eval.shots if self.lm_eval else self.shots
 
     @property
     def is_constrained(self) -> bool:
@@ -200,12 +234,12 @@ PROMPT_KEYS: tuple[str, ...] = (
     *("file", "hub", "revision", "encoding", "header", "id", "category", "sample", "skip", "cluster"),
     *("prompt", "system", "preamble", "allow", "shots", "shots_file", "shot_answer", "target", "repeats"),
     *("options", "key", "key_kind", "keys_file", "shots_keys_file", "join_continuations", "max_dropped"),
-    "fixed_options",
+    *("fixed_options", "lm_eval"),
     *("choice", "controls", "choices_only"),
     *("context", "messages", "targets", "text", "bytes", "words"),
 )
 # These keys decide how rows are marked. They can change without asking a model again.
-MARKING_KEYS: tuple[str, ...] = ("metric", "answer", "at_cap", "range", "lower_is_better")
+MARKING_KEYS: tuple[str, ...] = ("metric", "ties", "answer", "at_cap", "range", "lower_is_better")
 
 
 class SuiteTable(Table, frozen=True, kw_only=True):

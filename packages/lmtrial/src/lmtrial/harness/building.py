@@ -1,7 +1,6 @@
 """Have lm-eval build a task's requests, in plain text and as a chat, and make one row of both."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,15 +16,7 @@ Arguments = list[tuple[Any, ...]]  # of each of a document's requests
 Turns = Sequence[dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Built:
-    """`keyless` counts the questions of a choice task that have not exactly one right option."""
-
-    requests: list[Request]
-    keyless: int = 0
-
-
-def build_requests(task: Task, documents: Sequence[Document], advance: Callable[[int], None]) -> Built:
+def build_requests(task: Task, documents: Sequence[Document], advance: Callable[[int], None]) -> list[Request]:
     """`advance` is called twice for each document."""
     with keeping_random_state():  # so that both passes draw the same
         plain = list(_arguments(task, documents, advance, chat=False))
@@ -35,10 +26,10 @@ def build_requests(task: Task, documents: Sequence[Document], advance: Callable[
         _request(task, str(index), *each) for index, each in enumerate(zip(documents, plain, chat, strict=True))
     ]
     if task.OUTPUT_TYPE != "multiple_choice":
-        return Built(requests)
+        return requests
     keys = [_key(task, document, request.options) for document, request in zip(documents, requests, strict=True)]
-    requests = [msgspec.structs.replace(each, key=key or 0) for each, key in zip(requests, keys, strict=True)]
-    return Built(requests if task.multiple_input else _with_options_shown(requests), keys.count(None))
+    requests = [msgspec.structs.replace(each, key=key) for each, key in zip(requests, keys, strict=True)]
+    return requests if task.multiple_input else _with_options_shown(requests)
 
 
 def _arguments(

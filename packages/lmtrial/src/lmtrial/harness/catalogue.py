@@ -3,20 +3,19 @@
 import difflib
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from custody import BadInput
 from custody.kit import sha256_bytes, sha256_json
+from lmtrial.harness.index import Entry, find_entry, folder_index, whole_index
 from lmtrial.harness.library import OWN_DEFINITIONS, described, tasks_folder
 
 Config = dict[str, Any]
 
 _FUNCTION = re.compile(r"""!function\s+["']?([^\s"',\]}]+)\.\w+""")
-_DECLARATION = re.compile(rb"""^["']?(?:task|group)["']?: *["']?([^\s"']+)""", re.MULTILINE)
 _GROUP_KEYS = ("group", "group_alias", "task", "aggregate_metric_list", "metadata")
 
 
@@ -54,31 +53,23 @@ def groups_in(found: Definition | Group) -> list[Group]:
 
 
 class Catalogue:
-    """lm-eval's definitions, and those in `include_path`, which take the place of any with the same name.
+    """lm-eval's definitions, and those in `include_path`, which take the place of any with the same name."""
 
-    lm-eval takes many seconds to read all of its own. If each of `names` is a task, only their folders are read.
-    """
-
-    def __init__(self, include_path: Path | None = None, names: Sequence[str] = ()) -> None:
-        from lm_eval.tasks import TaskManager
-
+    def __init__(self, include_path: Path | None = None) -> None:
         if include_path and not include_path.is_dir():
             raise BadInput(f"{include_path} is not a folder. It should hold task definitions, as .yaml files.")
         self.include_path = include_path.resolve() if include_path else None
-        own = [self.include_path] if self.include_path else []
-        self._entries = TaskManager(include_path=[*_folders_of(names), *own], include_defaults=False).task_index
-        if not names or not all(name in self._entries and self._kind(name) == "TASK" for name in names):
-            self._entries = TaskManager(include_path=own).task_index
+        self._own = folder_index(self.include_path) if self.include_path else {}
 
     @property
     def task_names(self) -> list[str]:
-        return [name for name in self._entries if self._kind(name) in ("TASK", "PY_TASK")]
+        return [name for name, entry in (whole_index() | self._own).items() if entry.kind.name in ("TASK", "PY_TASK")]
 
     def find(self, name: str, *, import_functions: bool = False) -> Definition | Group:
         """Unless functions are imported, which runs the task's Python, each stands in the config as a path."""
-        if name not in self._entries:
+        if self._entry(name) is None:
             raise BadInput(self._unknown(name))
-        return _Resolver(self._entries, name, import_functions).named(name, {}, ())
+        return _Resolver(self._entry, name, import_functions).named(name, {}, ())
 
     def files_of(self, found: Definition | Group) -> dict[str, Path]:
         """The YAML and Python files behind a definition. Their names do not depend on where lm-eval is installed."""
@@ -95,15 +86,15 @@ class Catalogue:
     def fingerprint(self, definition: Definition) -> str:
         return sha256_json({name: sha256_bytes(path.read_bytes()) for name, path in self.files_of(definition).items()})
 
-    def _kind(self, name: str) -> str:
-        return str(self._entries[name].kind.name)
+    def _entry(self, name: str) -> Entry | None:
+        return self._own.get(name) or find_entry(name)
 
     def _unknown(self, name: str) -> str:
         if "," in name:
             return f"lm-eval has no task {name!r}. Give each name its own --task."
         if Path(name).suffix == ".yaml":
             return f"{name} is a file. Give its folder as --include-path, and the name in it as --task."
-        lowered = {known.lower(): known for known in self._entries}
+        lowered = {known.lower(): known for known in whole_index() | self._own}
         starting = sorted((known for known in lowered if known.startswith(name.lower())), key=len)[:3]
         nearest = dict.fromkeys([*difflib.get_close_matches(name.lower(), lowered, n=3, cutoff=0.5), *starting])
         advice = f"The nearest names are {', '.join(lowered[known] for known in nearest)}." if nearest else ""
@@ -124,14 +115,14 @@ class Catalogue:
 class _Resolver:
     """Follows lm-eval's TaskFactory, which cannot resolve a group without loading the data of all its tasks."""
 
-    entries: Mapping[str, Any]
+    entry_of: Callable[[str], Any]
     asked: str
     import_functions: bool
 
     def named(self, name: str, settings: Config, groups: tuple[Path, ...]) -> Definition | Group:
         from lm_eval.tasks._yaml_loader import load_yaml
 
-        entry = self.entries[name]
+        entry = self.entry_of(name)
         if entry.kind.name == "TAG":
             return Group(name, [self.named(each, settings, groups) for each in sorted(entry.tags)], is_tag=True)
         path = entry.yaml_path.resolve()
@@ -165,11 +156,11 @@ class _Resolver:
 
     def _member(self, group: str, item: str | Config, settings: Config, groups: tuple[Path, ...]) -> Definition | Group:
         own = item if isinstance(item, dict) else {"task": item}
-        if "group" in own and own["group"] not in self.entries:
+        if "group" in own and self.entry_of(own["group"]) is None:
             return self._group(f"{group}::{own['group']}", own, settings, groups)
         name = str(own.get("group", own.get("task")))
         settings = settings | {key: value for key, value in own.items() if key not in ("group", "task")}
-        if name in self.entries:
+        if self.entry_of(name):
             return self.named(name, settings, groups)
         if "dataset_path" not in settings and "custom_dataset" not in settings:
             raise BadInput(f"the group {group} lists {name!r}, which lm-eval does not define")
@@ -181,22 +172,6 @@ def metric_name(metric: Any) -> str:
     if callable(metric):
         return str(metric.__name__)
     return str(metric).rpartition(".")[2] if os.sep in str(metric) and Path(metric).is_absolute() else str(metric)
-
-
-def declaring_files() -> dict[str, list[Path]]:
-    """For each name, the files of lm-eval's with a line that declares it as a task or a group. No YAML is parsed."""
-    found = defaultdict(list)
-    for path in tasks_folder().rglob("*.yaml"):
-        for name in _DECLARATION.findall(path.read_bytes()):
-            found[name.decode()].append(path)
-    return found
-
-
-def _folders_of(names: Sequence[str]) -> list[Path]:
-    """Of two definitions with one name lm-eval takes the first, which only its whole index shows."""
-    files = declaring_files() if names else {}
-    own = [files.get(name, []) for name in names]
-    return [] if any(len(each) > 1 for each in own) else sorted({path.parent for each in own for path in each})
 
 
 def _files_behind(path: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from custody import BadInput, CustodyError
 from lmtrial.harness.admission import Measured, Refused, decoding_keys, output_type
-from lmtrial.harness.building import Built, build_requests
+from lmtrial.harness.building import build_requests
 from lmtrial.harness.catalogue import Catalogue, Config, Definition
 from lmtrial.harness.library import default_seeds, installed_version
 from lmtrial.harness.loading import commit_of, failure, imported_config, with_data
@@ -26,7 +26,7 @@ _RIGHT_OR_WRONG = re.compile(r"(?:.*_)?(?:acc|acc_norm|acc_bytes|accuracy|exact_
 class Table:
     """A task's requests, with what they were built from."""
 
-    built: Built
+    requests: list[Request]
     config: Config
     shots: int
     commit: str | None
@@ -56,21 +56,21 @@ def build_table(
             if task.config.num_fewshot:
                 _require_shots(task)
             with progress(definition.name, 2 * len(documents)) as advance:
-                built = build_requests(task, documents, advance)
+                requests = build_requests(task, documents, advance)
     except BadInput as error:
         raise BadInput(f"{definition.name}: {error}") from error
     except CustodyError:
         raise
     except Exception as error:  # a task's code may raise anything
         raise failure(definition.name, error) from error
-    return Table(built, config, task.config.num_fewshot, commit_of(task))
+    return Table(requests, config, task.config.num_fewshot, commit_of(task))
 
 
 def convert(
     catalogue: Catalogue, definition: Definition, measured: Measured, *, shots: int | None, progress: Progress
 ) -> Converted:
     table = build_table(catalogue, definition, shots=shots, progress=progress)
-    config, requests, metadata = table.config, table.built.requests, table.config.get("metadata")
+    config, requests, metadata = table.config, table.requests, table.config.get("metadata")
     origin = {
         "task": definition.name,
         "group": definition.changed_by,
@@ -81,13 +81,13 @@ def convert(
         "shots": table.shots,
         "definition_sha256": catalogue.fingerprint(definition),
     }
-    keys = _kind_keys(config)
+    keys = _kind_keys(config, requests[0])
     if _needs_its_code(table, measured):
         metric, scores = _tried_out(definition, table, measured)
         origin |= {"metric": metric, "filter": measured.filter, "allow_code": bool(config.get("unsafe_code")) or None}
-        keys |= _scale_keys(metric, scores)
+        keys |= _scale_keys(metric, scores, higher_is_better=measured.higher_is_better)
     elif output_type(config) == "multiple_choice":
-        keys["metric"] = OUR_METRICS[measured.metric]
+        keys |= {"metric": OUR_METRICS[measured.metric], "ties": "first"}
     origin = {key: value for key, value in origin.items() if value is not None}
     return Converted(definition, measured, requests, keys, origin, list(_warnings(definition, table, shots)))
 
@@ -102,7 +102,7 @@ def _require_shots(task: Any) -> None:
         raise BadInput(f"{wanted} shots are asked for, and lm-eval has {there} to draw from: lower --shots")
 
 
-def _kind_keys(config: Config) -> dict[str, Any]:
+def _kind_keys(config: Config, first: Request) -> dict[str, Any]:
     match output_type(config):
         case "loglikelihood_rolling":
             return {"text": "{{ prompt }}", "bytes": "bytes", "words": "words"}
@@ -111,7 +111,7 @@ def _kind_keys(config: Config) -> dict[str, Any]:
         case "generate_until":
             marking = {"target": "{{ target }}", "answer": "lm_eval", "at_cap": "mark"}
             return {"prompt": "{{ prompt }}", **marking, **decoding_keys(config)}
-    return {"prompt": "{{ prompt }}"}
+    return {"context": "{{ prompt }}{{ option }}"} if first.options_end_prompt else {"prompt": "{{ prompt }}"}
 
 
 def _needs_its_code(table: Table, measured: Measured) -> bool:
@@ -121,12 +121,12 @@ def _needs_its_code(table: Table, measured: Measured) -> bool:
         return output_type(config) == "generate_until"
     if config.get("process_results") or config.get("filter_list") or measured.metric not in OUR_METRICS:
         return True
-    return bool(table.built.keyless) or any(0 in request.characters for request in table.built.requests)
+    return any(request.key is None or 0 in request.characters for request in table.requests)
 
 
 def _tried_out(definition: Definition, table: Table, measured: Measured) -> tuple[str, list[float]]:
     """A metric that is a function may give its score another name, as `pass_at_k` gives `pass@1`."""
-    requests = table.built.requests
+    requests = table.requests
     try:
         scores = TaskCode(table.config, requests[0], measured.filter).try_out(requests)
     except Exception as error:  # a task's code may raise anything
@@ -137,16 +137,18 @@ def _tried_out(definition: Definition, table: Table, measured: Measured) -> tupl
     return names[0], scores[names[0]]
 
 
-def _scale_keys(metric: str, scores: Sequence[float]) -> dict[str, Any]:
+def _scale_keys(metric: str, scores: Sequence[float], *, higher_is_better: bool) -> dict[str, Any]:
     """lm-eval declares no range, so this is a guess. A score outside it stops the run, and loses no answer."""
-    if set(scores) <= {0, 1} and _RIGHT_OR_WRONG.fullmatch(metric):
+    if higher_is_better and set(scores) <= {0, 1} and _RIGHT_OR_WRONG.fullmatch(metric):
         return {}
-    ranges = ([0, 1], [-1, 1], [0, 100], [-100, 100], [-float("inf"), float("inf")])
-    return {"range": next(each for each in ranges if each[0] <= min(scores) and max(scores) <= each[1])}
+    high = 1
+    while max(map(abs, scores)) > high:
+        high *= 100
+    return {"range": [-high if min(scores) < 0 else 0, high], **({} if higher_is_better else {"lower_is_better": True})}
 
 
 def _warnings(definition: Definition, table: Table, shots: int | None) -> Iterator[str]:
-    name, requests = definition.name, table.built.requests
+    name, requests = definition.name, table.requests
     if shots and not table.shots:
         yield f"{name} has no shots: lm-eval gives none to this task, whatever is asked for."
     if leaked := sum(map(_is_among_its_shots, requests)):
@@ -154,8 +156,9 @@ def _warnings(definition: Definition, table: Table, shots: int | None) -> Iterat
             f"{name}: {leaked:,} of {len(requests):,} questions are among their own shots, with the answer. They are "
             "so in lm-eval too."
         )
-    if table.built.keyless and not table.config.get("process_results"):
-        yield f"{name}: {table.built.keyless:,} of {len(requests):,} questions have no right option, or several."
+    keyless = sum(bool(request.options) and request.key is None for request in requests)
+    if keyless and not table.config.get("process_results"):
+        yield f"{name}: {keyless:,} of {len(requests):,} questions have no right option, or several."
 
 
 def _is_among_its_shots(request: Request) -> bool:

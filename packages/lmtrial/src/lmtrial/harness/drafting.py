@@ -52,7 +52,7 @@ def draft_tasks(wanted: Wanted, models: Sequence[str], *, notify: Callable[[str]
     notify = notify or (lambda message: None)
     notify("Reading lm-eval's definitions")
     with running_lm_eval():
-        catalogue = Catalogue(wanted.include_path, wanted.names)
+        catalogue = Catalogue(wanted.include_path)
         asked = [catalogue.find(name) for name in dict.fromkeys(wanted.names)]
         definitions = _each_once(asked)
         measured = _admitted(definitions, wanted)
@@ -180,7 +180,5 @@ def _key(name: str) -> str:
 
 
 def _value(value: object) -> str:
-    """JSON's values are TOML's too, but for one character and the infinities."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """JSON's strings, numbers and lists are TOML's too, but for one character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -69,17 +69,17 @@ def commit_of(task: Task) -> str | None:
 
 
 def failure(name: str, error: Exception) -> CustodyError:
-    if isinstance(error, ImportError):
-        return BadInput(f"{name} needs a package that is not installed. {described(error)}")
+    if missing := next((each for each in (error, error.__cause__) if isinstance(each, ImportError)), None):
+        return BadInput(f"{name} needs a package that is not installed. {described(missing)}")
+    if isinstance(error, CustodyError):
+        return type(error)(f"{name}: {error}")
     return RunFailed(f"lm-eval cannot build {name}. {described(error)}")
 
 
 def _out_of_reach(config: Config, error: Exception) -> RunFailed:
-    from huggingface_hub.errors import GatedRepoError
-
     path = config.get("dataset_path")
     heading = f"cannot load {path or 'the data set'}, the data of {config['task']}"
-    if any(isinstance(each, GatedRepoError) for each in (error, error.__cause__)):
+    if " gated " in str(error):  # `datasets` has one class for a gated data set and a missing one
         return RunFailed(
             f"{heading}: it is gated. Accept its terms at https://huggingface.co/datasets/{path}, and log in with "
             "`hf auth login`."

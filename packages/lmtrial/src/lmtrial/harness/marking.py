@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from custody import RunFailed
+from custody import BadInput, RunFailed
 from lmtrial.harness.catalogue import Config
 from lmtrial.harness.library import default_seeds, described
 from lmtrial.harness.loading import with_documents
@@ -40,7 +40,10 @@ class TaskCode:
 
     def __init__(self, config: Config, first: Request, filter: str) -> None:
         self._task = with_documents(config, [as_json(first.doc)])
-        self._filters = next(each for each in self._task._filters if each.name == filter)
+        filters = {each.name: each for each in self._task._filters}
+        if filter not in filters:
+            raise BadInput(f"{config['task']} has no filter {filter!r}: `filter` takes {', '.join(filters)}")
+        self._filters = filters[filter]
 
     def score(self, request: Request, answer: Answer, metric: str) -> TaskScore:
         filtered, metrics = self._process(request, answer)
@@ -63,15 +66,21 @@ class TaskCode:
         from lm_eval.api.instance import Instance
 
         document = as_json(request.doc)  # a copy, since a task's code may change it
-        results: list[Any] = [answer] if isinstance(answer, str) else [(each, _NotKnown()) for each in answer]
+        # For choices, lm-eval's usual code always reads `is_greedy`, and only its `exact_match` rests on that.
+        is_usual_choice = not isinstance(answer, str) and not self._task.config.process_results
+        is_greedy = False if is_usual_choice else _NotKnown()
+        results: list[Any] = [answer] if isinstance(answer, str) else [(each, is_greedy) for each in answer]
         instances = [Instance("generate_until", document, (), at, resps=[each]) for at, each in enumerate(results)]
         try:
             with default_seeds():
                 self._filters.apply(instances)
                 filtered = [each.filtered_resps[self._filters.name] for each in instances]
-                return filtered, dict(self._task.process_results(document, filtered))
+                metrics = dict(self._task.process_results(document, filtered))
         except Exception as error:  # a task's code may raise anything
             raise RunFailed(f"lm-eval cannot score question {request.id}. {described(error)}") from error
+        return filtered, {
+            name: value for name, value in metrics.items() if not is_usual_choice or name != "exact_match"
+        }
 
 
 def _made_up(request: Request) -> Iterator[Answer]:

@@ -62,7 +62,7 @@ def request_of(row: Mapping[str, Any]) -> Request:
     except msgspec.ValidationError as error:
         raise BadInput(f"a row is not one that `lmtrial init --task` wrote: {error}") from error
     counts = {len(each) for each in (request.options, request.choices, request.chat_choices, request.characters)}
-    if len(counts) > 1 or (request.options and request.key not in range(len(request.options))):
+    if len(counts) > 1 or request.key not in (None, *range(len(request.options))):
         raise BadInput(f"the options, choices and key of question {request.id} do not go together")
     return request
 

@@ -17,6 +17,7 @@ from lmtrial.scorers.last_number import LastNumber, LastNumberV1
 from lmtrial.scorers.letter import Letter
 from lmtrial.scorers.likeliest_option import LikeliestOption
 from lmtrial.scorers.likeliest_target import LikeliestTarget
+from lmtrial.scorers.lm_eval_code import LmEvalChoices, LmEvalResponse
 from lmtrial.scorers.regex import Regex
 from lmtrial.scorers.scorer import Scorer
 from lmtrial.scorers.words import F1, Words
@@ -41,6 +42,8 @@ SCORERS: tuple[type[Scorer[Any]], ...] = (
     OwnPython,
     GivenScore,
     Judged,
+    LmEvalResponse,
+    LmEvalChoices,
 )
 
 

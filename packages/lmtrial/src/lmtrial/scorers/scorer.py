@@ -79,6 +79,9 @@ class Scorer(ABC, Generic[Row]):
         """The right answer in the form of a mark's `answer`, if the rule has one."""
         return None
 
+    def require_ready(self, folder: Path) -> None:
+        """Raise what would keep a stored rule from marking on this machine, before any model is asked."""
+
     @contextlib.contextmanager
     def running(self, folder: Path) -> Iterator[None]:
         """A stored rule marks only inside this block, where it may start what it needs."""

@@ -10,6 +10,10 @@ def require_askable(cell: CellWork, model: ModelTable) -> None:
     task = cell.task.table
     if task.messages and not model.chat:
         raise BadInput("`messages` gives turns, and only a chat template makes a prompt of those: set `chat = true`")
+    if model.url and model.chat and any(entry.request and entry.request.prefill for entry in cell.task.entries):
+        raise BadInput(
+            "this task begins the assistant's turn, and a server's chat cannot go on with one: remove `chat`"
+        )
     if task.is_constrained and model.think_end:
         raise BadInput("under `constrained` a model cannot think, so its `think_end` would never come: remove one")
 

@@ -21,6 +21,7 @@ from lmscore.kit import (
     score_documents,
 )
 from lmtrial.core.rows import AnswerRow, ChoiceRow, TargetRow, TextRow
+from lmtrial.sources.request_tokens import request_pairs
 from lmtrial.sources.source import CellWork, Inspection
 from lmtrial.sources.vllm.engine import VllmEngine
 from lmtrial.tasks.prompts import Call
@@ -99,7 +100,11 @@ class Likelihoods:
         empty = [branch for branch, each in zip(branches, is_empty, strict=True) if each]
         others = [branch for branch, each in zip(branches, is_empty, strict=True) if not each]
         after_nothing = self._branches(self._from_the_start, empty) if empty else iter(())
-        after_prompt = self._branches(self._model.tokenizer, others)
+        if cell.task.table.lm_eval:
+            cut = request_pairs(self._model.tokenizer, others, allow_boundary="boundary" in cell.task.table.allow)
+            after_prompt = iter([each if isinstance(each, BadInput) else _Tokenized(*each) for each in cut])
+        else:
+            after_prompt = self._branches(self._model.tokenizer, others)
         outcomes = iter([next(after_nothing if each else after_prompt) for each in is_empty])
         found = []
         for own in by_call:

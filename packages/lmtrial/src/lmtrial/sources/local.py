@@ -41,6 +41,7 @@ from lmtrial.sources.askable import require_askable, require_thinking_open
 from lmtrial.sources.close_calls import CloseCalls, Start
 from lmtrial.sources.generation_config import decoding_notes
 from lmtrial.sources.likelihoods import AnyEngine, Likelihoods
+from lmtrial.sources.request_tokens import request_prompts
 from lmtrial.sources.responses import cut_response
 from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.tasks.prompts import Call
@@ -289,7 +290,10 @@ class LocalModel:
         """The prompts of a generation task. What the tokenizer refuses is added to `refused`."""
         tokenizer, task, chat = self._model.tokenizer, cell.task.table, self._table.chat
         where = [f"question {call.id}" for call in calls]
-        found = tokenizer.prompts([call.turns() if chat else call.plain() for call in calls], where=where)
+        if task.lm_eval:
+            found = request_prompts(tokenizer, calls)
+        else:
+            found = tokenizer.prompts([call.turns() if chat else call.plain() for call in calls], where=where)
         kept = [place for place, prompt in enumerate(found) if isinstance(prompt, Prompt)]
         prompts = _accepted(found, refused)
         for place, prompt in zip(kept, prompts, strict=True):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from lmtrial.drafts.benchmark import read_benchmark
 from lmtrial.drafts.draft import SCORER, Form, Told
 from lmtrial.drafts.models import ModelHints, model_hints, suit_models
 from lmtrial.drafts.task import draft_task
+from lmtrial.harness.drafting import Wanted, draft_tasks
 from lmtrial.tasks.files import matching, read_file, require_one_benchmark
 from lmtrial.tasks.trialfile import TRIAL, parse_trial
 
@@ -25,10 +26,17 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def init(
-    data: StrPath,
+    data: StrPath | None = None,
     *,
     out: StrPath,
     models: Sequence[StrPath] = (),
+    tasks: Sequence[str] = (),
+    shots: int | None = None,
+    include_path: StrPath | None = None,
+    metric: str | None = None,
+    filter: str | None = None,
+    allow_code: bool = False,
+    notify: Callable[[str], None] | None = None,
     options: Sequence[str] = (),
     key: str | None = None,
     key_kind: KeyKind | None = None,
@@ -47,9 +55,22 @@ def init(
     """`data` is a file, a folder or a glob. `models` are ids on the hub, or folders.
 
     `question`, `answer`, `form` and `scorer` say what the file alone does not. The rest are the task's reading keys.
+    In the place of `data`, `tasks` are names of lm-eval's, which the arguments up to `notify` serve.
     """
-    folder, names = Path(out), matching(Path(), os.fspath(data))
+    folder = Path(out)
     check_output(folder / TRIAL)
+    wanted = Wanted(_listed(tasks), shots, Path(include_path) if include_path else None, metric, filter, allow_code)
+    if data is None:
+        of_files = (options, key, key_kind, keys_file, id, category, join_continuations, fixed_options, question)
+        if any((*of_files, answer, form, scorer, header is not None, encoding != "utf-8")) and tasks:
+            raise BadInput("with --task, lm-eval reads the data: leave out the flags that say how to read a file")
+        return _init_tasks(wanted, folder, models, notify)
+    if wanted != Wanted(()):
+        raise BadInput(
+            "--task takes the place of a file, and --shots, --include-path, --metric, --filter and --allow-code go "
+            "with it. Give each name its own --task. For a file, set `shots` and `metric` in the draft."
+        )
+    names = matching(Path(), os.fspath(data))
     require_one_benchmark(names)
     given: dict[str, Any] = {
         "options": _listed(options),
@@ -89,7 +110,7 @@ def init(
     tables = models_text(places, hints, chat="messages" in draft.keys)
     text = _rendered("trial", name=name, draft=draft, notes=benchmark.notes, models=places, models_text=tables)
     parse_trial(text)
-    _copy(copies, folder)
+    _write({name: read_file(Path(), source).data for name, source in copies.items()}, folder)
     (folder / TRIAL).write_bytes(text.encode())
     return {
         "path": str(folder / TRIAL),
@@ -98,6 +119,28 @@ def init(
         "files": list(copies),
         "reading": [*benchmark.notes, *draft.notes],
         "warnings": [str(doubt) for doubt in draft.doubts],
+    }
+
+
+def _init_tasks(
+    wanted: Wanted, folder: Path, models: Sequence[StrPath], notify: Callable[[str], None] | None
+) -> dict[str, Any]:
+    if not wanted.names:
+        raise BadInput("name a benchmark: a file as DATA, or a task of lm-eval's with --task")
+    places = model_places(models, folder)
+    draft = draft_tasks(wanted, list(places), notify=notify)
+    title = f"{' and '.join(places)} on {', '.join(wanted.names)}"
+    text = _rendered("head", title=title) + models_text(places, {}) + draft.text
+    parse_trial(text)
+    _write(draft.files, folder)
+    (folder / TRIAL).write_bytes(text.encode())
+    return {
+        "path": str(folder / TRIAL),
+        "tasks": draft.tasks,
+        "suites": draft.suites,
+        "files": list(draft.files),
+        "reading": draft.reading,
+        "warnings": draft.warnings,
     }
 
 
@@ -137,9 +180,9 @@ def _copies(data: str, names: Sequence[str]) -> tuple[dict[str, str], str]:
     return copies, top if all(name.count("/") == 1 for name in copies) else f"{top}/**"
 
 
-def _copy(copies: dict[str, str], folder: Path) -> None:
+def _write(files: Mapping[str, bytes], folder: Path) -> None:
     """A file that already lies there, as when the trial is made beside its data, is left as it is."""
-    contents = {folder / name: read_file(Path(), source).data for name, source in copies.items()}
+    contents = {folder / name: content for name, content in files.items()}
     for path, content in contents.items():
         if not path.is_file() or path.read_bytes() != content:
             check_output(path)

@@ -41,6 +41,7 @@ from lmtrial.tasks.preparation import (
     prepare_tasks,
 )
 from lmtrial.tasks.refusals import Refusals
+from lmtrial.tasks.requests.reading import departure_warnings
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 from lmtrial.views.wording import repeats_of
 
@@ -90,6 +91,7 @@ class PreparedTrial:
         for name, task in self.tasks.items():
             found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
             found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
+            found += departure_warnings(name, task.pin)
         return found
 
     def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:

@@ -142,6 +142,9 @@ def _require_runnable(archive: Archive, history: History, ready: PreparedTrial, 
         ready.inspect_judges()
     ready.inspect(cell for cell in cells if not history.lock or ready.answer_files(cell))
     ready.check_answers()
+    for task in dict.fromkeys(ready.plan.cells[cell].task for cell in cells):
+        with ready.refusals.of(f"[tasks.{task}]"):
+            ready.tasks[task].scorer.require_ready(archive.folder)
     for model in dict.fromkeys(ready.plan.cells[cell].model for cell in cells):
         with ready.refusals.of(f"[models.{model}]"):
             ready.sources[model].require_ready()

@@ -25,6 +25,8 @@ from lmtrial.folder.results import (
     unlisted,
 )
 from lmtrial.formats.records import as_stored
+from lmtrial.harness.library import OWN_DEFINITIONS
+from lmtrial.harness.rebuilding import rebuilt_table_note
 from lmtrial.judges.marking import judge_again
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.code import trial_code
@@ -97,6 +99,11 @@ def verify(
     if replay:
         limit = None if replay is True else replay
         replayed = replay_cells(findings, tasks, machine, limit=limit, tolerance=tolerance, progress=progress)
+        for task in tasks.values():
+            if origin := task.table.lm_eval:
+                stored = [entry.request for entry in task.all_entries if entry.request]
+                options = {"run_own_code": rescore, "progress": progress}
+                notes.append(rebuilt_table_note(archive.folder, task.table.file, origin, stored, **options))
     return {
         **result_fields(findings),
         "ok": True,
@@ -226,6 +233,7 @@ def _other_files(findings: Findings) -> list[str]:
     named += [place for table in findings.trial.models_and_judges.values() for place in model_paths(table).values()]
     named += [name for files in imported_files(findings).values() for name in files]
     named += [RELABELLED] if findings.plan.relabelled else []
+    named += [OWN_DEFINITIONS for table in findings.trial.tasks.values() if table.lm_eval]
     ours = {*OWN_FOLDERS, *TOP_FILES, PRIVATE, ".git", *(name.removeprefix("./").split("/")[0] for name in named)}
     return sorted(
         path.name

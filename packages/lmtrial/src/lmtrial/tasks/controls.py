@@ -29,9 +29,8 @@ def require_effective(task: TaskTable, entries: Sequence[Entry], scripts: Mappin
             raise BadInput(
                 f"the control choices_only leaves the prompt unchanged: its `{key}` shows no question to hide"
             )
-        if _lists_options(entries, (call.text for call in plain)) and not _lists_options(
-            entries, (call.text for call in control)
-        ):
+        is_listing = task.context is None and _lists_options(entries, (call.text for call in plain))
+        if is_listing and not _lists_options(entries, (call.text for call in control)):
             raise BadInput(
                 f"the control choices_only blanks the options with the question. List them in `{key}` as {_LISTING}"
             )
@@ -58,7 +57,7 @@ def surface_pin(
     earlier: SurfacePin | None,
 ) -> SurfacePin:
     """The picker is fitted on the whole file, which takes a while, so an `earlier` pin of the same inputs is kept."""
-    positions = _lists_options(scored, (own_text(task, entry) for entry in scored))
+    positions = task.context is None and _lists_options(scored, (own_text(task, entry) for entry in scored))
     options, keys = [entry.options for entry in entries], [entry.key or 0 for entry in entries]
     inputs = sha256_json([options, keys, list(units), positions, seed, [entry.id for entry in scored]])
     if earlier and earlier.inputs_sha256 == inputs:

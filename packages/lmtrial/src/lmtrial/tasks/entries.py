@@ -13,6 +13,7 @@ from benchfile import Layout, QuestionFile, Row, Table, TooManyRows, as_text, pa
 from custody import BadInput
 from lmtrial.core.records import TODAYS_NAMING, Dropped, Naming
 from lmtrial.core.trial import Column, TaskTable
+from lmtrial.harness.table import Request
 from lmtrial.tasks.files import DataFile
 from lmtrial.tasks.refusals import advice_as_keys, summarised
 from lmtrial.tasks.survey.filenames import labels_of, shard_categories
@@ -24,7 +25,10 @@ CATEGORY_COLUMNS = ("category", "subject")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`stem` is the question without its options, where the file holds both in one text."""
+    """`stem` is the question without its options, where the file holds both in one text.
+
+    In a table that lm-eval built, the row is a `request`.
+    """
 
     id: str
     category: str | None
@@ -32,11 +36,17 @@ class Entry:
     options: tuple[str, ...] = ()
     key: int | None = None
     stem: str | None = None
+    request: Request | None = None
+
+    @property
+    def content(self) -> Row:
+        """The benchmark's own row, which for a request is the same whatever its shots and its prompt."""
+        return self.request.doc if self.request else self.row
 
     @property
     def row_fingerprint(self) -> str:
         """The same for one row under any task, whatever its columns are called."""
-        return fingerprint(texts_of(self.row))
+        return fingerprint(texts_of(self.content))
 
 
 @dataclass

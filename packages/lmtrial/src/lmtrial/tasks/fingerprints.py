@@ -11,7 +11,7 @@ _TELLING_LENGTH = 16  # with no options beside it, a shorter text may as well be
 
 def of_row(entry: Entry) -> str:
     """The same for one row under any task and any column names. Its order tells 7 - 3 from 3 - 7."""
-    return fingerprint([json.dumps(list(texts_of(entry.row)), ensure_ascii=False)])
+    return fingerprint([json.dumps(list(texts_of(entry.content)), ensure_ascii=False)])
 
 
 def of_prompt(entry: Entry, text: str) -> str:
@@ -32,5 +32,5 @@ class FieldFingerprints:
     @staticmethod
     def _telling(entry: Entry) -> set[tuple[str, tuple[str, ...]]]:
         least = _TELLING_LENGTH // 2 if entry.options else _TELLING_LENGTH
-        fields = {*texts_of(entry.row), entry.stem or ""} - set(entry.options)
+        fields = {*texts_of(entry.content), entry.stem or ""} - set(entry.options)
         return {(field, entry.options) for field in fields if len(field) >= least}

@@ -25,6 +25,8 @@ from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.prompts import Script, write_script
 from lmtrial.tasks.refusals import Refusals, summarised
+from lmtrial.tasks.requests.calls import request_script
+from lmtrial.tasks.requests.reading import with_requests
 from lmtrial.tasks.sameness.repeats import recognised
 from lmtrial.tasks.sameness.shots import ShotTwins
 from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
@@ -142,6 +144,9 @@ def _read(task: TaskTable, files: TaskFiles, seed: int, naming: Naming) -> _Read
         require_one_benchmark(names)
     named = names != [task.file] or len(files.shots) > 1
     read = functools.partial(read_entries, task=task, has_options=kind_of(task).has_options, seed=seed, naming=naming)
+    if task.lm_eval:
+        plain = read(files.questions, has_options=False, keys=None, named=named)
+        return _Read(files, with_requests(plain, task, task.lm_eval, files.questions), Shots({}), naming)
     entries = read(files.questions, keys=files.keys, named=named)
     pool = (
         read(files.shots, keys=files.shots_keys, named=len(files.shots) > 1, like=entries.largest)
@@ -156,7 +161,8 @@ def _prepare(
     task: TaskTable, read: _Read, shot_rows: set[str], seed: int, earlier: TaskPin | None, by_words: bool
 ) -> PreparedTask:
     files, everything = read.files, read.entries.kept
-    checks.require_question_shown(task, everything)
+    if not task.lm_eval:
+        checks.require_question_shown(task, everything)
     shots = [entry for entry in everything if fingerprints.of_row(entry) in shot_rows] if shot_rows else []
     twins = ShotTwins(task, shots, by_words=by_words)
     scored, passed = choose_scored(task, everything, (lambda row: bool(twins.shot_of(row))) if shots else None, seed)
@@ -167,12 +173,9 @@ def _prepare(
     scorer, cases = scorer_of(task, rule), _cases(task, scored, fields)
     shown_as_shots = [_question(task, as_scored(task, shot), None, fields) for shot in read.shots.entries]
     _require_markable(scorer, [*(case.question for case in cases), *shown_as_shots])
-    scripts = {variant: write_script(task, variant, entries, read.shots.of, seed) for variant in variants(task)}
-    checks.require_distinct_choices(scripts["plain"])
+    scripts = _scripts(task, scored, read.shots, seed)
     checks.require_options_listed(task, entries, scripts["plain"])
-    checks.require_words_apart(task, scripts["plain"])
     controls.require_effective(task, entries, scripts)
-    checks.require_no_blank(task, scored)
     if task.answer == GIVEN and set(entries[0].row) <= read.entries.columns:
         own = _of_these_files([case.question for case in cases], files.questions)
         cases = [Case(question, case.row) for question, case in zip(own, cases, strict=True)]
@@ -212,6 +215,18 @@ def _prepare(
     return PreparedTask(task, pin, questions, scripts, entries, cases, everything, scorer, read.entries.columns)
 
 
+def _scripts(task: TaskTable, scored: Sequence[Scored], shots: Shots, seed: int) -> dict[Variant, Script]:
+    """lm-eval's requests are asked as they stand, even with a repeated option or a blank question."""
+    entries = [each.entry for each in scored]
+    if task.lm_eval:
+        return {variant: request_script(task, variant, entries, seed) for variant in variants(task)}
+    scripts = {variant: write_script(task, variant, entries, shots.of, seed) for variant in variants(task)}
+    checks.require_distinct_choices(scripts["plain"])
+    checks.require_words_apart(task, scripts["plain"])
+    checks.require_no_blank(task, scored)
+    return scripts
+
+
 def _of_these_files(questions: Sequence[Question], files: Sequence[DataFile]) -> list[Question]:
     """For rows that hold nothing but an id. Two benchmarks that both count from 1 do not share their questions."""
     digests = [file.sha256 for file in files]
@@ -249,7 +264,7 @@ def _question(task: TaskTable, scored: Scored, cluster: int | None, fields: fing
         category=entry.category,
         cluster=cluster,
         fingerprints=[fingerprints.of_row(entry), scored.prompt_fingerprint, *fields.of(entry, scored.text)],
-        option_count=len(entry.options) or None,
+        option_count=len(entry.options) if kind_of(task).has_options else None,
         key=entry.key,
         text=scored.text,
         options=list(entry.options) or None,

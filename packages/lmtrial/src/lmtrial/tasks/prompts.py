@@ -72,6 +72,10 @@ class Call:
             return transcript([(turn["role"], turn["content"]) for turn in self.turns()])
         return (f"{self.system}\n\n" if self.system else "") + self.opening.text + self.text
 
+    def as_logged(self) -> str:
+        """The plain prompt as another tool's log would have it."""
+        return self.plain()
+
     def turns(self) -> list[Turn]:
         system = "\n\n".join(filter(None, [self.system, self.opening.preamble]))
         turns = [Turn(role="system", content=system)] if system else []
@@ -99,11 +103,6 @@ class Script:
 
 
 def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], shots_for: ShotsFor, seed: int) -> Script:
-    if len(entries) * task.repeats > _MOST_RESPONSES:
-        raise BadInput(
-            f"{len(entries):,} questions with {task.repeats:,} repeats are more than the {_MOST_RESPONSES:,} responses "
-            "that a task may have. Lower `repeats`, or take a `sample` of the questions."
-        )
     openings: dict[str | None, Opening] = {}
     by_text: dict[object, Opening] = {}
     calls: list[Call] = []
@@ -115,8 +114,20 @@ def write_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], sh
         for rotation in range(len(entry.options) if variant == "rotated" else 1):
             call = call_for(task, variant, entry, openings[entry.category], rotation)
             budget.spend_on(call.system, call.text, *call.choices, *call.contexts[1:])
-            calls += _repeats(task, call, seed) if task.repeats > 1 or task.sampling else [call]
-    return Script(calls, _digest(calls, list(by_text.values())), _part_size(task, calls, list(by_text.values())))
+            calls.append(call)
+    return script_of(task, calls, list(by_text.values()), seed)
+
+
+def script_of(task: TaskTable, calls: Sequence[Call], openings: Sequence[Opening], seed: int) -> Script:
+    """`calls` have no repeats yet, and `openings` are all that they use."""
+    if len(calls) * task.repeats > _MOST_RESPONSES:
+        raise BadInput(
+            f"{len(calls):,} questions with {task.repeats:,} repeats are more than the {_MOST_RESPONSES:,} responses "
+            "that a task may have. Lower `repeats`, or take a `sample` of the questions."
+        )
+    if task.repeats > 1 or task.sampling:
+        calls = [repeat for call in calls for repeat in _repeats(task, call, seed)]
+    return Script(calls, _digest(calls, openings), _part_size(task, calls, openings))
 
 
 def own_text(task: TaskTable, entry: Entry) -> str:

@@ -41,7 +41,7 @@ from lmtrial.tasks.refusals import Refusals
 
 TRIAL = "trial.toml"
 
-_NAME = re.compile(r"\w[\w.+-]{0,59}")
+_NAME = re.compile(r"\w[\w.+-]{0,119}")
 _GROUPS = {"suites": SuiteTable, "subsets": SubsetTable, "replicates": ReplicatesTable}
 _SECTIONS: dict[str, Any] = {
     "models": ModelTable,
@@ -177,7 +177,7 @@ def url_fault(url: str) -> str | None:
 
 def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
     if not _NAME.fullmatch(name):
-        yield "a name has up to 60 letters, digits, '_', '.', '+' and '-'"
+        yield "a name has up to 120 letters, digits, '_', '.', '+' and '-'"
     if not isinstance(table, dict):
         yield "expected a table of keys"
         return

@@ -8,6 +8,7 @@ from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
 from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.requests.reading import departure_warnings
 from lmtrial.tasks.trialfile import cells_of
 from lmtrial.views.judged import judge_cautions
 from lmtrial.views.wording import cell_words, counted, letter, listed, repeats_of
@@ -29,6 +30,7 @@ _LOSSES = {
 
 def cautions(findings: Findings) -> list[str]:
     found = [f"In {name}, {repeats_of(pin)}" for name, pin in findings.plan.tasks.items() if pin.repeated]
+    found += (each for name, pin in findings.plan.tasks.items() for each in departure_warnings(name, pin))
     habits = set[tuple[str, str]]()
     for name in cells_of(findings.trial):
         cell, who = findings.result.cells[name], cell_words(findings.result, name)

@@ -7,6 +7,7 @@ from lmtrial.cells.marking import scorer_in
 from lmtrial.core.trial import GIVEN, SURFACE, RequestTable
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.requests.reading import departure_warnings
 from lmtrial.views.judged import judge_methods
 from lmtrial.views.main_table import group_sentences
 from lmtrial.views.wording import claims_in_order, counted, level, listed, repeats_of, share_of_file, versions
@@ -66,7 +67,7 @@ def _request(request: RequestTable) -> str:
 def _task(findings: Findings, name: str) -> Iterator[str]:
     task, pin = findings.trial.tasks[name], findings.plan.tasks[name]
     file = f"{task.file} in {task.hub} (revision {(pin.revision or '')[:12]})" if task.hub else task.file
-    details = ["asked by another tool" if task.answer == GIVEN else f"{task.shots}-shot"]
+    details = ["asked by another tool" if task.answer == GIVEN else f"{task.shots_shown}-shot"]
     if task.sample:
         details.append(f"sampled with seed {findings.trial.seed}")
     if task.skip:
@@ -76,6 +77,8 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
     if pin.shuffled:
         details.append("options shuffled")
     yield f"The task “{name}” has {share_of_file(pin)} of {file} ({'; '.join(details)})."
+    if task.lm_eval:
+        yield " ".join([f"It is {task.lm_eval.in_words}.", *departure_warnings(name, pin)])
     if pin.repeated:
         yield repeats_of(pin)
     imported = [model.kind == "imported" for model in findings.plan.models.values()]

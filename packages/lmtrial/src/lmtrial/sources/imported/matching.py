@@ -41,7 +41,7 @@ class Matcher:
             return named
         found = self._by_row.get(fingerprint(row.fields), [])
         if len(found) > 1:  # a fingerprint is blind to the order of fields, which tells 3 - 2 from 2 - 3
-            found = [entry for entry in found if tuple(texts_of(entry.row)) == row.fields] or found
+            found = [entry for entry in found if tuple(texts_of(entry.content)) == row.fields] or found
         if len(found) != 1:
             found = self._closest(row, found)
         if not row.fields and len(named) == 1 and self._is_asked(named[0], _words(row.prompt or ""), found):
@@ -140,7 +140,7 @@ class Matcher:
 
 
 def _kept(task: TaskTable, entry: Entry) -> _Known:
-    prompt, fields = own_text(task, entry), list(texts_of(entry.row))
+    prompt, fields = own_text(task, entry), list(texts_of(entry.content))
     shown = [
         field for field in [*fields, entry.stem or ""] if len(field) >= _TELLING_LENGTH and field.strip() in prompt
     ]

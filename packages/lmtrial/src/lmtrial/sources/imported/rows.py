@@ -109,7 +109,7 @@ def _dealt(names: Sequence[str], rows: Sequence[Logged]) -> Iterator[tuple[str, 
 
 
 def _is_prompt_of(call: Call, prompt: str) -> bool:
-    return prompt == call.plain() or prompt == "\n\n".join(turn["content"] for turn in call.turns())
+    return prompt == call.as_logged() or prompt == "\n\n".join(turn["content"] for turn in call.turns())
 
 
 def _stored(

@@ -11,12 +11,15 @@ from lmtrial.tasks.kinds.given import Given
 from lmtrial.tasks.kinds.kind import TaskKind
 from lmtrial.tasks.kinds.lettered import Lettered
 from lmtrial.tasks.kinds.likeliest import Likeliest
+from lmtrial.tasks.kinds.scored_choices import ScoredChoices
 from lmtrial.tasks.kinds.text import Text
 from lmtrial.tasks.kinds.wording_keys import wording_faults
+from lmtrial.tasks.requests.keys import request_key_faults
 
 # A task is of the first kind that takes it, so the special kinds stand before the general ones.
 KINDS: tuple[TaskKind, ...] = (
     Text(),
+    ScoredChoices(),
     Choice(),
     Lettered(),
     Likeliest(),
@@ -37,4 +40,5 @@ def kind_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
             yield kind.foreign_key_fault(key, next((each for each in owners if each.name == "choice"), owners[-1]))
     yield from wording_faults(task, given)
     yield from answer_key_faults(task, given)
+    yield from request_key_faults(task, given)
     yield from kind.faults(task, given)

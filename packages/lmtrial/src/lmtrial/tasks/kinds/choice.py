@@ -19,7 +19,7 @@ class Choice(TaskKind):
     name = "choice"
     row = ChoiceRow
     has_options = True
-    keys = (*OPTION_KEYS, "choice", "metric", "context")
+    keys = (*OPTION_KEYS, "choice", "metric", "ties", "context")
 
     def takes(self, task: TaskTable) -> bool:
         return task.answer is None

@@ -51,7 +51,7 @@ class WordFingerprints:
     @staticmethod
     def _shown(entry: Entry, question: Question) -> Iterator[tuple[str, str]]:
         text, answers = question.text or "", {*entry.options, (question.target or "").strip(), ""}
-        for column, value in entry.row.items():
+        for column, value in entry.content.items():
             for field in texts_of(value):
                 if field.strip() not in answers and field.strip() in text and not _is_bare_id(entry, field):
                     yield column, field
@@ -110,7 +110,7 @@ def _is_telling(stem: str) -> bool:
 
 
 def _content(entry: Entry) -> tuple[str, ...]:
-    return tuple(text for text in texts_of(entry.row) if not _is_bare_id(entry, text))
+    return tuple(text for text in texts_of(entry.content) if not _is_bare_id(entry, text))
 
 
 def _is_bare_id(entry: Entry, field: str) -> bool:

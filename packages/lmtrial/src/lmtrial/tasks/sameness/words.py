@@ -56,7 +56,7 @@ def _unlabelled(text: str) -> str:
 
 
 def _options_in_row(entry: Entry | None, text: str) -> list[str]:
-    for value in map(entry.row.get, _OPTION_COLUMNS) if entry else ():
+    for value in map(entry.content.get, _OPTION_COLUMNS) if entry else ():
         if isinstance(value, list) and value and all(isinstance(each, str) and each in text for each in value):
             return value
     return []

@@ -1,0 +1,1 @@
+"""Tasks whose table holds the requests that lm-eval built: their keys, their entries and their calls."""
