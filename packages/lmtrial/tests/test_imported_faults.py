@@ -80,6 +80,14 @@ def test_a_table_for_a_key_first_file_is_matched_by_its_choices_under_another_se
     assert right(tmp_path) == 16
 
 
+def test_choices_that_a_spreadsheet_retyped_are_still_matched(tmp_path):
+    rows = perfect_table(tmp_path, BY_TEXT)
+    write_rows(
+        tmp_path / "answers.jsonl", [row | {"choices": [each.title() for each in row["choices"]]} for row in rows]
+    )
+    assert right(imported(tmp_path, "answers.jsonl", BY_TEXT, key_first_rows(), seed=99)) == 16
+
+
 def test_a_table_that_does_not_show_the_order_of_shuffled_options_draws_a_warning(tmp_path):
     rows = perfect_table(tmp_path, BY_TEXT)
     write_rows(tmp_path / "answers.jsonl", [{key: row[key] for key in ("id", "log_likelihoods")} for row in rows])

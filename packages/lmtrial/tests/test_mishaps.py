@@ -25,6 +25,7 @@ def finished(tmp_path):
     return tmp_path / "trial"
 
 
+@pytest.mark.slow
 def test_after_a_kill_at_any_point_of_an_amendment_the_same_command_goes_on(finished, tmp_path):
     sums_trial(finished, over=0.2)
     for point in itertools.count():

@@ -173,6 +173,7 @@ def test_a_released_folder_shows_the_verdict_that_it_had_lost_and_its_repeats(se
     assert any("counted as independent" in note for note in lmtrial.verify(sealed / "duplicates")["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("called", "status"), [("llama3", "amended"), ("mistral", "registered")])
 def test_models_that_a_server_gives_one_name_are_the_same_weights(tmp_path, called, status):
     write_rows(tmp_path / "sums.jsonl", sums(4))
@@ -299,6 +300,7 @@ def test_the_worst_error_rates_that_the_manual_gives(n, least, rate):
     assert round(max(stats.binom.pmf(np.flatnonzero(lows > truth), n, truth).sum() for truth in truths), 2) == rate
 
 
+@pytest.mark.slow
 def test_one_locked_claim_and_four_later_ones_spend_what_the_manual_says(tmp_path):
     claims = {"c0": HALF}
     lmtrial.lock(trial(tmp_path, claims))

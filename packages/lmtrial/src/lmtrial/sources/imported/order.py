@@ -22,7 +22,7 @@ def in_trial_order(call: Call, entry: Entry, row: Logged, answer: Answer) -> lis
     scored = answer.choices or row.options
     labelled = not all(option.strip() in choice for option, choice in zip(entry.options, call.choices, strict=False))
     places = _places(call.choices, scored or call.choices)
-    if places is None and (of_options := _places(entry.options, row.options)):
+    if places is None and (of_options := _places(entry.options, row.options) or _retyped(entry.options, row.options)):
         return [totals[place] for place in of_options]
     if places is None:
         raise BadInput(
@@ -81,6 +81,12 @@ def _places(ours: Sequence[str], theirs: Sequence[str]) -> list[int] | None:
     if ours == theirs:
         return list(range(len(ours)))
     return list(map(theirs.index, ours)) if sorted(ours) == sorted(set(theirs)) else None
+
+
+def _retyped(options: Sequence[str], listed: Sequence[str]) -> list[int] | None:
+    """A spreadsheet may have curled the quotes of a table's choices, or changed their capitals."""
+    ours = list(map(words, options))
+    return _places(ours, list(map(words, listed))) if len(set(ours)) == len(ours) else None
 
 
 def _listed(prompt: str) -> dict[str, str]:
