@@ -76,8 +76,6 @@ def init(
     """Draft a trial of a benchmark's file, or of lm-eval's tasks.
 
     Example: lmtrial init arc.jsonl --out arc --model OWNER/NAME
-
-    Example: lmtrial init --task hellaswag --task mmlu --out paper --model OWNER/NAME
     """
     lists = ("options", "fixed_options", "question")
     given = {name: value.split(",") if name in lists else value for name, value in reading.items() if value is not None}
