@@ -65,6 +65,7 @@ def test_an_edited_scorer_is_caught_under_a_lock_and_amends_its_claim(tmp_path, 
     assert (result["cells"]["m/t"]["right"], result["claims"]["good"]["status"]) == (2, "amended")
 
 
+@pytest.mark.slow
 def test_a_scorer_that_fails_names_the_question_and_loses_no_response(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     failures = {

@@ -112,8 +112,8 @@ class ResponseScorer(Scorer[ResponseRow]):
         best = ", against the best of its targets" if self.task.targets else ""
         lost = "counted as wrong" if self.scale.binary else "got the worst score"
         if self.task.at_cap == "mark":
-            return f"Each was scored by {scored_by}{best}, even if it reached the cap. One that was unparsed {lost}."
-        return f"Each was scored by {scored_by}{best}, and one that was unparsed or cut off {lost}."
+            return f"Each response was scored by {scored_by}{best}, even at the cap. One that was unparsed {lost}."
+        return f"Each response was scored by {scored_by}{best}, and one that was unparsed or cut off {lost}."
 
     def mark_row(self, row: ResponseRow, case: Case) -> Mark | None:
         """For a rule that needs more of a row than its response."""

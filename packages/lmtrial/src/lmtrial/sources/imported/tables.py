@@ -133,5 +133,6 @@ def _log_likelihoods(value: Any, place: str) -> tuple[float, ...]:
         return msgspec.convert(numbers, tuple[LogLikelihood, ...])
     except (TypeError, ValueError, OverflowError, msgspec.ValidationError) as error:
         raise BadInput(
-            f"{place}: expected a log-likelihood for each scored text, each finite and at most 0, as in [-1.5, -0.25]"
+            f"{place}: expected a log-likelihood for each scored text, each finite and at most 0, as in [-1.5, -0.25], "
+            f"and found {value!r:.80}"
         ) from error
