@@ -1,5 +1,6 @@
 """Trials of lm-eval's tasks against lm-eval itself, on a tiny model and a stand-in for the hub."""
 
+import csv
 import http.server
 import importlib.util
 import os
@@ -203,6 +204,9 @@ def test_a_score_outside_the_drafted_range_stops_the_run_and_loses_no_answer(mod
     side.edit_trial(tmp_path, lambda fields: fields["tasks"]["own_mass"].update(range=[0, 1]))
     assert lmtrial.plan(tmp_path)["cells"]["tiny/own_mass"]["parts_to_run"] == 0
     assert 0 < lmtrial.run(tmp_path)["cells"]["tiny/own_mass"]["score"] < 1
+    lmtrial.export(tmp_path, out=tmp_path / "rows.csv")
+    with (tmp_path / "rows.csv").open(newline="", encoding="utf-8-sig") as stream:
+        assert len({row["score"] for row in csv.DictReader(stream)}) == 12
 
 
 def test_init_shows_progress_and_says_what_it_chose(cli, hub, tmp_path):
