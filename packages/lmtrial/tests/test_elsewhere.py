@@ -194,6 +194,13 @@ def test_lm_evals_samples_give_its_accuracy_and_the_claim_of_the_same_models_run
     assert imported == here
     assert imported[-1]["only_of"] + imported[-1]["only_over"] > 0
 
+    given = {"quiz": {"file": "../quiz.jsonl", "answer": "given", "score": "acc_norm"}}
+    logs = {"big": {"answers": {"quiz": "../logs/big/*/samples_quiz_*.jsonl"}}}
+    cell = lmtrial.run(write_trial(tmp_path / "given", models=logs, tasks=given))["cells"]["big/quiz"]
+    assert [cell["score"], cell["se"]] == pytest.approx(
+        [theirs["acc_norm,none"], theirs["acc_norm_stderr,none"]], abs=1e-6
+    )
+
     for file in tmp_path.glob("logs/*/*/samples_*.jsonl"):
         lines = file.read_bytes().splitlines(keepends=True)
         file.write_bytes(b"".join(random.Random(0).sample(lines, len(lines))))
@@ -217,6 +224,10 @@ def test_inspects_logs_give_its_accuracy_and_the_claim_of_the_same_models_run_he
     for cell in result["cells"].values():
         assert cell["about"] == {"format": ["inspect"], "model": ["mockllm/model"], "repeated": ["12"]}
     assert lmtrial.verify(folder)["ok"]
+    given = {"sums": {"file": "../trial/sums.jsonl", "answer": "given", "repeats": 2}}
+    logs = {name: {"answers": {"sums": f"../trial/logs/{name}"}} for name in TOYS}
+    cells = lmtrial.run(write_trial(tmp_path / "given", models=logs, tasks=given))["cells"]
+    assert {name: cells[f"{name}/sums"]["score"] for name in TOYS} == pytest.approx(theirs, abs=1e-6)
 
     def reply(model, prompt):
         number = int(prompt.split("What is ")[1].split()[0])
