@@ -59,10 +59,8 @@ def figure_of(
     score, low, high, error = rounded(contrast.estimate), None, None, None
     if alpha is not None and all(_has_interval(each, rules) for each in contrast.sets):
         low, high = evidence_of(contrast, rules).interval(alpha)
-        low, high = (
-            max(low, -math.inf if scale.low is None else scale.low),
-            min(high, math.inf if scale.high is None else scale.high),
-        )
+        low = low if scale.low is None else max(low, scale.low)
+        high = high if scale.high is None else min(high, scale.high)
         low, high = (rounded(low), rounded(high)) if math.isfinite(high - low) else (None, None)
         error = rounded(contrast.sum_of_parts().standard_error) if rules.general else None
     terms = [term for each in contrast.sets for term in each.terms]

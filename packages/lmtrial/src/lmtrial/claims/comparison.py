@@ -129,10 +129,10 @@ def _weakest(
         ends = [(low, region.floor, 1), (high, region.ceiling, -1)]
         return -members[name].p, min(sign * rounded(limit - edge) for limit, edge, sign in ends if math.isfinite(edge))
 
+    if against:
+        return min(against, key=room), "contradicted"
     supported = all(member.verdict == "supported" for member in members.values())
-    return min(
-        against or members, key=room
-    ), "contradicted" if against else "supported" if supported else "inconclusive"
+    return min(members, key=room), "supported" if supported else "inconclusive"
 
 
 def _pairs(layout: ClaimLayout, marked: Callable[[str], Marked]) -> Pairs | None:

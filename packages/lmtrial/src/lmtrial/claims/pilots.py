@@ -4,9 +4,12 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from custody import BadInput
 from lmtrial.cells.marking import Marker
 from lmtrial.cells.measuring import Unmeasurable, contrast_of
+from lmtrial.cells.sums import Block
 from lmtrial.claims.layout import ClaimLayout, claim_layout, require_decidable
 from lmtrial.core.terms import cells_in
 from lmtrial.core.trial import Trial
@@ -37,6 +40,8 @@ def pilot_of(layout: ClaimLayout, trial: Trial, marker: Marker, runs: Sequence[R
             require_decidable(earlier, groups)
             if _design(earlier, groups.trial) != _design(layout, trial):
                 continue
+            if not all(_can_vary(block) for each in earlier.sums.values() for block in each.blocks):
+                continue
             marked = functools.partial(marker.marked, run.plan)
             contrasts = {
                 member: contrast_of(each, marked, earlier.measure, earlier.scale)
@@ -48,6 +53,11 @@ def pilot_of(layout: ClaimLayout, trial: Trial, marker: Marker, runs: Sequence[R
         if all(contrast.sum_of_parts().standard_error > 0 for contrast in contrasts.values()):
             return Pilot(run.record.number, contrasts)
     return None
+
+
+def _can_vary(block: Block) -> bool:
+    """A claim about these very questions may have just one question, or one cluster."""
+    return len(np.unique(block.owners if block.clusters is None else block.clusters)) > 1
 
 
 def _design(layout: ClaimLayout, trial: Trial) -> object:

@@ -31,22 +31,16 @@ def stated(claim: Value) -> str:
     if not isinstance(over, str):
         over = f"{over:.1%}" if scale.is_share else f"{over:g}"
     relation = {"greater": "above ", "less": "below ", "equivalent": "within ±"}[claim["test"]]
-    asides = [
-        *(
-            []
-            if measure in ("accuracy", "score", "flips")
-            else ["surface-controlled" if measure == "surface_controlled" else f"in {measure}"]
-        ),
-        *(["for every member"] if claim["every"] else []),
-        *(["on these questions alone"] if claim["scope"] == "these_questions" else []),
-    ]
-    figure = f"{of} minus {over}"
+    figure, asides = f"{of} minus {over}", []
     if measure == "flips":
-        figure = (
-            f"the share of flips between {of} and {over}"
-            if isinstance(claim["over"], str)
-            else f"the share of flips in {figure}"
-        )
+        between = f"between {of} and {over}" if isinstance(claim["over"], str) else f"in {figure}"
+        figure = f"the share of flips {between}"
+    elif measure not in ("accuracy", "score"):
+        asides.append("surface-controlled" if measure == "surface_controlled" else f"in {measure}")
+    if claim["every"]:
+        asides.append("for every member")
+    if claim["scope"] == "these_questions":
+        asides.append("on these questions alone")
     margin = f"{units.factor(scale) * claim['margin']:g}{units.unit_of(scale)}"
     return f"{', '.join([figure, *asides])}{',' if asides else ''} is {relation}{margin}"
 
@@ -71,9 +65,8 @@ def power_lines(claim: Value) -> Iterator[str]:
 
     def size(difference: float) -> str:
         text = units.signed(difference, scale, units.usual_digits(scale, difference)).replace("−", "-")
-        return (
-            text.removeprefix("+") if claim["test"] == "equivalent" and difference != claim["expect"] else text
-        ) + units.unit_of(scale)
+        is_width = claim["test"] == "equivalent" and difference != claim["expect"]
+        return (text.removeprefix("+") if is_width else text) + units.unit_of(scale)
 
     yield f"n = {claim['n']:,}, as one of {claim['m']} claims." if claim["m"] > 1 else f"n = {claim['n']:,}."
     if "no_variances" in claim["assumptions"]:

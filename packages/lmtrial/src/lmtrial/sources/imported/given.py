@@ -81,7 +81,7 @@ def _has_own_id(entry: Entry) -> bool:
 
 def _inspect_scores(scores: Any) -> dict[str, Any]:
     """By scorer. One that gives several values has each under SCORER.KEY."""
-    found = {}
+    found: dict[str, Any] = {}
     for scorer, score in dict(scores or {}).items():
         value = score["value"]
         found |= (
