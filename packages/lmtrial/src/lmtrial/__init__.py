@@ -5,12 +5,12 @@ Each command is a function here, which prints nothing and returns what `--json` 
 
 from lmtrial.steps.demonstration import demo
 from lmtrial.steps.drafting import init
-from lmtrial.steps.labelling import label
-from lmtrial.steps.locking import amend, lock
+from lmtrial.steps.fixing.labelling import label
+from lmtrial.steps.fixing.locking import amend, lock
+from lmtrial.steps.fixing.stamping import stamp
 from lmtrial.steps.planning import plan
 from lmtrial.steps.reporting import export, report
 from lmtrial.steps.running import run
-from lmtrial.steps.stamping import stamp
 from lmtrial.steps.verification import verify
 
 __all__ = ["amend", "demo", "export", "init", "label", "lock", "plan", "report", "run", "stamp", "verify"]

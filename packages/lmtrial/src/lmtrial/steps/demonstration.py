@@ -12,7 +12,7 @@ from custody.kit import StrPath, is_litter, sha256_bytes
 from custody.kit.folders import claimed, holds, holds_other_files, keep
 from custody.kit.result import fresh_name
 from lmtrial.folder.archive import LOCK
-from lmtrial.steps.locking import lock
+from lmtrial.steps.fixing.locking import lock
 from lmtrial.steps.running import Notify, run
 from lmtrial.tasks.trialfile import TRIAL
 

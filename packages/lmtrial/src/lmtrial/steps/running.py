@@ -24,10 +24,10 @@ from lmtrial.sources.local import LocalModel, Machine
 from lmtrial.sources.source import Answered, CellWork, Source
 from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.steps.code import trial_packages
-from lmtrial.steps.locking import amend_command
+from lmtrial.steps.fixing.locking import amend_command
+from lmtrial.steps.fixing.stamping import stamp_sealed, standing_tokens
 from lmtrial.steps.preparing import PreparedTrial, prepared
 from lmtrial.steps.scoring import seal_missing_scores
-from lmtrial.steps.stamping import stamp_sealed, standing_tokens
 from lmtrial.steps.verification import checked_result, result_fields
 from lmtrial.tasks.trialfile import TRIAL
 from lmtrial.views.page import render

@@ -31,11 +31,11 @@ from lmtrial.judges.marking import judge_again
 from lmtrial.sources.local import Machine, model_paths
 from lmtrial.steps.code import trial_code
 from lmtrial.steps.corrections import correction_notes
+from lmtrial.steps.fixing.stamping import checked_stamps
 from lmtrial.steps.imports import imported_files
 from lmtrial.steps.inputs import check_inputs
 from lmtrial.steps.replaying import replay_cells
 from lmtrial.steps.scoring import rescore_cells, unchecked_score_notes
-from lmtrial.steps.stamping import checked_stamps
 from lmtrial.tasks.trialfile import TRIAL
 from lmtrial.views.page import is_page_of
 

@@ -16,8 +16,8 @@ from lmtrial.folder.history import read_history
 from lmtrial.folder.labels import RELABELLED, add_labels, replacements, write_replacements
 from lmtrial.folder.results import last_sealed, require_evidence_kept
 from lmtrial.judges.sheet import Item, read_sheet, sheet_bytes
+from lmtrial.steps.fixing.locking import amend_command
 from lmtrial.steps.inputs import check_inputs
-from lmtrial.steps.locking import amend_command
 from lmtrial.steps.reporting import write_new_file
 
 

@@ -16,9 +16,9 @@ from lmtrial.folder.changes import changes_between, in_words
 from lmtrial.folder.history import LOCK_FILE, History, read_history, stage_block
 from lmtrial.folder.results import require_evidence_kept
 from lmtrial.sources.local import Machine
+from lmtrial.steps.fixing.stamping import stamp_sealed
 from lmtrial.steps.planning import checked_plan
 from lmtrial.steps.preparing import PreparedTrial, prepared
-from lmtrial.steps.stamping import stamp_sealed
 from lmtrial.tasks.trialfile import TRIAL
 
 
