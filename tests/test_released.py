@@ -11,7 +11,7 @@ import custody
 
 @pytest.mark.parametrize("package", offered.PACKAGES)
 def test_all_that_was_released_is_still_offered(package):
-    assert sorted(offered.released(package) - offered.offered(package)) == []
+    assert sorted(offered.lost(package)) == []
 
 
 @pytest.mark.parametrize("package", offered.PACKAGES)
@@ -40,4 +40,4 @@ def test_the_lists_have_only_grown(needs):
 )
 def test_a_break_is_caught(monkeypatch, changed, lost):
     monkeypatch.setattr(custody, "lock", changed)
-    assert lost in offered.released("custody") - offered.offered("custody")
+    assert lost in offered.lost("custody")

@@ -30,6 +30,15 @@ def released(package):
     return set(path.read_text().splitlines()) if path.exists() else set()
 
 
+def lost(package):
+    """What was released and is no longer offered. A command may require fewer arguments than it did."""
+    today = offered(package)
+    for fact in list(today):
+        if found := re.fullmatch(r"(command .* requires )(\d+)( arguments and .*)", fact):
+            today.update(f"{found[1]}{count}{found[3]}" for count in range(int(found[2]), 10))
+    return released(package) - today
+
+
 def subcommands(package):
     with mock.patch.object(typer.Typer, "__call__", autospec=True) as called:
         importlib.import_module(f"{package}.cli").main(["--help"])
