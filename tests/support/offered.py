@@ -1,5 +1,6 @@
 """All that the packages offer, a fact a line. Run as a script, this adds what is new to `tests/released`."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
@@ -31,12 +32,22 @@ def released(package):
 
 
 def lost(package):
-    """What was released and is no longer offered. A command may require fewer arguments than it did."""
+    """What was released and is no longer offered. A call or a command may require less than it did."""
     today = offered(package)
-    for fact in list(today):
-        if found := re.fullmatch(r"(command .* requires )(\d+)( arguments and .*)", fact):
-            today.update(f"{found[1]}{count}{found[3]}" for count in range(int(found[2]), 10))
-    return released(package) - today
+    needs = dict(filter(None, map(requirement, today)))
+
+    def requires_no_more(fact):
+        subject, needed = requirement(fact) or (None, None)
+        return subject in needs and needs[subject] <= needed
+
+    return {fact for fact in released(package) - today if not requires_no_more(fact)}
+
+
+def requirement(fact):
+    """The subject of a fact about required arguments, with their names or places. Any other fact gives None."""
+    if found := re.fullmatch(r"(.*) requires (?:(\d+) arguments and )?(\[.*\])", fact):
+        return found[1], {*range(int(found[2] or 0)), *ast.literal_eval(found[3])}
+    return None
 
 
 def subcommands(package):
