@@ -22,6 +22,8 @@ from lmtrial.folder.history import History, RecordedRun
 from lmtrial.folder.labels import sealed_labels
 from lmtrial.stats.decision import rounded
 from lmtrial.tasks.kinds.catalog import kind_of
+from lmtrial.tasks.prompts import Call
+from lmtrial.tasks.stored_prompts import keeps_prompts
 from lmtrial.tasks.trialfile import cells_of, parse_trial
 
 
@@ -40,6 +42,11 @@ class Findings:
 
     def questions(self, task: str) -> list[Question]:
         return self.marker.archive.questions(self.plan.tasks[task].questions)
+
+    def prompts(self, task: str) -> list[Call] | None:
+        """What each question's prompt was, where the folder keeps that."""
+        cell = next(cell for cell in self.plan.cells.values() if (cell.task, cell.variant) == (task, "plain"))
+        return self.marker.archive.prompts(cell.prompts_sha256) if keeps_prompts(self.trial, self.plan, task) else None
 
     def marked(self, cell: str) -> Marked:
         """A cell as it may be shown. Verdicts on responses that people have yet to label are hidden."""

@@ -50,6 +50,27 @@ class Case:
     row: Mapping[str, Any] | None = None
 
 
+class PromptRow(msgspec.Struct, frozen=True, gc=False):
+    """What a model is asked for one question. It has one of `seeds` for each repeat, which is None if greedy.
+
+    `opening` numbers what comes before its own text. Only the first row with that number holds it: the `preamble`,
+    and the `shots`, each a prompt and its answer. A task of lm-eval's has them in `request`, with all else that only
+    such a task has, as JSON.
+    """
+
+    id: str
+    system: str
+    opening: int
+    preamble: str | None
+    shots: list[list[str]]
+    text: str
+    choices: list[str]
+    contexts: list[str]
+    history: list[list[str]]
+    seeds: list[int | None]
+    request: str | None
+
+
 class ChoiceRow(msgspec.Struct, frozen=True, gc=False):
     """Options stand as they were shown: moved `rotation` places to the front. Another tool may not count tokens."""
 
@@ -151,6 +172,10 @@ class PartHeader(Record, frozen=True, kw_only=True):
 
 class QuestionsHeader(Record, frozen=True):
     """In the metadata of a table of questions."""
+
+
+class PromptsHeader(Record, frozen=True):
+    """In the metadata of a table of prompts."""
 
 
 class ScoresHeader(Record, frozen=True, kw_only=True):

@@ -13,11 +13,22 @@ import msgspec
 from custody import BadInput, CheckFailed, read_pinned, seal_bytes, strict_json
 from custody.kit import MIB, StrPath, decode_text, file_json, is_litter, read_regular, sha256_bytes
 from lmtrial.core.records import CellPin, TrialPlan
-from lmtrial.core.rows import AnswerRow, PartHeader, Question, QuestionsHeader, ResponseRow, ScoresHeader
+from lmtrial.core.rows import (
+    AnswerRow,
+    PartHeader,
+    PromptRow,
+    PromptsHeader,
+    Question,
+    QuestionsHeader,
+    ResponseRow,
+    ScoresHeader,
+)
 from lmtrial.core.scores import Mark
 from lmtrial.formats.digests import questions_digest
 from lmtrial.formats.records import as_stored, checked_fields, from_stored
 from lmtrial.formats.tables import read_table, table_bytes
+from lmtrial.tasks.prompts import Call, Script
+from lmtrial.tasks.stored_prompts import calls_of, prompt_rows
 from lmtrial.tasks.trialfile import TRIAL
 
 OWN_FOLDERS = ("lock", "plans", "questions", "runs", "parts", "marks", "labels", "results")
@@ -53,6 +64,10 @@ def questions_name(digest: str) -> str:
     return f"{QUESTIONS}/{digest[:16]}.parquet"
 
 
+def prompts_name(digest: str) -> str:
+    return f"{QUESTIONS}/{digest[:16]}.prompts.parquet"
+
+
 def part_name(cell: CellPin, index: int) -> str:
     return f"{PARTS}/{cell.digest[:16]}/{index:04d}.parquet"
 
@@ -76,6 +91,7 @@ class Archive:
             raise BadInput(f"{self.folder} is not a trial's folder: it has no {TRIAL}. `lmtrial init` drafts one.")
         self._plans: dict[str, TrialPlan] = {}
         self._questions: dict[str, list[Question]] = {}
+        self._prompts: dict[str, list[Call]] = {}
 
     @property
     def argument(self) -> str:
@@ -165,6 +181,24 @@ class Archive:
                 raise CheckFailed(f"{self.folder / name} holds other questions than its plan pins")
             self._questions[digest] = rows
         return self._questions[digest]
+
+    def add_prompts(self, script: Script) -> None:
+        if not self.has(prompts_name(script.sha256)):
+            self.seal(prompts_name(script.sha256), table_bytes(prompt_rows(script.calls), PromptsHeader()))
+
+    def prompts(self, digest: str) -> list[Call] | None:
+        """A call for each question, or None if they were not stored, as in a folder of the first version."""
+        name = prompts_name(digest)
+        if digest not in self._prompts and self.has(name):
+            rows, _ = read_table(self.read(name), PromptRow, PromptsHeader, source=str(self.folder / name))
+            try:
+                calls, found = calls_of(rows)
+            except ValueError as error:
+                raise CheckFailed(f"{self.folder / name} is damaged: {error}") from error
+            if found != digest:
+                raise CheckFailed(f"{self.folder / name} holds other prompts than its plan pins")
+            self._prompts[digest] = calls
+        return self._prompts.get(digest)
 
     def missing_parts(self, cell: CellPin) -> list[int]:
         return [index for index in range(len(cell.parts)) if not self.has(part_name(cell, index))]

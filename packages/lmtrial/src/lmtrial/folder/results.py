@@ -16,7 +16,7 @@ from lmtrial.tasks.trialfile import TRIAL
 TOP_FILES = (TRIAL, ATTRIBUTES, IGNORE, REPORT)
 _OWN_NAME = re.compile(
     r"lock/(?:trial\.toml|pins\.json|DEVIATION_[0-9]+\.md)(?:\.sha256)?(?:\.tsr)?"
-    r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}\.parquet|(?:runs|labels)/[0-9]{4,}\.json"
+    r"|plans/[0-9a-f]{16}\.json|questions/[0-9a-f]{16}(?:\.prompts)?\.parquet|(?:runs|labels)/[0-9]{4,}\.json"
     r"|(?:parts|marks)/(?P<cell>[0-9a-f]{16})/[0-9]{4,}\.parquet|results/[0-9]{4,}\.(?:json|html|sums|sums\.tsr)"
 )
 
@@ -32,6 +32,11 @@ def sums_name(number: int) -> str:
 def last_sealed(archive: Archive) -> int:
     """The number of the last result that has its sums, or 0 if no result has them."""
     return next((number for number in range(archive.last_number(RESULTS), 0, -1) if archive.has(sums_name(number))), 0)
+
+
+def last_digest(archive: Archive) -> str:
+    """Of the last result: the digest to publish with its numbers."""
+    return sha256_file(archive.folder / sums_name(last_sealed(archive)))
 
 
 def read_sums(archive: Archive, number: int) -> dict[str, str]:

@@ -23,6 +23,7 @@ STORED: dict[type[msgspec.Struct], tuple[type[msgspec.Struct], ...]] = {
     result.TrialResult: (result_v1.TrialResult, records_v2.TrialResult),
     rows.PartHeader: (rows_v1.PartHeader, records_v2.PartHeader),
     rows.QuestionsHeader: (rows_v1.QuestionsHeader, records_v2.QuestionsHeader),
+    rows.PromptsHeader: (records_v2.PromptsHeader,),
     rows.ScoresHeader: (records_v2.ScoresHeader,),
 }
 

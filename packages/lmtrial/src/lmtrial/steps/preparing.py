@@ -42,6 +42,7 @@ from lmtrial.tasks.preparation import (
 )
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.requests.reading import departure_warnings
+from lmtrial.tasks.stored_prompts import keeps_prompts
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 from lmtrial.views.wording import repeats_of
 
@@ -93,6 +94,13 @@ class PreparedTrial:
             found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
             found += departure_warnings(name, task.pin)
         return found
+
+    def seal_plan(self, archive: Archive) -> str:
+        """With its questions and its prompts. Gives the plan's digest."""
+        for name, task in self.tasks.items():
+            if keeps_prompts(self.trial, self.plan, name):
+                archive.add_prompts(task.scripts["plain"])
+        return archive.add_plan(self.plan, list(self.questions.values()))
 
     def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:
         found = {}

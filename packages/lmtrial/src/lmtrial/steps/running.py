@@ -188,7 +188,7 @@ def _record(
 ) -> str | None:
     """The digest of this run's record. A call that only joins what is there, under the same plan, adds none."""
     archive.keep_bytes_under_git()
-    plan = archive.add_plan(ready.plan, list(ready.questions.values()))
+    plan = ready.seal_plan(archive)
     last = history.runs[-1].record if history.runs else None
     if last and not missing and (last.plan, bool(last.lock_sha256)) == (plan, bool(history.lock)):
         return None

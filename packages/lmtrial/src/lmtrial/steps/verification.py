@@ -71,6 +71,8 @@ def verify(
         raise BadInput(f"--{idle[0]} serves only --replay: add that, or leave it out")
     archive = Archive(folder)
     findings = sealed_findings(archive)
+    for task in findings.trial.tasks:
+        findings.prompts(task)  # reading them checks them against the plan
     digest_of = None if sha256 is None else _digest_of(archive, findings.history, parse_digest(sha256))
     stamps = checked_stamps(archive, findings.history, tsa_root)
     same_code = trial_code(findings.trial).is_that_of(findings.plan)

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from custody import BadInput
@@ -35,6 +35,10 @@ class Opening:
     preamble: str
     shots: tuple[tuple[str, str], ...]  # a prompt and its answer
     text: str
+
+    @classmethod
+    def of(cls, preamble: str, shots: tuple[tuple[str, str], ...]) -> "Opening":
+        return cls(preamble, shots, preamble + "".join(f"{prompt}{answer}\n\n" for prompt, answer in shots))
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +131,7 @@ def script_of(task: TaskTable, calls: Sequence[Call], openings: Sequence[Opening
         )
     if task.repeats > 1 or task.sampling:
         calls = [repeat for call in calls for repeat in _repeats(task, call, seed)]
-    return Script(calls, _digest(calls, openings), _part_size(task, calls, openings))
+    return Script(calls, calls_digest(calls, openings), _part_size(task, calls, openings))
 
 
 def own_text(task: TaskTable, entry: Entry) -> str:
@@ -203,7 +207,7 @@ def _opening(task: TaskTable, variant: Variant, first: Entry, shots: Sequence[En
         (call.contexts[shot.key or 0] if call.contexts else call.text, _shot_answer(task, shot, call))
         for shot, call in zip(shots, calls, strict=True)
     )
-    return Opening(preamble, pairs, preamble + "".join(f"{prompt}{answer}\n\n" for prompt, answer in pairs))
+    return Opening.of(preamble, pairs)
 
 
 def _shot_answer(task: TaskTable, shot: Entry, call: Call) -> str:
@@ -216,7 +220,7 @@ def _shot_answer(task: TaskTable, shot: Entry, call: Call) -> str:
     return " " + (targets_of(task, shot)[0].strip() if shot.key is None else letter(shot.key))
 
 
-def _digest(calls: Sequence[Call], openings: Sequence[Opening]) -> str:
+def calls_digest(calls: Iterable[Call], openings: Sequence[Opening]) -> str:
     numbers = {opening: number for number, opening in enumerate(openings)}
     digest = hashlib.sha256(json.dumps([(opening.preamble, opening.shots) for opening in openings]).encode())
     for call in calls:

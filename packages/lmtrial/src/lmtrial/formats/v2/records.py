@@ -25,5 +25,9 @@ class QuestionsHeader(rows.QuestionsHeader, frozen=True, kw_only=True):
     schema: Literal["trial_questions_v2"]
 
 
+class PromptsHeader(rows.PromptsHeader, frozen=True, kw_only=True):
+    schema: Literal["trial_prompts_v2"]
+
+
 class ScoresHeader(rows.ScoresHeader, frozen=True, kw_only=True):
     schema: Literal["trial_scores_v2"]

@@ -39,7 +39,7 @@ def lock(folder: StrPath, *, seen: str | None = None, tsa: str | None = None) ->
             )
         with prepared(archive, history, Machine()) as ready:
             summary = checked_plan(archive, history, ready)
-            digest = archive.add_plan(ready.plan, list(ready.questions.values()))
+            digest = ready.seal_plan(archive)
         archive.keep_bytes_under_git()
         sha256 = _seal_lock(archive, ready.plan.text, history.next_stage(digest, _text(seen or "", "--seen")))
     warnings = [*_earlier_runs(history), *summary["warnings"]]
@@ -84,7 +84,7 @@ def amend(folder: StrPath, *, why: str, tsa: str | None = None) -> dict[str, Any
 
 def _seal_amendment(archive: Archive, history: History, ready: PreparedTrial, why: str) -> tuple[str, str]:
     """The name of its file, and its digest."""
-    digest = archive.add_plan(ready.plan, list(ready.questions.values()))
+    digest = ready.seal_plan(archive)
     changes = changes_between(history.fixed[-1].plan, ready.plan)
     lines = [f"- {in_words(change)}" for change in changes] or [f"- Only comments or spacing in {TRIAL}."]
     note = "\n".join([why, "", *lines, stage_block(history.next_stage(digest, why))])

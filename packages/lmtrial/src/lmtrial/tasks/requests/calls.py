@@ -49,19 +49,25 @@ class RequestCall(Call):
 
 def request_script(task: TaskTable, variant: Variant, entries: Sequence[Entry], seed: int) -> Script:
     openings: dict[tuple[OpeningTurn, ...], Opening] = {}
-    calls, digest = [], hashlib.sha256()
+    calls = []
     for entry, request in ((entry, entry.request) for entry in entries if entry.request):
         if request.opening not in openings:
-            openings[request.opening] = _opening(request.opening)
-        calls.append(call := _call(task, variant, entry, request, openings[request.opening]))
-        asked = (call.plain(), call.turns(), call.choices_in_chat, call.characters)
-        digest.update(json.dumps(asked).encode())
+            openings[request.opening] = opening_of(request.opening)
+        calls.append(_call(task, variant, entry, request, openings[request.opening]))
     script = script_of(task, calls, list(openings.values()), seed)
-    digest.update(script.sha256.encode())
-    return dataclasses.replace(script, sha256=digest.hexdigest())
+    return dataclasses.replace(script, sha256=requests_digest(calls, script.sha256))
 
 
-def _opening(turns: Sequence[OpeningTurn]) -> Opening:
+def requests_digest(calls: Sequence[RequestCall], usual_digest: str) -> str:
+    """`calls` have no repeats. `usual_digest` is that of their fields that any call has."""
+    digest = hashlib.sha256()
+    for call in calls:
+        digest.update(json.dumps((call.plain(), call.turns(), call.choices_in_chat, call.characters)).encode())
+    digest.update(usual_digest.encode())
+    return digest.hexdigest()
+
+
+def opening_of(turns: Sequence[OpeningTurn]) -> Opening:
     preamble = "".join(turn.content for turn in turns if turn.role == "system")
     said = [turn.content for turn in turns if turn.role != "system"]
     shots = tuple(itertools.zip_longest(said[::2], said[1::2], fillvalue=""))
