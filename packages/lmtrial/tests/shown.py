@@ -1,6 +1,10 @@
 """A finished trial with all that a report can show, whose every text is one that some output could mistake for code."""
 
+import base64
+import html
+import json
 import re
+import zlib
 
 import lmtrial
 
@@ -78,3 +82,19 @@ def finished_trial(folder):
     lmtrial.amend(folder, why=WHY)
     engine().run(folder)
     return folder
+
+
+def text_of(markup):
+    bare = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]*>", " ", markup.decode().replace("<wbr>", ""))
+    return " ".join(html.unescape(bare).split())
+
+
+def tasks_on(markup):
+    """What a page holds for its script: each task, with the rows of each of its layers."""
+    tasks = [
+        json.loads(each) for each in re.findall(rb'<script type="application/json" class="task">(.*?)</script>', markup)
+    ]
+    for task in tasks:
+        for name, blocks in task.pop("layers").items():
+            task[name] = [row for _, block in blocks for row in json.loads(zlib.decompress(base64.b64decode(block)))]
+    return tasks

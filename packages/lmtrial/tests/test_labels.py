@@ -10,9 +10,9 @@ import pytest
 import lmtrial
 from custody import BadInput, CheckFailed
 from lmtrial.judges.sheet import Item, sheet_bytes
-from lmtrial.views.questions import packed_tasks
 
 from .judging import exported, filled, judged_trial, lenient, save, served, sheet_rows
+from .shown import tasks_on
 from .standin import standing_in
 from .trials import findings_of
 
@@ -52,8 +52,10 @@ def test_until_the_labels_are_sealed_there_is_no_verdict_and_no_view_shows_the_s
     assert all(row["judge_reply"] for row in shown if row["id"] not in sampled)
     findings = findings_of(folder)
     assert [mark.outcome for mark in findings.marked("big/qa").marks].count("hidden") == len(sampled) == 40
-    (task,) = packed_tasks(findings)
-    assert [own.count("hidden") for own in task.answers] == [40, 40]
+    (task,) = tasks_on((folder / "report.html").read_bytes())
+    for (name, _, codes), responses in zip(task["results"], task["responses"], strict=True):
+        replies = [reply for ((_, _, _, reply, *_),) in responses]
+        assert (codes == ["h", "h"]) == (replies == [None, None]) == (name in sampled)
 
 
 def test_the_sheet_gives_away_neither_model_nor_verdict(awaiting, rows):

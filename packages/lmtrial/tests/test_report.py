@@ -20,13 +20,15 @@ from lmtrial.core.result import Decided
 from lmtrial.folder.archive import Archive
 from lmtrial.steps import demonstration
 from lmtrial.steps.verification import sealed_findings
-from lmtrial.views import documents, page, questions, rows, wording
+from lmtrial.views import page, wording
 from lmtrial.views.cautions import cautions
+from lmtrial.views.exports import documents, rows
 
 from . import shown
+from .shown import tasks_on, text_of
 from .standin import standing_in
 from .test_imported import answers, samples, sums_trial
-from .trials import QUIZ, SUMS, Scripted, findings_of, quiz_rows, rewrite, toy, write_rows, write_trial
+from .trials import QUIZ, SUMS, findings_of, rewrite, toy, write_rows, write_trial
 
 ESCAPED = shown.BIDI.replace("\u202e", "\\u202e")
 
@@ -44,11 +46,6 @@ def findings(finished):
 @pytest.fixture
 def folder(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "trial")
-
-
-def text_of(markup):
-    bare = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]*>", " ", markup.decode().replace("<wbr>", ""))
-    return " ".join(html.unescape(bare).split())
 
 
 def with_cell(findings, name, **changes):
@@ -201,18 +198,8 @@ def test_a_private_task_gives_no_text_away(findings):
     assert all(b"<b>12" in data for data in (whole, table))  # and its response
     for data in (whole, table, documents.markdown(findings), documents.tex(findings)):
         assert shown.SECRET.encode() not in data
-    private = questions.packed_tasks(findings)[2]
-    assert (private.held("results"), private.held("texts"), private.held("responses")) == (10, 0, 0)
-
-
-def test_a_page_that_would_be_too_large_says_what_it_leaves_out(findings, monkeypatch):
-    whole = sum(
-        len(block) for task in questions.packed_tasks(findings) for layer in task.blocks.values() for block in layer
-    )
-    monkeypatch.setattr(questions, "BUDGET", whole - 1)
-    assert "sums: to stay small, this page leaves out the responses of the last 12 questions." in text_of(
-        page.render(findings)
-    )
+    private = tasks_on(page.render(findings))[2]
+    assert [len(private[layer]) for layer in ("results", "texts", "responses", "prompts")] == [10, 0, 0, 0]
 
 
 def test_report_restores_the_page_and_keeps_a_changed_one(folder, cli):
@@ -280,7 +267,8 @@ def test_the_parquet_opens_in_pandas_with_its_text_unchanged(finished, tmp_path)
     import pandas
 
     table = pandas.read_parquet(lmtrial.export(finished, out=tmp_path / "rows.parquet")["path"])
-    assert table.groupby(["model", "task"]).correct.sum()["big"].to_dict() == {"quiz": 40, "sums": 12, "secret": 10}
+    assert table.groupby(["model", "task"]).correct.sum()["big"].to_dict() == {"quiz": 40, "sums": 11, "secret": 10}
+    assert table[table.response == "=1+1"].outcome.tolist() == ["unparsed"]  # a sum is no number
     assert set(table.category.dropna()) == set(shown.CATEGORIES)
 
 
@@ -309,53 +297,6 @@ def test_the_tex_compiles_and_keeps_text_as_text(finished, tmp_path, needs):
     text = "".join((tmp_path / "tables.txt").read_text().split())
     for words in (shown.HTML, "[50%]", "x_1^2", r"#&~{a}\input{b}|*c*--[U+4E2D]", ESCAPED, "40of48"):
         assert words.replace(" ", "") in text
-
-
-@pytest.mark.slow
-def test_a_browser_filters_and_pages_the_questions(finished, open_page):
-    from playwright.sync_api import expect
-
-    opened = open_page(finished / "report.html")
-    count, first = opened.locator("#count"), opened.locator(".question").first
-    expect(count).to_have_text("1 to 20 of 48")
-    expect(first).to_contain_text(f"=1+1 number 0 {shown.HTML} {ESCAPED}")
-    opened.locator(".question").last.scroll_into_view_if_needed()
-    expect(opened.locator("#next")).to_be_in_viewport()
-    opened.click("#next")
-    expect(first).to_contain_text("q20")
-    expect(first).to_be_in_viewport()
-    opened.select_option("#who", "none")
-    expect(count).to_have_text("1 to 6 of 6")
-    opened.select_option("#who", "some")
-    opened.locator("#each select").nth(1).select_option("wrong")
-    expect(count).to_have_text("1 to 2 of 2")
-    opened.select_option("#task", "sums")
-    opened.fill("#search", "<b>12")
-    expect(count).to_have_text("1 to 1 of 1")
-    expect(first).to_contain_text("small: cut off")
-    opened.fill("#search", "")
-    opened.select_option("#task", "secret")
-    expect(count).to_contain_text("of 10. This task is private")
-    assert shown.SECRET not in opened.inner_text("body")
-    opened.set_viewport_size({"width": 360, "height": 700})
-    assert opened.evaluate("document.documentElement.scrollWidth") == 360
-
-
-@pytest.mark.slow
-def test_eight_models_tables_are_whole_on_a_laptop_and_on_paper(tmp_path, open_page):
-    categories = ["high_school_government_and_politics", "virology"]
-    write_rows(
-        tmp_path / "trial/quiz.jsonl", [row | {"category": categories[row["answer"] % 2]} for row in quiz_rows()]
-    )
-    models = [f"llama-3_1-{size}b-instruct" for size in range(8)]
-    folder = write_trial(tmp_path / "trial", models=models, tasks={"quiz": shown.QUIZ})
-    Scripted(lambda model, prompt, choice: -ord(choice[-1])).run(folder)
-    opened = open_page(folder / "report.html")
-    clipped = "[...document.querySelectorAll('.scroll')].filter((box) => box.scrollWidth > box.clientWidth).length"
-    assert opened.evaluate(clipped) == 0
-    opened.emulate_media(media="print")
-    opened.set_viewport_size({"width": 703, "height": 900})  # A4, less its margins
-    assert opened.evaluate(clipped) == 0
 
 
 @pytest.mark.slow

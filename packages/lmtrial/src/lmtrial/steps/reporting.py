@@ -18,7 +18,8 @@ from lmtrial.folder.results import TOP_FILES, last_sealed, read_sums
 from lmtrial.sources.local import model_paths
 from lmtrial.steps.inputs import check_inputs
 from lmtrial.steps.verification import sealed_findings
-from lmtrial.views import documents, page, rows
+from lmtrial.views import page
+from lmtrial.views.exports import documents, rows
 
 _EXPORTS = {
     ".csv": rows.as_csv,

@@ -40,7 +40,8 @@ def cautions(findings: Findings) -> list[str]:
         if habit and (cell.model, cell.task) not in habits:
             habits.add((cell.model, cell.task))
             found.append(f"{who} {habit}")
-        found += (f"{who} {words}" for words in (*_losses(cell), *_conditions(cell, model)))
+        losses = _losses(cell, findings.trial.tasks[cell.task])
+        found += (f"{who} {words}" for words in (*losses, *_conditions(cell, model)))
         found += (f"{who} {words}" for words in thinking_cautions(model.think_end, findings.marked(name).rows))
     for name, table in findings.trial.replicates.items():
         found += (
@@ -65,11 +66,12 @@ def _habit(cell: CellResult, task: TaskTable) -> str | None:
     )
 
 
-def _losses(cell: CellResult) -> Iterator[str]:
+def _losses(cell: CellResult, task: TaskTable) -> Iterator[str]:
+    noun = "response" if task.repeats > 1 else "question"
     lost = "count as wrong" if cell.scale.binary else "get the worst score"
     for kind, words in _LOSSES.items():
         if (count := cell.counts.get(kind, 0)) >= _OFTEN * cell.n:
-            share = f"{count:,} of {counted(cell.n, 'question')}"
+            share = f"{count:,} of {counted(cell.n, noun)}"
             yield words.format(share=share, lost=lost, figure="accuracy" if cell.scale.binary else "score")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from lmtrial.core.result import CellResult, Labelled
 from lmtrial.findings import Findings
 from lmtrial.views import wording
-from lmtrial.views.table import Table, Value
-from lmtrial.views.wording import counted, level, listed, model_name, on_scale
+from lmtrial.views.table import Table, Value, ranged
+from lmtrial.views.wording import counted, level, listed, model_name
 
 
 def label_tables(findings: Findings, task: str) -> Iterator[Table]:
@@ -59,11 +59,7 @@ def judge_methods(findings: Findings, task: str) -> Iterator[str]:
 
 
 def _label_values(cell: CellResult, labelled: Labelled) -> list[Value]:
-    def figure(score: float | None, low: float | None, high: float | None) -> Value:
-        limits = [on_scale(limit, cell.scale).removesuffix("%") for limit in (low, high) if limit is not None]
-        return Value(on_scale(score, cell.scale), " to ".join(limits))
-
-    own = figure(cell.score, cell.low, cell.high)
+    own = ranged(cell.score, cell.low, cell.high, cell.scale)
     if labelled.score is None:
         return [Value("awaits labels"), own, Value("–"), Value("–"), Value("–")]
     counts = [
@@ -71,4 +67,4 @@ def _label_values(cell: CellResult, labelled: Labelled) -> list[Value]:
         f"{labelled.judge_higher:,}",
         f"{labelled.judge_lower:,}",
     ]
-    return [figure(labelled.score, labelled.low, labelled.high), own, *map(Value, counts)]
+    return [ranged(labelled.score, labelled.low, labelled.high, cell.scale), own, *map(Value, counts)]

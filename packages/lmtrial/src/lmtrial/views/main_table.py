@@ -16,9 +16,11 @@ _AVERAGES = {
 _MOST_NAMES = 12
 
 
-def main_table(findings: Findings) -> Table:
+def main_table(findings: Findings, *, suites_first: bool = False) -> Table:
+    """A paper has its averages last. A screen may show only the first columns."""
     trial, cells = findings.trial, findings.result.cells
     tasks = [*trial.tasks, *sorted(task_groups(trial), key=lambda name: name in trial.suites)]
+    tasks.sort(key=lambda name: suites_first and name not in trial.suites)
     rows = [
         [
             Value(cell_words(findings.result, f"{model}/{tasks[0]}", with_task=False)),
@@ -47,6 +49,8 @@ def _notes(findings: Findings, tasks: list[str]) -> Iterator[str]:
         yield "A figure after ± is the standard deviation between the replicates, and is no interval."
     if any(suite.tasks for suite in findings.trial.suites.values()):
         yield f"Ranges are {level(findings.result.alpha)} intervals."
+    if judged := tuple(name for name, task in findings.trial.tasks.items() if task.answer_table.judge):
+        yield f"The figures for {_names(judged)} are a judge's own, and are not corrected by labels."
     units: dict[str, list[str]] = {}
     for task in tasks:
         cell = findings.result.cells.get(f"{next(iter(findings.trial.models))}/{task}")

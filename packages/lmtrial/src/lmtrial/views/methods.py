@@ -1,7 +1,7 @@
 """A methods paragraph, to paste into a paper."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from lmtrial.cells.marking import scorer_in
 from lmtrial.core.trial import GIVEN, SURFACE, RequestTable
@@ -28,11 +28,7 @@ _STATUSES = {
 
 
 def methods(findings: Findings) -> str:
-    trial = findings.trial
-    sentences = [f"We evaluated {listed(_model(findings, name) for name in trial.models)} with lmtrial."]
-    for name in trial.tasks:
-        sentences += _task(findings, name)
-    return " ".join([*sentences, *_statistics(findings), *_registration(findings)])
+    return " ".join([*_models(findings), *_tasks(findings), *_statistics(findings), *_registration(findings)])
 
 
 def runs_before_lock(findings: Findings) -> int:
@@ -40,20 +36,71 @@ def runs_before_lock(findings: Findings) -> int:
     return kinds.index("lock") if "lock" in kinds else 0
 
 
-def _model(findings: Findings, name: str) -> str:
+def _models(findings: Findings) -> Iterator[str]:
+    """What holds for several models is said once."""
+    clauses = {name: _clauses(findings, name) for name in findings.trial.models}
+    shared = _shared(clauses)
+    words = []
+    for name, pin in ((name, findings.plan.models[name]) for name in clauses):
+        own = [*_pinned(findings, name), *(each for each in clauses[name] if each not in shared)]
+        if pin.kind == "imported":
+            words.append(f"“{name}” ({', '.join(own)})" if own else f"“{name}”")
+        else:
+            words.append(f"{pin.label} (“{name}”{'; ' if own else ''}{', '.join(own)})")
+    yield f"We evaluated {listed(words)} with lmtrial."
+    for names, common in _by_owners(shared).items():
+        yield f"For {_these(names, 'model', len(clauses))}: {', '.join(common)}."
+
+
+def _pinned(findings: Findings, name: str) -> Iterator[str]:
+    pin = findings.plan.models[name]
+    if pin.kind == "local":
+        yield f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}"
+
+
+def _clauses(findings: Findings, name: str) -> list[str]:
     pin, table = findings.plan.models[name], findings.trial.models[name]
     if pin.kind == "imported":
-        any_given = any(task.answer == GIVEN for task in findings.trial.tasks.values())
-        return f"“{name}” (imported: another tool made its answers{'' if any_given else ', which we scored again'})"
+        given = [task.answer == GIVEN for task in findings.trial.tasks.values()]
+        again = (
+            "" if all(given) else f", which we scored again{' unless their scores were given' if any(given) else ''}"
+        )
+        return [f"imported: another tool made the answers{again}"]
     if pin.kind == "served":
-        return f"{pin.label} (“{name}”; served, so its weights were not pinned{_request(table.request)})"
-    details = [f"revision {pin.revision[:12]}" if pin.revision else f"weights {pin.weights[:12]}", table.dtype]
+        return [f"served, so its weights were not pinned{_request(table.request)}"]
+    details: list[str] = [table.dtype]
     if table.adapter:
         details.append(f"with the LoRA adapter {pin.files['adapter/adapter_model.safetensors'][:12]}")
     if table.engine == "vllm":
         abouts = [cell.about for cell in findings.result.cells.values() if cell.model == name]
         details.append(f"on vLLM {listed(sorted({each for about in abouts for each in about.get('vllm', ())}))}")
-    return f"{pin.label} (“{name}”; {', '.join(details)}, {'with its' if table.chat else 'no'} chat template)"
+    return [*details, f"{'with its' if table.chat else 'no'} chat template"]
+
+
+def _tasks(findings: Findings) -> Iterator[str]:
+    """What holds for several tasks is said once, after them all."""
+    sentences = {name: list(_marking(findings, name)) for name in findings.trial.tasks}
+    shared = _shared(sentences)
+    for name, own in sentences.items():
+        yield from _task(findings, name)
+        yield from (each for each in own if each not in shared)
+    for names, common in _by_owners(shared).items():
+        yield f"For {_these(names, 'task', len(sentences))}: {' '.join(common)}"
+
+
+def _shared(words: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """Each text that several names have, with those names."""
+    texts = dict.fromkeys(text for own in words.values() for text in own)
+    owners = {text: tuple(name for name, own in words.items() if text in own) for text in texts}
+    return {text: names for text, names in owners.items() if names[1:]}
+
+
+def _by_owners(shared: Mapping[str, tuple[str, ...]]) -> dict[tuple[str, ...], list[str]]:
+    return {names: [text for text in shared if shared[text] == names] for names in shared.values()}
+
+
+def _these(names: Sequence[str], noun: str, count: int) -> str:
+    return f"every {noun}" if len(names) == count else listed(f"“{name}”" for name in names)
 
 
 def _request(request: RequestTable) -> str:
@@ -81,6 +128,10 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
         yield " ".join([f"It is {task.lm_eval.in_words}.", *departure_warnings(name, pin)])
     if pin.repeated:
         yield repeats_of(pin)
+
+
+def _marking(findings: Findings, name: str) -> Iterator[str]:
+    task = findings.trial.tasks[name]
     imported = [model.kind == "imported" for model in findings.plan.models.values()]
     if kind_of(task).asks_responses and not all(imported):
         yield (

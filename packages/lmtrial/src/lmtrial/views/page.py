@@ -12,16 +12,21 @@ from typing import TYPE_CHECKING
 from custody.kit import sha256_bytes, sha256_json
 from custody.kit.pages import page_environment
 from lmtrial.findings import Findings
-from lmtrial.views import forest, tables, wording
+from lmtrial.folder.results import last_digest
+from lmtrial.views import overview, tables, wording
 from lmtrial.views.cautions import cautions
+from lmtrial.views.escapes import on_the_page
+from lmtrial.views.listing.prompts import missing_prompts
+from lmtrial.views.listing.questions import packed_tasks
 from lmtrial.views.main_table import main_table
 from lmtrial.views.methods import methods, runs_before_lock
-from lmtrial.views.questions import packed_tasks
+from lmtrial.views.plots import forest
+from lmtrial.views.plots.curves import pass_curves
 
 if TYPE_CHECKING:
     import jinja2
 
-_NOT_OF_THE_PAGE = ("terminal.py", "claim_lines.py", "documents.py", "rows.py")
+_MOST_ROWS = 200  # of a table
 _HEAD = 200  # bytes, in which the page names its views before any of the user's text
 
 
@@ -34,11 +39,14 @@ def render(findings: Findings) -> bytes:
         trial=findings.trial,
         claims=wording.claims_in_order(findings),
         axes=forest.axes_of(findings),
-        main_table=main_table(findings),
+        main_table=main_table(findings, suites_first=True),
         cautions=cautions(findings),
         earlier_runs=runs_before_lock(findings),
         methods=methods(findings),
+        amendments_of=overview.amendments_of_claims(findings),
+        curves={task: pass_curves(findings, task) for task in findings.trial.tasks},
         packed=packed_tasks(findings),
+        missing_prompts=list(missing_prompts(findings)),
     )
     return page.encode()
 
@@ -51,27 +59,27 @@ def is_page_of(findings: Findings, page: bytes) -> bool | None:
 def claims_figure(findings: Findings) -> bytes:
     figure = _template("figure.svg.jinja")
     return figure.render(
-        result=findings.result, axes=forest.axes_of(findings), lines=forest.lines_of(findings)
+        result=findings.result,
+        axes=forest.axes_of(findings),
+        lines=forest.lines_of(findings),
+        digest=last_digest(findings.marker.archive),
     ).encode()
 
 
 @functools.cache
 def views_digest() -> str:
-    """Of all that decides a page's bytes, other than the folder."""
-    views, kit = importlib.resources.files("lmtrial.views"), importlib.resources.files("custody.kit")
+    """Of all that decides a page's bytes, other than the folder.
+
+    That is more than the views: a rule words its own sentence of the methods, and a call lays out its own prompt.
+    """
+    package, kit = importlib.resources.files("lmtrial"), importlib.resources.files("custody.kit")
     files = {
-        **{file.name: file for file in views.iterdir() if file.name.endswith(".py")},
-        **{file.name: file for file in views.joinpath("templates").iterdir() if file.is_file()},
-        **{f"scorers/{name}": file for name, file in _modules(importlib.resources.files("lmtrial.scorers"))},
+        **dict(_files(package, "", (".py", ".jinja", ".css", ".js"))),
         **{f"kit/{name}": kit.joinpath(name) for name in ("page.css", "pages.py", "terminal.py")},
     }
     return sha256_json(
         {
-            **{
-                name: sha256_bytes(file.read_bytes())
-                for name, file in files.items()
-                if name not in _NOT_OF_THE_PAGE and not name.startswith(".")
-            },
+            **{name: sha256_bytes(file.read_bytes()) for name, file in files.items()},
             **{name: importlib.metadata.version(name) for name in ("jinja2", "markupsafe")},
             "zlib": [zlib.ZLIB_RUNTIME_VERSION, getattr(zlib, "ZLIBNG_VERSION", None)],
             "unicode": unicodedata.unidata_version,  # it says which characters are shown as escapes
@@ -79,17 +87,20 @@ def views_digest() -> str:
     )
 
 
-def _modules(folder: Traversable) -> Iterator[tuple[str, Traversable]]:
-    """The Python files below a folder, by their paths. A rule's own file words its sentence of the methods."""
+def _files(folder: Traversable, path: str, suffixes: tuple[str, ...]) -> Iterator[tuple[str, Traversable]]:
+    """Those below a folder, by their paths."""
     for file in folder.iterdir():
         if file.is_dir():
-            yield from ((f"{file.name}/{name}", each) for name, each in _modules(file))
-        elif file.name.endswith(".py") and not file.name.startswith("."):
-            yield file.name, file
+            yield from _files(file, f"{path}{file.name}/", suffixes)
+        elif file.name.endswith(suffixes) and not file.name.startswith("."):
+            yield f"{path}{file.name}", file
 
 
 @functools.cache
 def _template(name: str) -> "jinja2.Template":
     environment = page_environment("lmtrial/views/templates")
-    environment.globals.update(words=wording, tables=tables, plot_width=forest.WIDTH)
+    environment.finalize = on_the_page
+    environment.globals.update(
+        words=wording, overview=overview, tables=tables, plot_width=forest.WIDTH, most_rows=_MOST_ROWS
+    )
     return environment.get_template(name)

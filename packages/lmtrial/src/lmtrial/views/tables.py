@@ -1,17 +1,21 @@
 """The report's tables of claims, tasks, categories and pairs."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 
-from lmtrial.core.result import CellResult, ControlledFigure, Figure
+import msgspec
+
+from lmtrial.core.result import CellResult, ControlledFigure, Decided, Figure
 from lmtrial.core.rows import ResponseRow
 from lmtrial.core.scores import RIGHT_OR_WRONG, Scale
-from lmtrial.core.trial import SURFACE
+from lmtrial.core.trial import GIVEN, SURFACE
 from lmtrial.findings import Findings
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.views import units, wording
 from lmtrial.views.judged import label_tables
-from lmtrial.views.table import Table, Value
+from lmtrial.views.measured import measure_tables
+from lmtrial.views.table import Table, Value, ranged
 from lmtrial.views.wording import METRICS, counted, level, listed, model_name, on_scale, percent
 
 _CONTROLS = {"choices_only": "Without the question", "rotated": "Options rotated"}
@@ -24,6 +28,7 @@ def all_tables(findings: Findings) -> list[Table]:
     tasks = findings.trial.tasks
     return [
         *([claims_table(findings)] if findings.result.claims else []),
+        *(member_table(name, claim) for name, claim in wording.claims_in_order(findings).items() if claim.members),
         *(table for task in tasks for table in task_tables(findings, task)),
         *category_tables(findings),
         *pair_tables(findings),
@@ -55,11 +60,23 @@ def claims_table(findings: Findings) -> Table:
     return Table("Claims", ["Claim", "Verdict", "Status", "Difference (interval)", "Level", "p", "n"], rows, notes, 3)
 
 
+def member_table(name: str, claim: Decided) -> Table:
+    """Of a claim on every member of a group."""
+    rows = []
+    for member, figure in sorted(claim.members.items(), key=lambda item: _natural(item[0])):
+        alone = msgspec.structs.replace(claim, estimate=figure.estimate, low=figure.low, high=figure.high)
+        rows.append([Value(member), Value(figure.verdict), Value(*wording.difference(alone)), Value(f"{figure.n:,}")])
+    unit = units.unit_of(claim.scale)
+    note = f"Each member alone, with a {level(claim.alpha, claim.m)} interval{f', in{unit}' if unit else ''}."
+    return Table(f"The claim “{name}”, member by member", ["Member", "Alone", "Difference", "n"], rows, [note], 2)
+
+
 def task_tables(findings: Findings, task: str) -> list[Table]:
     first = next(iter(_cells(findings, task).values()))
     return [
         _accuracies(findings, task),
         *label_tables(findings, task),
+        *measure_tables(findings, task),
         *([_metrics(findings, task)] if first.metrics else []),
         *([_rotations(findings, task)] if _cells(findings, f"{task}/rotated") else []),
     ]
@@ -98,8 +115,12 @@ def pair_tables(findings: Findings) -> Iterator[Table]:
                 notes.append("They are as observed, before the surface control weights them.")
             if sources := wording.elsewhere(claim):
                 notes.append(f"It rests on {listed(sources)} answers.")
+            if withdrawn := claim.status == "withdrawn":
+                notes.append("They are of the answers that it had then, which may no longer be those of the trial.")
             yield Table(
-                f"The claim “{name}”, question by question",
+                f"The withdrawn claim “{name}”, as it first stood"
+                if withdrawn
+                else f"The claim “{name}”, question by question",
                 ["", f"{over}: right", f"{over}: wrong"],
                 rows,
                 [" ".join(notes)],
@@ -134,13 +155,21 @@ def _accuracies(findings: Findings, task: str) -> Table:
         rows.append([Value("Chance"), Value(""), Value(percent(first.chance)), *blank])
         figures.append(None)
     notes = list(_accuracy_notes(findings, task, first, finishes=not columns.keys().isdisjoint(_FINISHES.values())))
-    return Table(
-        f"{_heading(first.scale)} on {task}",
-        ["Model", *columns],
-        rows,
-        notes,
-        figures=figures if first.scale.is_share else (),
-    )
+    found = Table(f"{_heading(first.scale)} on {task}", ["Model", *columns], rows, notes, figures=figures)
+    return found if first.scale.is_share else _on_own_axis(found, first.scale)
+
+
+def _on_own_axis(table: Table, scale: Scale) -> Table:
+    """Over the whole scale if it has two ends, and otherwise over the figures."""
+    values = [each for it in table.figures if it for each in (it.score, it.low, it.high) if each is not None]
+    if scale.low is not None and scale.high is not None:
+        return dataclasses.replace(
+            table, span=(scale.low, scale.high), span_in_words=f"{scale.low:g} to {scale.high:g}".replace("-", "−")
+        )
+    if min(values) == max(values):
+        return dataclasses.replace(table, figures=())
+    words = f"{on_scale(min(values), scale)} to {on_scale(max(values), scale)}"
+    return dataclasses.replace(table, span=(min(values), max(values)), span_in_words=words)
 
 
 def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishes: bool) -> Iterator[str]:
@@ -149,6 +178,15 @@ def _accuracy_notes(findings: Findings, task: str, first: CellResult, *, finishe
         ", widened for questions that share a cluster" if table.cluster or findings.plan.tasks[task].repeated else ""
     )
     yield f"Ranges are {level(findings.result.alpha)} intervals{clustered}."
+    if first.scale.lower_is_better:
+        yield "Lower is better."
+    if table.repeats > 1:
+        yield (
+            f"Each of the {counted(findings.plan.tasks[task].n, 'question')} has {table.repeats:,} repeats. The counts "
+            "are of these, and the intervals go by the number of questions."
+        )
+    if table.answer == GIVEN:
+        yield "Another tool gave these scores, and they were not marked again."
     if kind_of(table).asks_responses:
         all_imported = all(model.kind == "imported" for model in findings.plan.models.values())
         limit = "other tool's limit" if all_imported else f"limit of {counted(table.max_tokens, 'token')}"
@@ -250,8 +288,4 @@ def _counted(figure: Figure) -> Value:
 def _value(figure: Figure | ControlledFigure | None, scale: Scale = RIGHT_OR_WRONG) -> Value:
     if figure is None:
         return Value("–")
-    text = on_scale(figure.score if isinstance(figure, Figure) else figure.accuracy, scale)
-    if figure.low is None or figure.high is None:
-        return Value(text)
-    low, high = (on_scale(limit, scale).removesuffix("%") for limit in (figure.low, figure.high))
-    return Value(text, f"{low} to {high}")
+    return ranged(figure.score if isinstance(figure, Figure) else figure.accuracy, figure.low, figure.high, scale)

@@ -14,6 +14,7 @@ from lmtrial.core.names import CellId
 from lmtrial.core.rows import ChoiceRow, ResponseRow, TargetRow, TextRow
 from lmtrial.core.trial import SURFACE
 from lmtrial.findings import Findings
+from lmtrial.folder.results import last_digest
 from lmtrial.tasks.kinds.catalog import kind_of
 
 Columns = dict[str, list[Any]]
@@ -33,6 +34,9 @@ _TYPES = {
     "log_likelihood": "double",
     **dict.fromkeys(("judge_reply", "label"), "string"),
     **dict.fromkeys(("bytes", "words"), "int64"),
+    "answer_read": "string",
+    "tokens": "int64",
+    "result_sha256": "string",
 }
 _LISTS = ("log_likelihoods", "options", "targets")
 _FORMULA = re.compile(r"[\t\r']|\s*[-=+@＝＋－＠]")
@@ -82,6 +86,7 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
     table, marked = findings.trial.tasks[task], findings.marked(CellId(model, task).name)
     asked, rows = marked.layout.asked, marked.rows
     same = {"model": model, "source": findings.plan.models[model].kind, "task": task}
+    same["result_sha256"] = last_digest(findings.marker.archive)
     columns: Columns = {
         **{name: [value] * len(asked) for name, value in same.items()},
         "id": [question.id for question in asked],
@@ -115,6 +120,8 @@ def _cell(findings: Findings, model: str, task: str) -> Columns:
         columns["response"] = [row.response for row in responses]
         columns["outcome"] = [mark.outcome for mark in marked.marks]
         columns["finish"] = [row.finish for row in responses]
+        columns["tokens"] = [row.tokens for row in responses]
+        columns["answer_read"] = [mark.answer if isinstance(mark.answer, str) else None for mark in marked.marks]
     if any(row.thinking is not None for row in responses):
         columns["thinking"] = [row.thinking for row in responses]
     if likelihoods := [row.log_likelihoods for row in rows if isinstance(row, ChoiceRow)]:

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from custody.kit.terminal import printable
 from lmtrial.findings import Findings
+from lmtrial.folder.results import last_digest
 from lmtrial.views.cautions import cautions
+from lmtrial.views.escapes import as_written
 from lmtrial.views.main_table import main_table
 from lmtrial.views.methods import methods
 from lmtrial.views.table import Table
@@ -74,10 +76,12 @@ def _prose(findings: Findings) -> Iterator[tuple[str, list[str]]]:
     if found := cautions(findings):
         yield "Warnings", found
     yield "Methods", [methods(findings)]
+    digest = last_digest(findings.marker.archive)
+    yield "Digest", [f"These figures are those of the result whose digest is {digest}. lmtrial verify checks it."]
 
 
 def _markdown(text: str) -> str:
-    escaped = re.sub(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
+    escaped = re.sub(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", as_written(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -1,0 +1,1 @@
+"""What `lmtrial export` writes, other than the figure."""

@@ -1,0 +1,1 @@
+"""Where the marks of each plot stand. The templates draw them."""
