@@ -1,15 +1,15 @@
 """lmscore beside vLLM at its best, on SmolLM2-135M-Instruct in float32 on the CPU.
 
     uv run python benchmarks/beside_vllm.py DATA [--vllm ENV] [--rows chat shots sampled arc] [--rounds 3] [--scale 1]
-                                            [--trial]
+                                            [--trial [ROUNDS]]
 
-DATA is the folder of reference data. ENV is the virtual environment of a CPU build of vLLM; without it only our side
-runs. In each round each side is a new process, which loads the model, warms up, and is timed from text to results.
-vLLM is compiled, has its prefix cache (emptied between rows), and runs on tcmalloc and Intel's OpenMP. A side's peak
-memory is the sum over its processes, and vLLM's includes the cache that it is given.
+DATA is the folder of reference data. ENV is the virtual environment of a CPU build of vLLM; without it only our sides
+run. Each side is one process, which loads the model, warms up, and is then timed from text to results, round after
+round. vLLM is compiled, has its prefix cache (emptied before each timing), and runs on tcmalloc and Intel's OpenMP. A
+side's peak memory is the sum over its processes, up to that row's first round, and vLLM's includes its 3 GiB of cache.
 
-With --trial our side of the first three rows is a whole `lmtrial.run`, with its default parts, less the time of such a
-run of one question and one token.
+--trial adds a side for the first three rows: a whole `lmtrial.run`, with its default parts, less the time of such a run
+of one question and one token.
 
 Two more rows run on our side alone:
   cost   the time of a sampled token over a greedy one's, with the same 64 prompts run to the same length
@@ -17,7 +17,6 @@ Two more rows run on our side alone:
 """
 
 import argparse
-import ctypes.util
 import json
 import os
 import statistics
@@ -28,7 +27,7 @@ import time
 from pathlib import Path
 
 from generation import UNUSED_TOKEN, gsm8k
-from sides import MODEL, REVISION
+from sides import MODEL, REVISION, vllm_environment
 
 SAMPLED = {"temperature": 0.6, "top_p": 0.95}
 COSTS = {
@@ -37,6 +36,9 @@ COSTS = {
     "top-p": SAMPLED,
     "top-k and top-p": SAMPLED | {"top_k": 20},
 }
+# Each side compiles some kernels when it first needs them.
+GREETINGS = {"prompts": ["Hello", "Good day"], "chat": True, "max_new": 3}
+WARM_UPS = [GREETINGS, GREETINGS | SAMPLED | {"repeats": 2}, {"pairs": [("One, two,", " three"), ("A, B,", " C, D")]}]
 
 
 def workloads(data, rows, scale):
@@ -75,7 +77,8 @@ class Ours:
         if settings != self.settings:
             self.model = None
             self.model, self.settings = lmscore.load(MODEL, revision=REVISION, device="cpu", **settings), settings
-            self.model.decode(["Hello", "Good day"], max_new=3, **SAMPLED)
+            for warm_up in WARM_UPS[: 2 if work["chat"] else None]:  # the pairs are plain text
+                self.run(warm_up)
 
     def run(self, work):
         if "pairs" in work:
@@ -85,8 +88,10 @@ class Ours:
 
 
 class Trial:
+    start_up = 0
+
     def prepare(self, work):
-        for _ in range(2):  # the first also imports the libraries
+        for _ in range(1 if self.start_up else 2):  # the very first also imports the libraries
             start = time.perf_counter()
             self.run(work | {"prompts": work["prompts"][:1], "max_new": 1})
             self.start_up = time.perf_counter() - start
@@ -120,11 +125,12 @@ class Vllm:
         self.settings = vllm.SamplingParams
         self.model = vllm.LLM(MODEL, revision=REVISION, dtype="float32", max_model_len=2048, generation_config="vllm")
         self.tokenizer = self.model.get_tokenizer()
-        for keys in ({}, SAMPLED):
-            self.run({"prompts": ["Hello", "Good day"], "chat": True, "max_new": 3} | keys)
+        for warm_up in WARM_UPS:
+            self.run(warm_up)
 
     def prepare(self, work):
-        self.model.reset_prefix_cache()
+        if not self.model.reset_prefix_cache():
+            sys.exit("vLLM did not empty its prefix cache")
 
     def run(self, work):
         if "pairs" in work:
@@ -162,36 +168,25 @@ def peak_gib(pid):
 
 
 def run_side(name, file):
-    side, results = {"ours": Ours, "trial": Trial, "vllm": Vllm}[name](), {}
-    for row, work in json.loads(file.read_text()).items():
-        side.prepare(work)
-        start = time.perf_counter()
-        output = side.run(work)
-        seconds = time.perf_counter() - start - side.start_up
-        results[row] = {"seconds": seconds, "output": output, "peak": peak_gib(os.getpid())}
+    """The results by row, a list of rounds each. Each is also printed as it comes."""
+    side, (works, rounds) = {"ours": Ours, "trial": Trial, "vllm": Vllm}[name](), json.loads(file.read_text())
+    results = {row: [] for row in works}
+    for number in range(1, rounds + 1):
+        for row, work in works.items():
+            side.prepare(work)
+            start = time.perf_counter()
+            output = side.run(work)
+            seconds = time.perf_counter() - start - side.start_up
+            results[row].append({"seconds": seconds, "output": output, "peak": peak_gib(os.getpid())})
+            print(f"{name}, round {number}, {row}: {summary(results[row][-1:])}", flush=True)
     file.write_text(json.dumps(results))
 
 
-def in_a_process(name, works, python, environment):
+def in_a_process(name, works, rounds, python=sys.executable, environment=None):
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder) / "work.json").write_text(json.dumps(works))
-        command = [python, __file__, "--side", name, file]
-        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{name} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+        (file := Path(folder) / "work.json").write_text(json.dumps([works, rounds]))
+        subprocess.run([python, __file__, "--side", name, file], env=environment, check=True)
         return json.loads(file.read_text())
-
-
-def vllm_environment(folder):
-    return {
-        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "LD_PRELOAD": f"libtcmalloc_minimal.so.4:{folder / 'lib/libiomp5.so'}",
-        "VLLM_NO_USAGE_STATS": "1",
-        "VLLM_HOST_IP": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "VLLM_CPU_KVCACHE_SPACE": "6",
-        "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
-    }
 
 
 def tokens(result):
@@ -201,36 +196,37 @@ def tokens(result):
 def summary(results):
     seconds = [each["seconds"] for each in results]
     made = f", {tokens(results[0]):,} tokens" if isinstance(results[0]["output"][0], list) else ""
-    peak = max(each["peak"] for each in results)
+    peak = results[0]["peak"]
     return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {peak:.2f} GiB{made}"
 
 
 def agreement(work, ours, theirs):
-    both = list(zip(ours["output"], theirs["output"], strict=True))
+    both = list(zip(ours[0]["output"], theirs[0]["output"], strict=True))
     if "pairs" in work:
         return f"sums agree within {max(abs(one - other) for one, other in both):.1e}"
-    if "temperature" in work or None in ours["output"][0]:
-        ratio = theirs["seconds"] / tokens(theirs) / (ours["seconds"] / tokens(ours))
-        return f"token for token, {ratio:.2f} x in the first round"
+    if "temperature" in work or None in ours[0]["output"][0]:
+        return f"token for token, {median(theirs, per_token=True) / median(ours, per_token=True):.2f} x"
     return f"{sum(one != other for one, other in both)} of {len(both)} responses differ"
 
 
-def report(works, ours, theirs):
+def median(results, *, per_token=False):
+    return statistics.median(each["seconds"] / (tokens(each) if per_token else 1) for each in results)
+
+
+def report(works, sides, theirs):
     for row, work in works.items():
-        own = [each[row] for each in ours]
-        print(f"{row}\n  ours: {summary(own)}")
-        if other := [each[row] for each in theirs if row in each]:
-            ratio = statistics.median(each["seconds"] for each in other) / statistics.median(
-                each["seconds"] for each in own
-            )
-            print(f"  vLLM: {summary(other)}\n  {ratio:.2f} x vLLM; {agreement(work, own[0], other[0])}")
+        print(row)
+        if row in theirs:
+            print(f"  vLLM: {summary(theirs[row])}")
+        for name, results in sides.items():
+            if row in results:
+                print(f"  {name}: {summary(results[row])}")
+            if row in results and row in theirs:
+                ratio = median(theirs[row]) / median(results[row])
+                print(f"    {ratio:.2f} x vLLM; {agreement(work, results[row], theirs[row])}")
         if row.startswith("cost") and "temperature" in work:
-            each_token = [
-                [each[name]["seconds"] / tokens(each[name]) for each in ours] for name in (row, "cost: greedy")
-            ]
-            print(
-                f"  {statistics.median(each_token[0]) / statistics.median(each_token[1]) - 1:+.1%} a token over greedy"
-            )
+            sampled, greedy = (median(sides["ours"][name], per_token=True) for name in (row, "cost: greedy"))
+            print(f"    {sampled / greedy - 1:+.1%} a token over greedy")
 
 
 def main():
@@ -241,24 +237,21 @@ def main():
     parser.add_argument("--rows", nargs="+", choices=[*compared, "cost", "long"], default=[*compared, "cost"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="of the questions and the tokens, for a quick check")
-    parser.add_argument("--trial", action="store_true")
+    parser.add_argument("--trial", type=int, nargs="?", const=3, metavar="ROUNDS")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
         return run_side(options.side, options.data)
-    rows = [row for row in options.rows if row in compared[:3] or not options.trial]
-    works, ours, theirs = workloads(options.data, rows, options.scale), [], []
-    shared = {row: work for row, work in works.items() if row in compared}
-    if options.vllm and not ctypes.util.find_library("tcmalloc_minimal"):
-        parser.error("vLLM is at its best on tcmalloc: install libtcmalloc-minimal4")
-    for number in range(1, options.rounds + 1):
-        ours.append(in_a_process("trial" if options.trial else "ours", works, sys.executable, {}))
-        if options.vllm and shared:
-            folder = options.vllm.absolute()
-            theirs.append(in_a_process("vllm", shared, folder / "bin/python", vllm_environment(folder)))
-        times = [{row: round(each["seconds"], 1) for row, each in side[-1].items()} for side in (ours, theirs) if side]
-        print(f"round {number}:", *times, flush=True)
-    return report(works, ours, theirs)
+    works, sides, theirs = workloads(options.data, options.rows, options.scale), {}, {}
+    if options.vllm and (shared := {row: work for row, work in works.items() if row in compared}):
+        folder = options.vllm.absolute()
+        environment = vllm_environment(folder) | {"VLLM_LOGGING_LEVEL": "WARNING"}
+        theirs = in_a_process("vllm", shared, options.rounds, folder / "bin/python", environment)
+    sides["ours"] = in_a_process("ours", works, options.rounds)
+    if options.trial:
+        decoded = {row: work for row, work in works.items() if row in compared[:3]}
+        sides["trial"] = in_a_process("trial", decoded, options.trial)
+    return report(works, sides, theirs)
 
 
 if __name__ == "__main__":

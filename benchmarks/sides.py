@@ -1,7 +1,9 @@
-"""What the model benchmarks share: the pinned model, a process for each side, and the arithmetic floor."""
+"""What the model benchmarks share: the pinned model, a process for each side, vLLM's settings, and the floor."""
 
 import concurrent.futures
+import ctypes.util
 import multiprocessing
+import os
 import resource
 import time
 
@@ -20,6 +22,21 @@ def floor_seconds(computed):
     """The matrix products that are left after sharing, at the best rate that this CPU shows on one of the model's."""
     rate, _ = apart(_best_rate)
     return 2 * (computed["forward_token_positions"] * BODY + computed["projected_positions"] * HEAD) / rate, rate / 1e9
+
+
+def vllm_environment(folder):
+    """For the CPU build in the virtual environment `folder`, at its best. Its cache holds 69,000 tokens."""
+    if not ctypes.util.find_library("tcmalloc_minimal"):
+        raise SystemExit("vLLM is at its best on tcmalloc: install libtcmalloc-minimal4")
+    return os.environ | {
+        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "LD_PRELOAD": f"libtcmalloc_minimal.so.4:{folder / 'lib/libiomp5.so'}",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "VLLM_CPU_KVCACHE_SPACE": "3",
+        "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
+    }
 
 
 def _measured(side, arguments):

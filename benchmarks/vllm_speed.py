@@ -23,7 +23,7 @@ from pathlib import Path
 from unittest import mock
 
 import tomli_w
-from sides import MODEL, REVISION
+from sides import MODEL, REVISION, vllm_environment
 
 import lmtrial
 from lmtrial.findings import derive
@@ -53,6 +53,10 @@ def post(port, path, body=None):
     urllib.request.urlopen(request).close()
 
 
+def environment_of(program):
+    return vllm_environment(Path(program).resolve().parents[1])
+
+
 @contextlib.contextmanager
 def serving(program, flags, log):
     with socket.socket() as probe:
@@ -60,17 +64,20 @@ def serving(program, flags, log):
         port = probe.getsockname()[1]
     command = [program, "serve", MODEL, "--revision", REVISION, "--served-model-name", "model", "--dtype", "float32"]
     command += ["--generation-config", "vllm", "--host", "127.0.0.1", "--port", str(port), *flags]
-    environment = os.environ | {"VLLM_SERVER_DEV_MODE": "1"}  # for the route that empties the prefix cache
+    environment = environment_of(program) | {"VLLM_SERVER_DEV_MODE": "1"}  # for the route that empties the prefix cache
     with subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True) as server:
         try:
             while server.poll() is None:
-                with contextlib.suppress(OSError):  # the first log-probabilities compile a kernel
-                    for fields in ({"echo": True}, {"logprob_token_ids": [5, 6]}):
-                        post(port, "/v1/completions", {"prompt": "One, two, three", "logprobs": 1, **fields})
+                with contextlib.suppress(OSError):
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
                     break
                 time.sleep(1)
             else:
                 raise SystemExit(f"vLLM did not start:\n{Path(log.name).read_text()[-3000:]}")
+            for prompt in ("One, two, three", ["One", "Two", "Three"]):  # the first log-probabilities compile a kernel
+                for fields in ({"echo": True}, {"logprob_token_ids": [5, 6]}):
+                    body = {"prompt": prompt, "logprobs": 1, "max_tokens": 2, "temperature": 0, **fields}
+                    post(port, "/v1/completions", body)
             yield port
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -133,7 +140,9 @@ def offline(program, prompts, new_tokens, compiled, folder, log):
         json.dumps({"engine": engine, "prompts": prompts, "new_tokens": new_tokens})
     )
     (script := folder / "offline.py").write_text(OFFLINE)
-    subprocess.run([Path(program).resolve().with_name("python"), script, job], check=True, stdout=log, stderr=log)
+    command = [Path(program).resolve().with_name("python"), script, job]
+    if subprocess.run(command, env=environment_of(program), stdout=log, stderr=log, check=False).returncode:
+        raise SystemExit(f"vLLM's offline engine failed:\n{Path(log.name).read_text()[-3000:]}")
     return json.loads(job.read_text())
 
 
@@ -163,7 +172,6 @@ def main():
     parser.add_argument("--new-tokens", type=int, default=128)
     parser.add_argument("--compiled", action="store_true", help="each start of vLLM then takes minutes")
     options = parser.parse_args()
-    os.environ |= {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
     os.environ["no_proxy"] = "127.0.0.1"
     flags = ["--max-model-len", str(CONTEXT), "--no-enable-chunked-prefill"]
     flags += [] if options.compiled else ["--enforce-eager"]
@@ -176,8 +184,9 @@ def main():
             choices(options, pinned, port, Path(made))
             small_parts = pinned | {"chat": True, "part_size": 16}
             whole, busy, rows, prompts = ours(Path(made, "sums"), small_parts, sums, port, options.vllm)
+            print(f"Generation: {busy:.1f} s of requests, in a run of {whole:.1f} s", flush=True)
         theirs, texts = offline(options.vllm, prompts, options.new_tokens, options.compiled, Path(made), log)
-    same = len({row.response for row in rows} & set(texts))
+    same = sum(row.response in texts for row in rows)
     print(f"{options.prompts} GSM8K questions as chat, {options.new_tokens} tokens. vLLM offline: {theirs:.1f} s")
     print(f"  ours, first request to last reply: {busy:.1f} s, {busy / theirs:.2f} of that; {same} responses are equal")
     print(f"  ours, whole run: {whole:.1f} s, {whole / theirs:.2f} of that")
