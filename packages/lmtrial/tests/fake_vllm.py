@@ -118,6 +118,7 @@ def main():
     start = {
         "arguments": sys.argv[1:],
         "environment": {name: value for name, value in os.environ.items() if name.startswith(("VLLM_", "HF_"))},
+        "path": os.get_exec_path(),
         "processes": [os.getppid(), os.getpid(), worker.pid],
         "folder": str(Path.cwd()),
         "mode": Path.cwd().stat().st_mode & 0o777,

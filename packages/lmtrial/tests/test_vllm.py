@@ -282,7 +282,7 @@ def test_a_missing_program_is_refused_before_the_run_is_on_record(trial, fake, m
     monkeypatch.setenv("PATH", path.partition(os.pathsep)[2])
     assert cli("lmtrial", "run", folder, "--vllm", "fake/vllm").code == 0
     assert cli("lmtrial", "verify", folder, "--replay", "--vllm", "fake/vllm").code == 0
-    assert len(fake.told("starts")) == 2
+    assert [start["path"][-1] for start in fake.told("starts")] == [str(fake.folder)] * 2
 
 
 @pytest.mark.parametrize(
@@ -324,6 +324,8 @@ def test_plan_refuses(trial, keys, message):
     [
         ({"use_dora": True}, "sets use_dora"),
         ({"modules_to_save": ["lm_head"]}, "sets modules_to_save"),
+        ({"alora_invocation_tokens": [5]}, "sets alora_invocation_tokens"),
+        ({"init_lora_weights": "pissa_niter_4"}, "changes the base weights too"),
         ({"bias": "all"}, "sets bias"),
         ({"peft_type": "IA3"}, "not a LoRA"),
         ({"r": "8"}, "should give the rank"),
@@ -333,6 +335,30 @@ def test_plan_refuses_an_adapter_that_vllm_would_not_apply_whole(trial, tmp_path
     write_adapter(tmp_path / "trial/tuned", ADAPTED, **config)
     with pytest.raises(BadInput, match=message):
         lmtrial.plan(trial(adapter="tuned"))
+
+
+@pytest.mark.parametrize("temperature", [0.001, 2.5])
+def test_plan_refuses_a_temperature_that_vllm_would_raise_or_refuse(trial, temperature):
+    with pytest.raises(BadInput, match=r"from 0\.01 to 2"):
+        lmtrial.plan(trial({"sums": SUMS | {"temperature": temperature}}))
+
+
+def test_no_further_task_can_switch_a_longrope_model_to_its_long_factors(trial, fake, tmp_path):
+    write_llama(
+        tmp_path / "llama", config={"rope_scaling": {"type": "longrope"}, "original_max_position_embeddings": 512}
+    )
+    write_rows(tmp_path / "trial/pages.jsonl", [{"page": "A page."}])
+    both = {"quiz": LETTERS, "pages": {"file": "pages.jsonl", "text": "{{ page }}"}}
+
+    def warnings(tasks, length):
+        return " ".join(lmtrial.plan(trial(tasks, engine_args=["--max-model-len", length]))["warnings"])
+
+    with pytest.raises(BadInput, match="depend on --max-model-len"):
+        lmtrial.plan(trial())
+    with pytest.raises(BadInput, match="set --max-model-len to 511"):
+        warnings(both, 512)
+    cases = [(None, 512), (both, 511), (None, 513)]
+    assert ["LongRoPE" in warnings(tasks, length) for tasks, length in cases] == [False, False, True]
 
 
 def test_the_manual_lists_the_flags_that_are_allowed():

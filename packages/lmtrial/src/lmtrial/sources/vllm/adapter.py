@@ -16,7 +16,12 @@ CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _LONGEST_HEADER = 100_000_000  # the format's own limit
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has room for
 # Each makes an adapter more than a sum of low-rank matrices, which is all that vLLM applies.
-_UNSUPPORTED = ("use_dora", "modules_to_save", "lora_bias", "layer_replication", "trainable_token_indices")
+_UNSUPPORTED = (
+    *("use_dora", "modules_to_save", "lora_bias", "layer_replication", "trainable_token_indices"),
+    *("alora_invocation_tokens", "use_bdlora", "use_qalora", "arrow_config"),
+)
+# With any other way to start, such as PiSSA, PEFT changes the base weights too whenever it loads the adapter.
+_PLAIN_STARTS = ("gaussian", "eva", "orthogonal", "mica", "lora_ga")
 _USUAL_MODULES = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
 _TOKENIZER_FILES = ("tokenizer.json", "chat_template.jinja")
 
@@ -74,6 +79,11 @@ def open_adapter(folder: Path, stack: contextlib.ExitStack) -> Adapter:
     biases = ["bias"] if config.get("bias", "none") != "none" else []
     if features := [*filter(config.get, _UNSUPPORTED), *biases]:
         raise BadInput(f"{folder / CONFIG} sets {features[0]}, which vLLM does not apply. {merge}")
+    if isinstance(start := config.get("init_lora_weights"), str) and start.lower() not in _PLAIN_STARTS:
+        raise BadInput(
+            f"{folder / CONFIG} sets init_lora_weights to {start!r}, which changes the base weights too, and vLLM does "
+            f"not do that. {merge}"
+        )
     by_module = config.get("rank_pattern")
     ranks = [config.get("r"), *(by_module.values() if isinstance(by_module, dict) else ())]
     if not all(type(rank) is int and 1 <= rank <= _RANKS[-1] for rank in ranks):

@@ -72,7 +72,9 @@ class Child:
         self, program: str, arguments: Sequence[str], files: Mapping[str, bytes | int], settings: Mapping[str, str]
     ) -> None:
         environment = {name: value for name, value in os.environ.items() if name not in _DROPPED_SETTINGS}
-        environment |= {**_FIXED_SETTINGS, **settings}
+        # vLLM builds some kernels when it starts, with programs of its own environment, such as ninja.
+        search_path = os.pathsep.join([*os.get_exec_path(), os.fspath(Path(program).resolve().parent)])
+        environment |= {**_FIXED_SETTINGS, **settings, "PATH": search_path}
         with contextlib.ExitStack() as stack:
             short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
             folder = Path(tempfile.mkdtemp(prefix="lmtrial-", dir=None if short else "/tmp"))

@@ -17,12 +17,13 @@ from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.sources.close_calls import is_same_response
 from lmtrial.sources.likelihoods import Likelihoods
 from lmtrial.sources.local import LocalModel, Machine, places_of
-from lmtrial.sources.source import Answered, CellWork
+from lmtrial.sources.source import Answered, CellWork, Inspection
 from lmtrial.sources.vllm.adapter import WEIGHTS, open_adapter
 from lmtrial.sources.vllm.arguments import arithmetic, read_flags
 from lmtrial.sources.vllm.child import find_program
 from lmtrial.sources.vllm.engine import VllmEngine
 from lmtrial.sources.vllm.launch import ADAPTER, Launch
+from lmtrial.sources.vllm.limits import position_warnings, require_positions_chosen, require_temperature_kept
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.prompts import Call
 
@@ -50,6 +51,7 @@ class VllmModel(LocalModel):
             self._likelihoods = Likelihoods(self._model)
         adapter = open_adapter(places_of(folder, table, machine)[ADAPTER], stack) if table.adapter else None
         fills_context = any(kind_of(task).row in (TextRow, TargetRow) for task in tasks)
+        require_positions_chosen(self._model, has_length=length is not None, fills_context=fills_context)
         self._launch = Launch(self._model, adapter, flags, fills_context)
         self._running = stack.enter_context(contextlib.ExitStack())
         self._started: tuple[VllmEngine, dict[str, str]] | None = None
@@ -71,10 +73,18 @@ class VllmModel(LocalModel):
     @property
     def warnings(self) -> Sequence[str]:
         adapter = self._launch.adapter
-        found = [*super().warnings, *(adapter.warnings(self._model) if adapter else ())]
+        found = [
+            *super().warnings,
+            *position_warnings(self._model),
+            *(adapter.warnings(self._model) if adapter else ()),
+        ]
         if self._table.dtype == "float32" and self._model.files.json("config.json").get("quantization_config"):
             found.append('its weights are quantized, which vLLM seldom runs in float32: set dtype = "float16"')
         return found
+
+    def inspect(self, cell: CellWork) -> Inspection:
+        require_temperature_kept(cell.task.table.sampling)
+        return super().inspect(cell)
 
     def require_ready(self) -> None:
         find_program(self._machine.vllm)
