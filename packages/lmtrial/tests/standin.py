@@ -61,9 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         raw = self.server.reply(request)
         data = raw.body.encode()
-        headers = {"Content-Type": "application/json", "Content-Length": str(len(data) + raw.missing), **raw.headers}
+        headers = {"Content-Type": "application/json", "Content-Length": str(len(data) + raw.missing)}
+        headers |= {"Server": self.version_string(), **raw.headers}
         with contextlib.suppress(ConnectionError):  # the client may have given up
-            self.send_response(raw.status)
+            self.send_response_only(raw.status)
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()

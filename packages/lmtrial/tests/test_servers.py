@@ -13,7 +13,7 @@ from custody import BadInput, CheckFailed, RunFailed
 from lmtrial.views.cautions import cautions
 from lmtrial.views.methods import methods
 
-from .standin import Raw, completion, right, standing_in
+from .standin import Raw, Request, completion, right, standing_in
 from .trials import LETTERED, QUIZ, SUMS, findings_of, quiz_rows, rows_of, sum_rows, write_rows, write_trial
 
 
@@ -111,6 +111,30 @@ def test_each_repeat_is_sent_the_sampling_keys_and_a_seed_that_more_repeats_keep
     assert (sent, len({seed for _, seed in seeds[6:]})) == ({(0.6, 20, 1)}, 9)
     assert set(seeds[:6]) < set(seeds[6:])
     assert max(seed for _, seed in seeds) < 2**31
+
+
+@pytest.mark.parametrize("are_copies", [True, False])
+def test_repeats_that_a_server_does_not_draw_afresh_are_told(trial, server, are_copies):
+    if not are_copies:
+        server.reply = at({1: completion(Request("", {}, {}), " 2")}, lambda it: completion(it, str(it.body["seed"])))
+    warnings = []
+    lmtrial.run(folder := trial(SUMS | {"temperature": 0.6, "repeats": 2}), notify=warnings.append)
+    assert ["the same text in all 2 repeats" in text for text in (said(folder), " ".join(warnings))] == [are_copies] * 2
+
+
+@pytest.mark.parametrize(
+    ("task", "added", "words"),
+    [
+        ({"temperature": 1}, {}, "put top_k = 0, min_p = 0 in"),
+        ({"temperature": 1, "top_k": 20}, {}, "put min_p = 0 in"),
+        ({"temperature": 1}, {"top_k": 0, "min_p": 0}, None),
+        ({}, {}, None),
+    ],
+)
+def test_the_cuts_that_llama_cpp_adds_to_a_sampled_task_are_told(trial, server, task, added, words):
+    server.reply = lambda request: Raw(200, right(request).body, {"Server": "llama.cpp"})
+    lmtrial.run(folder := trial(SUMS | task | {"sample": 2}, request={"add": added}))
+    assert words in said(folder) if words else "llama.cpp" not in said(folder)
 
 
 def test_a_cap_that_the_server_ignores_under_its_new_name_is_told(trial, server):

@@ -63,9 +63,9 @@ def ollama(needs, gguf):
             os.killpg(server.pid, signal.SIGKILL)
 
 
-def trial(folder, model, *, words, shots=0):
+def trial(folder, model, *, words, **keys):
     write_rows(folder / "sums.jsonl", [row | {"question": "so " * words + row["question"]} for row in sum_rows(8)])
-    return write_trial(folder, models={"far": model}, tasks={"sums": SUMS | {"shots": shots, "max_tokens": 2}})
+    return write_trial(folder, models={"far": model}, tasks={"sums": SUMS | {"max_tokens": 2} | keys})
 
 
 @pytest.mark.parametrize("chat", [False, True])
@@ -78,7 +78,17 @@ def test_a_prompt_that_ollama_cuts_or_takes_a_shot_from_stops_the_run(ollama, tm
     assert any("Ollama, which puts a plain prompt" in each for each in cautions(findings_of(folder))) != chat
 
 
-def test_the_manuals_llama_server_leaves_each_request_an_eighth_and_ignores_echo(needs, gguf, tmp_path):
+def test_ollama_ignores_a_requests_top_k_which_is_told(ollama, tmp_path):
+    """Only the likeliest token could be drawn if it obeyed."""
+    rows = {}
+    for name, keys in {"greedy": {}, "drawn": {"temperature": 2, "top_k": 1}}.items():
+        lmtrial.run(folder := trial(tmp_path / name, ollama | {"chat": True}, words=0, **keys))
+        rows[name] = [row.response for row in rows_of(folder)["far/sums"]]
+        assert any("takes no top_k" in each for each in cautions(findings_of(folder))) == bool(keys)
+    assert rows["drawn"] != rows["greedy"]
+
+
+def test_the_manuals_llama_server_leaves_each_request_an_eighth_adds_cuts_and_ignores_echo(needs, gguf, tmp_path):
     from gguf_model import ask, llama_server
 
     words = command_in("docs/models-elsewhere.md", "llama-server")
@@ -91,5 +101,9 @@ def test_the_manuals_llama_server_leaves_each_request_an_eighth_and_ignores_echo
             lmtrial.run(trial(tmp_path / "long", far, words=4100))
         lmtrial.run(folder := trial(tmp_path / "fits", far, words=700))
         assert all(700 < row.prompt_tokens < 720 for row in rows_of(folder)["far/sums"] if row.finish != "filtered")
+        lmtrial.run(folder := trial(tmp_path / "sampled", far, words=0, temperature=1))
+        defaults = ask(f"{address}/props")["default_generation_settings"]["params"]
+        assert (defaults["top_k"] > 0, defaults["min_p"] > 0) == (True, True)
+        assert any("a top_k and a min_p of its own" in each for each in cautions(findings_of(folder)))
         with pytest.raises(BadInput, match='set answer = "letter"'):
             lmtrial.run(write_trial(tmp_path / "choice", models={"far": far}, tasks={"quiz": QUIZ}))

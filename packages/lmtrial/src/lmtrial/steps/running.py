@@ -21,6 +21,7 @@ from lmtrial.folder.journal import Journal
 from lmtrial.folder.results import is_current, last_sealed, require_evidence_kept, seal_result, sums_name
 from lmtrial.judges.marking import judge_of, seal_verdicts
 from lmtrial.sources.local import LocalModel, Machine
+from lmtrial.sources.protocol.cautions import sampling_cautions
 from lmtrial.sources.source import Answered, CellWork, Source
 from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.steps.code import trial_packages
@@ -103,7 +104,9 @@ def run_on(
         findings = derive(archive, read_history(archive))
         for name, cell in findings.plan.cells.items():
             rows = [row for part in findings.marked(name).parts for row in archive.whole_rows(part) or part.rows]
-            for words in thinking_cautions(findings.trial.models[cell.model].think_end, rows):
+            model, task = findings.trial.models[cell.model], findings.trial.tasks[cell.task]
+            about = findings.result.cells[name].about
+            for words in (*thinking_cautions(model.think_end, rows), *sampling_cautions(model, task, about, rows)):
                 notify(f"{name} {words}")
         if not is_current(archive):
             seal_result(archive, findings.result, render(findings))

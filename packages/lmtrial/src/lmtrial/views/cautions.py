@@ -6,6 +6,7 @@ from lmtrial.claims.copies import copied_tasks
 from lmtrial.core.result import CellResult
 from lmtrial.core.trial import ModelTable, TaskTable
 from lmtrial.findings import Findings
+from lmtrial.sources.protocol.cautions import sampling_cautions
 from lmtrial.sources.thinking import thinking_cautions
 from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.requests.reading import departure_warnings
@@ -43,6 +44,8 @@ def cautions(findings: Findings) -> list[str]:
         losses = _losses(cell, findings.trial.tasks[cell.task])
         found += (f"{who} {words}" for words in (*losses, *_conditions(cell, model)))
         found += (f"{who} {words}" for words in thinking_cautions(model.think_end, findings.marked(name).rows))
+        task, rows = findings.trial.tasks[cell.task], findings.marked(name).rows
+        found += (f"{who} {words}" for words in sampling_cautions(model, task, cell.about, rows))
     for name, table in findings.trial.replicates.items():
         found += (
             f"{first} and {second}, which are replicates in {name}, gave the very same answers on {listed(tasks)}. If "

@@ -10,6 +10,7 @@ from custody import BadInput, RunFailed
 from lmtrial.core.rows import ChoiceRow, ResponseRow
 from lmtrial.core.trial import ModelTable, RequestTable
 from lmtrial.folder.journal import Reply
+from lmtrial.sources.protocol.cautions import OLLAMA
 from lmtrial.sources.protocol.echo import Echo
 from lmtrial.sources.protocol.fields import edited
 from lmtrial.sources.protocol.replies import Completion, Unreadable, said_in
@@ -19,7 +20,6 @@ from lmtrial.sources.server import Rejected, Server
 from lmtrial.sources.source import CellWork
 from lmtrial.tasks.prompts import Call
 
-OLLAMA = "fp_ollama"  # its `system_fingerprint`
 _MOST_STOPS = 4  # OpenAI and vLLM take no more, so we cut at the others ourselves
 _SEEDS = 1 << 31  # some servers take no larger one
 _CHECK_TOKENS = 16  # the lowest cap that every API takes
