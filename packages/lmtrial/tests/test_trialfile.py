@@ -22,7 +22,7 @@ def quiz(**keys):
 @pytest.mark.parametrize(
     ("trial", "words"),
     [
-        ({"alfa": 0.1}, "the key `alfa` is unknown. The nearest known one is `alpha`."),
+        ({"alhpa": 0.1}, "the key `alhpa` is unknown. The nearest known one is `alpha`."),
         (quiz(shot=5), "[tasks.quiz]: the key `shot` is unknown. The nearest known one is `shots`."),
         (quiz(metric="acc"), "It takes 'total', 'per_character', 'per_token'."),
         (quiz(shots="5"), "Expected `int`, got `str` - at `shots`"),

@@ -96,7 +96,7 @@ class Catalogue:
             return f"{name} is a file. Give its folder as --include-path, and the name in it as --task."
         lowered = {known.lower(): known for known in whole_index() | self._own}
         starting = sorted((known for known in lowered if known.startswith(name.lower())), key=len)[:3]
-        nearest = dict.fromkeys([*difflib.get_close_matches(name.lower(), lowered, n=3, cutoff=0.5), *starting])
+        nearest = dict.fromkeys([*difflib.get_close_matches(name.lower(), lowered, n=3, cutoff=0.8), *starting])
         advice = f"The nearest names are {', '.join(lowered[known] for known in nearest)}." if nearest else ""
         return " ".join([f"lm-eval has no task {name!r}.", advice, *self._unreadable()]).strip()
 

@@ -24,7 +24,7 @@ def tasks_folder() -> Path:
     """The folder of the definitions that come with lm-eval."""
     found = importlib.util.find_spec("lm_eval")
     if found is None or found.origin is None:
-        raise BadInput("this needs lm-eval, which is not installed: install lmtrial[lm-eval]")
+        raise BadInput("this needs lm-eval, which is not installed: install lmtrial's `lm-eval` extra")
     return Path(found.origin).resolve().parent / "tasks"
 
 

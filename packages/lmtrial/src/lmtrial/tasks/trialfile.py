@@ -5,11 +5,10 @@ such a refusal belongs where a task or a claim is prepared.
 """
 
 import datetime
-import difflib
 import functools
 import re
 import urllib.parse
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -29,6 +28,7 @@ from lmtrial.core.trial import (
     RequestTable,
     SubsetTable,
     SuiteTable,
+    Table,
     TaskTable,
     Trial,
 )
@@ -36,6 +36,7 @@ from lmtrial.formats.trial_file import SCHEMA, TrialFile
 from lmtrial.scorers.catalog import answer_fault
 from lmtrial.tasks.grouping.claim_faults import claim_faults
 from lmtrial.tasks.grouping.group_faults import group_faults
+from lmtrial.tasks.hints import unknown_key
 from lmtrial.tasks.kinds.catalog import kind_faults
 from lmtrial.tasks.refusals import Refusals
 
@@ -82,7 +83,7 @@ def usable_tables(text: str, source: str, refusals: Refusals) -> Trial:
     fields = trial_fields(text, source)
     if fields.get("schema") != SCHEMA:
         raise BadInput(f'{source} must begin with schema = "{SCHEMA}". `lmtrial init` drafts one.')
-    for message in _unknown(fields, TrialFile.__struct_fields__):
+    for message in _unknown(fields, TrialFile):
         refusals.add(source, message)
     usable = {key: value for key, value in fields.items() if key in Trial.__struct_fields__}
     for section, kind in _SECTIONS.items():
@@ -181,9 +182,9 @@ def _table_faults(name: str, table: object, kind: Any) -> Iterator[str]:
     if not isinstance(table, dict):
         yield "expected a table of keys"
         return
-    unknown = list(_unknown(table, kind.__struct_fields__))
+    unknown = list(_unknown(table, kind))
     if isinstance(table.get("answer"), dict):
-        unknown += _unknown(table["answer"], AnswerTable.__struct_encode_fields__)
+        unknown += _unknown(table["answer"], AnswerTable)
     if isinstance(request := table.get("request"), dict) and request.keys() - set(RequestTable.__struct_fields__):
         unknown.append('`request` takes `add`, `rename` and `omit`, such as { add = { reasoning_effort = "low" } }')
     yield from unknown
@@ -286,11 +287,8 @@ def _task_faults(task: TaskTable, given: Mapping[str, Any]) -> Iterator[str]:
             yield f"`{key}` has no effect without {needed}"
 
 
-def _unknown(table: Mapping[str, Any], known: Collection[str]) -> Iterator[str]:
-    for key in table:
-        if key not in known:
-            nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
-            yield f"the key `{key}` is unknown. The nearest known one is `{nearest}`."
+def _unknown(table: Mapping[str, Any], kind: type[Table]) -> Iterator[str]:
+    return (unknown_key(key, kind) for key in table if key not in kind.__struct_encode_fields__)
 
 
 def _converted(fields: object, kind: Any) -> Any:

@@ -1,6 +1,5 @@
 """What is wrong with a claim, as far as `trial.toml` alone can show."""
 
-import difflib
 from collections.abc import Collection, Iterator
 
 from lmtrial.core.measures import SPELLINGS, Measure
@@ -17,6 +16,7 @@ from lmtrial.core.terms import (
     terms_of_side,
 )
 from lmtrial.core.trial import CHANCE, SURFACE, ClaimTable, Trial
+from lmtrial.tasks.hints import misspelling_of
 from lmtrial.tasks.kinds.catalog import kind_of
 
 LEAST_FIXED_REPEATS = 8  # for a claim about these very questions
@@ -79,13 +79,18 @@ def _no_cell(trial: Trial, named: CellId, cell: CellId) -> str:
     if written.count("/") > 1 and any(sign in written for sign in "-−–+"):
         return f'there is no cell {written!r}. A difference is "A/X{MINUS}B/X": a hyphen, with a space on each side.'
     models, tasks = [*trial.models, *model_groups(trial)], [*trial.tasks, *task_groups(trial)]
-    nearest = "/".join(
-        difflib.get_close_matches(name, names, 1, 0)[0] for name, names in zip(named[:2], (models, tasks), strict=True)
-    )
-    nearest = difflib.get_close_matches(written, [nearest, CHANCE], n=1, cutoff=0)[0]
-    return (
-        f"there is no cell {written!r}. A cell is MODEL/TASK, and the nearest is {nearest!r}; a number takes no quotes."
-    )
+    refusal = f"there is no cell {written!r}. A cell is MODEL/TASK"
+    model, task = misspelling_of(named.model, models), misspelling_of(named.task, tasks)
+    if not named.task and not model:
+        if misspelling_of(written, [CHANCE]):
+            return f"{refusal}, and the nearest is {CHANCE!r}."
+        if not any(sign.isalpha() for sign in written):
+            return f"{refusal}; a number takes no quotes."
+    if (model, task) == named[:2] and named.variant != "plain":
+        return f"{refusal}, which only /choices_only or /rotated may follow, for a choice task with that control."
+    if model and task and (model, task) != named[:2]:
+        return f"{refusal}, and the nearest is '{model}/{task}'."
+    return f"{refusal}. The models are {', '.join(models)}, and the tasks are {', '.join(tasks)}."
 
 
 def _chance_faults(trial: Trial, claim: ClaimTable, cells: list[CellId]) -> Iterator[str]:

@@ -1,11 +1,11 @@
 """What is wrong with a suite, a subset or a set of replicates, as far as `trial.toml` alone can show."""
 
-import difflib
 from collections import Counter
 from collections.abc import Collection, Iterator
 
 from lmtrial.core.terms import model_groups, names_under, task_groups
 from lmtrial.core.trial import SURFACE, ReplicatesTable, SuiteTable, Trial
+from lmtrial.tasks.hints import misspelling_of
 
 LEAST_REPLICATES = 3
 
@@ -53,8 +53,9 @@ def _member_faults(trial: Trial, name: str, table: SuiteTable | ReplicatesTable)
 def _unknown_members(members: Collection[str], known: Collection[str], kind: str, advice: str) -> Iterator[str]:
     for member in members:
         if member not in known:
-            nearest = difflib.get_close_matches(member, known, n=1, cutoff=0)[0]
-            yield f"there is no {kind} {member!r}. {f'{advice}, and the' if advice else 'The'} nearest is {nearest!r}."
+            nearest = misspelling_of(member, known)
+            hint = advice or (f"The nearest is {nearest!r}" if nearest else f"The trial has {', '.join(known)}")
+            yield f"there is no {kind} {member!r}. {hint}."
 
 
 def _suite_faults(trial: Trial, name: str, table: SuiteTable) -> Iterator[str]:
