@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tomllib
@@ -98,7 +99,7 @@ print(json.dumps({each.name: json.loads(each.read_text("direct_url.json") or "{}
 NOT_FOUND = "import importlib.util, sys; print(*(name for name in sys.argv[1:] if not importlib.util.find_spec(name)))"
 
 
-def run(*command, cwd):
+def run(*command, cwd, status=0):
     """Nothing of this environment leaks in. The workspace's cut-off date keeps to versions that uv has cached."""
     leaks = ("VIRTUAL_ENV", "PYTHONPATH", "UV_PROJECT_ENVIRONMENT", "REQUIRE_ALL_TESTS", "GIT_DIR", "GIT_INDEX_FILE")
     environment = {name: value for name, value in os.environ.items() if name not in leaks}
@@ -107,8 +108,8 @@ def run(*command, cwd):
     ]
     environment["UV_PYTHON"] = str(Path(sys.executable).resolve())
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
-    return done.stdout
+    assert done.returncode == status, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    return done.stderr if status else done.stdout
 
 
 def imports_of(folder):
@@ -183,6 +184,45 @@ def test_it_installs_from_wheels_named_by_path_and_runs_on_the_newest_versions(p
     for command, prints in package.commands.items():
         program, *arguments = command.split()
         assert prints in run(programs / program, *arguments, cwd=tmp_path)
+
+
+@pytest.fixture
+def lmtrial(wheels, programs, tmp_path):
+    """The program, installed from wheels with no extra."""
+    needed = [wheels[name] for name in (PACKAGES[-1].name, *PACKAGES[-1].siblings)]
+    run("uv", "pip", "install", "--exact", "--python", programs / "python", *needed, cwd=tmp_path)
+    return programs / "lmtrial"
+
+
+def test_each_missing_extra_is_named(lmtrial, tmp_path):
+    def refusal(*arguments):
+        return " ".join(run(lmtrial, *arguments, cwd=tmp_path, status=2).split())
+
+    def write_trial(folder, model, answer):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "sums.csv").write_text("id,question,answer\na,1 + 1,2\nb,2 + 2,4\n")
+        task = f'file = "sums.csv"\nprompt = "{{{{ question }}}}"\ntarget = "{{{{ answer }}}}"\nanswer = "{answer}"'
+        (tmp_path / folder / "trial.toml").write_text(f'schema = "trial_v1"\n[models.m]\n{model}\n[tasks.t]\n{task}\n')
+
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # nothing should be sent, and this port accepts nothing
+        url = f"http://127.0.0.1:{ours.getsockname()[1]}/v1"
+        write_trial("served", f'url = "{url}"\nname = "m"', "exact")
+        write_trial("math", 'answers = { t = "later.csv" }', "math")
+        write_trial("stamp", 'answers = { t = "later.csv" }', "exact")
+        assert "`served` extra" in refusal("run", "served")
+        assert "`math` extra" in refusal("plan", "math")
+        assert "`stamp` extra" in refusal("lock", "stamp", "--tsa", url)
+    assert "`lm-eval` extra" in refusal("init", "--task", "gsm8k", "--out", "harness")
+
+
+def test_the_demo_runs_from_wheels_and_from_a_git_url(lmtrial, repository, programs, tmp_path):
+    """The second run has the first one's parts, which saves a minute. Its lock also requires the very same code."""
+    assert "(registered)" in run(lmtrial, "demo", "--out", "demo", cwd=tmp_path)
+    run("uv", "pip", "install", "--python", programs / "python", from_git("lmtrial", repository), cwd=tmp_path)
+    require_our_own(PACKAGES[-1], json.loads(run(programs / "python", "-c", ORIGINS, cwd=tmp_path)), repository)
+    assert "(registered)" in run(lmtrial, "demo", "--out", "demo", cwd=tmp_path)
+    assert "OK: demo verifies" in run(lmtrial, "verify", "demo", cwd=tmp_path)
 
 
 @each_package
