@@ -1,7 +1,7 @@
 """The docs' examples run, and their links lead somewhere.
 
-A page's `sh` and `python` blocks run in order, as one script, in an empty folder. A block that cannot run has
-`<!-- not run: reason -->` on the line before it.
+A page's `sh` and `python` blocks run in order, as one script, in a folder that holds only `examples`. A block
+that cannot run has `<!-- not run: reason -->` on the line before it.
 """
 
 import os
@@ -36,6 +36,7 @@ def anchors(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if script(page)], ids=name)
 def test_the_examples_run(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = ["bash", "-e", "-o", "pipefail", "-x", "-c", UV_RUN + script(page)]
     done = subprocess.run(
