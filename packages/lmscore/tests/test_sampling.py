@@ -11,6 +11,7 @@ from toys import raw_checkpoint, write_llama
 
 import lmscore
 from custody import BadInput
+from lmscore.engine.batch import schedule
 from lmscore.engine.calls import Meter, Request, Stops
 from lmscore.engine.choosing import gumbel
 from lmscore.engine.choosing.keys import Sampling, response_seed
@@ -142,6 +143,19 @@ def test_repeats_feed_their_prompt_once_even_when_they_start_at_different_times(
     found = decode(decoder, [list(range(10, 60))] * 8, Stops((), 4, 100), "shared", meter, Sampling(1.0))
     assert meter.forward_positions == 50 + 8 * 3
     assert len({each.token_ids for each in found}) == 8
+
+
+def test_many_long_repeats_keep_to_the_caches_budget_and_no_pause_changes_a_sample(monkeypatch):
+    """Together they would need five times the room that there is."""
+    batch, stops = [[5, 9, first] for first in (10, 11) for _ in range(16)], Stops((), 13, 100)
+    expected = decode(network(CHECKPOINT), batch, stops, "shared", Meter(), Sampling(1.0))
+    held, step, meter = [], schedule._Batch._step, Meter()
+    monkeypatch.setattr(schedule._Batch, "_step", lambda own: held.append(own.pool.capacity) or step(own))
+    decoder = network(CHECKPOINT, draft=0, page=4, response=1, cache_bytes=96 * network(CHECKPOINT).decoder.slot_bytes)
+    found = decode(decoder, batch, stops, "shared", meter, Sampling(1.0))
+    assert [each.token_ids for each in found] == [each.token_ids for each in expected]
+    assert set(held) == {96 // 4}
+    assert meter.forward_positions > 2 * 3 + 32 * 12  # some rows were paused, and were fed again
 
 
 def test_parts_share_the_batch_and_each_comes_as_soon_as_it_is_whole():

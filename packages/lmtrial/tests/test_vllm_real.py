@@ -147,16 +147,19 @@ def test_two_slurm_shards_with_an_adapter_join_to_the_result_of_the_merged_weigh
 
 
 def test_after_ctrl_c_a_sigkill_or_a_crash_no_process_is_left_and_the_same_command_goes_on(vllm, tmp_path):
-    """Each run is ended once it has sealed a part. vLLM answers one request at a time, so that some are left."""
+    """Each run is ended once it has sealed a part. vLLM answers one request at a time, so that some are left.
+
+    test_vllm.py takes each such run to its result, which here would cost one more start.
+    """
     write_tiny_smollm2(tmp_path / "tiny")
-    write_rows((folder := tmp_path / "trial") / "sums.jsonl", sum_rows(12))
+    write_rows((folder := tmp_path / "trial") / "sums.jsonl", sum_rows(60))
     large = {"path": "../tiny", "engine": "vllm", "engine_args": [*ON_A_CPU, "--max-num-seqs", "1"], "part_size": 1}
     write_trial(folder, models={"large": large}, tasks={"sums": SUMS | {"max_tokens": 40, "stop": []}})
 
     def sealed():
         return {path: path.read_bytes() for path in folder.glob("parts/*/*.parquet")}
 
-    for how in (signal.SIGINT, signal.SIGKILL, "crash"):
+    for how in ("crash", signal.SIGKILL, signal.SIGINT):
         before = sealed()
         with running("run", folder) as process:
             wait_until(lambda before=before: len(sealed()) > len(before) or process.poll() is not None, 600)
@@ -171,9 +174,6 @@ def test_after_ctrl_c_a_sigkill_or_a_crash_no_process_is_left_and_the_same_comma
         assert (process.returncode != 0, "The end of its log" in said) == (True, how == "crash"), said
         wait_until(lambda started=started: living().keys().isdisjoint(started))
         assert before.items() < sealed().items()
-    before = sealed()
-    assert lmtrial.run(folder)["cells"]["large/sums"]["n"] == 12
-    assert before.items() < sealed().items()
 
 
 @contextlib.contextmanager
