@@ -374,3 +374,17 @@ def test_two_sentences_that_differ_only_after_the_blank_are_two_questions(tmp_pa
     drafted(tmp_path, {"sentence": sentences, "option1": "Ada", "option2": "Bo", "answer": ("1", "2")}, count=2)
     assert [call["choices"][0] for call in calls(tmp_path)] == [" won.", " lost."]
     assert not lmtrial.plan(tmp_path / "trial")["tasks"]["q"]["repeated"]
+
+
+def test_a_question_that_is_blank_without_another_column_is_asked_about(tmp_path):
+    row = {"program": "def f(x=§): return x + x", "input": ("[§]", ""), "output": "'§§'"}
+    with pytest.raises(BadInput, match=r"1 of its rows would ask nothing.*--question program,input"):
+        drafted(tmp_path, row, question=["input"], answer="output")
+    assert drafted(tmp_path, row, question=["program", "input"], answer="output")["warnings"] == []
+
+
+@pytest.mark.parametrize("column", ["question", "answer"])
+def test_a_blank_row_that_plan_will_refuse_is_a_doubt(tmp_path, column):
+    row = {"question": "Who is number §?", "answer": "Ada"}
+    (warning,) = drafted(tmp_path, row | {column: (row[column], " ", row[column])})["warnings"]
+    assert f"The {column} is blank in 1 of the 3 rows" in warning

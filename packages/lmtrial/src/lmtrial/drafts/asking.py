@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchfile import as_text
 from custody import BadInput
-from custody.kit import Advice, Setting
+from custody.kit import PASS, Advice, Setting
 from lmtrial.drafts.benchmark import Benchmark
 from lmtrial.drafts.draft import QUESTION, Told
 from lmtrial.tasks.survey.columns import Column
@@ -85,6 +86,40 @@ def find_asked(benchmark: Benchmark, told: Told, *, answers: Sequence[Column] = 
             doubts.append(f"The column {each.name!r} is in the prompt. Take it out if it gives the answer away.")
     contexts = sorted((each for each in printable if each in shown and each is not asking), key=_is_second)
     return Asked(contexts, asking, doubts)
+
+
+def blank_doubts(benchmark: Benchmark, asked: Asked, answers: Sequence[Column]) -> list[str]:
+    """Of rows that `plan` would refuse. If another column has their text, the question's columns are wrongly named."""
+    doubts, hidden = [], {each.path[0] for each in (*asked.columns, *answers)}
+    if blank := _blank_rows(asked.columns):
+        for other in benchmark.columns:
+            if (
+                other.is_prose
+                and not other.is_aside
+                and other.path[0] not in hidden
+                and not set(blank) <= set(_blank_rows([other]))
+            ):
+                names = ",".join(each.name for each in (other, *asked.columns))
+                raise BadInput(
+                    Advice(
+                        f"{benchmark.table.source}: {len(blank):,} of its rows would ask nothing, though they have a ",
+                        f"text in {other.name!r}. To show that too, ",
+                        Advice(PASS, " ", Setting("question", names)),
+                    )
+                )
+    unanswered = _blank_rows(answers) if answers and all(each.holds_strings for each in answers) else []
+    for what, rows in (("question", blank), ("answer", unanswered)):
+        if rows:
+            doubts.append(
+                f"The {what} is blank in {len(rows):,} of the {len(benchmark.table.rows):,} rows. `plan` names and "
+                "refuses any of those that would be scored: take them out of the file, or mend them."
+            )
+    return doubts
+
+
+def _blank_rows(columns: Sequence[Column]) -> list[int]:
+    rows = enumerate(zip(*(each.values for each in columns), strict=True))
+    return [index for index, values in rows if not any(as_text(value).strip() for value in values)]
 
 
 def prompt_of(asked: Asked, *, label: str = "Question", between: str = "", cue: str = "Answer:") -> str:

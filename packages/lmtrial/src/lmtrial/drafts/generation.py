@@ -7,7 +7,7 @@ from benchfile.kit import printed_value
 from custody import BadInput
 from custody.kit import PASS, Advice, Setting
 from lmtrial.drafts.answers import find_aliases, find_answer
-from lmtrial.drafts.asking import Asked, context_lines, field, find_asked, prompt_of, shown_as
+from lmtrial.drafts.asking import Asked, blank_doubts, context_lines, field, find_asked, prompt_of, shown_as
 from lmtrial.drafts.benchmark import Benchmark
 from lmtrial.drafts.draft import SCORER, Draft, Told
 from lmtrial.tasks.survey.columns import Column
@@ -25,8 +25,11 @@ def draft_generation(benchmark: Benchmark, told: Told) -> Draft:
         return _own_scorer(benchmark, told)
     answer = find_answer(benchmark, told)
     aliases = find_aliases(benchmark, answer)
-    asked = find_asked(benchmark, told, answers=[answer, *([aliases] if aliases else [])])
-    draft = Draft("generation", {}, {"answer": _RULES}, doubts=list(asked.doubts))
+    answers = [answer, *([aliases] if aliases else [])]
+    asked = find_asked(benchmark, told, answers=answers)
+    draft = Draft(
+        "generation", {}, {"answer": _RULES}, doubts=[*asked.doubts, *blank_doubts(benchmark, asked, answers)]
+    )
     if told.form == "continuation" or (answer.is_named("continuation") and told.form is None):
         *before, text = asked.columns
         prompt = f"{context_lines(before)}{{{{ {field(text)} | trim }}}}"
@@ -66,7 +69,9 @@ def _own_scorer(benchmark: Benchmark, told: Told) -> Draft:
         keys["target"] = f"{{{{ {field(answers[0])} }}}}"
     keys |= {"answer": {"python": told.scorer}, "max_tokens": 1024, "shots": 0}
     doubt = "A response has no stop string. A model without `chat` may write on to `max_tokens`, which counts as wrong."
-    return _as_turns(Draft("generation", keys, doubts=[*asked.doubts, doubt]), asked)
+    return _as_turns(
+        Draft("generation", keys, doubts=[*asked.doubts, *blank_doubts(benchmark, asked, []), doubt]), asked
+    )
 
 
 def _as_turns(draft: Draft, asked: Asked) -> Draft:
