@@ -13,7 +13,7 @@ import lmtrial
 from custody import BadInput, CheckFailed
 
 from .tables import drawn, questions, write_table
-from .trials import knowing, quiz_rows, rows_of, write_rows, write_trial
+from .trials import Scripted, knowing, quiz_rows, rows_of, write_rows, write_trial
 
 PAIR = (-1, 1)
 SIZES = {"a": 20, "b": 40, "c": 60}
@@ -429,3 +429,51 @@ def test_bits_per_byte_is_a_ratio_of_sums_for_a_cell_a_pair_and_seeds(tmp_path, 
     rates = bits.sum(axis=1) / sizes.sum()
     assert result["claims"]["seeds"]["estimate"] == pytest.approx(rates[:3].mean() - rates[3], abs=1e-6)
     assert "bits per byte (97.5% interval" in (folder / "report.html").read_text()
+
+
+def test_chance_on_a_suite_counts_each_tasks_own_options(tmp_path):
+    rows = [
+        {"question": f"Which is {n}?", "a": f"{n}", "b": "no", "c": "none", "d": "nil", "key": "A"} for n in range(12)
+    ]
+    folder = write_rows(tmp_path / "t/q.jsonl", rows).parent
+    task = {"file": "q.jsonl", "prompt": "{{ question }}", "key": "key", "key_kind": "letter"}
+    tasks = {"four": task | {"options": list("abcd")}, "two": task | {"options": list("ab")}}
+    write_trial(
+        folder,
+        models=["m"],
+        tasks=tasks,
+        suites={"both": {"tasks": list(tasks)}},
+        claims={"c": claim("m/both", "chance")},
+    )
+    result = Scripted(lambda model, prompt, choice: -1 if choice.strip().isdigit() else -100).run(folder)
+    assert (result["cells"]["m/both"]["chance"], result["claims"]["c"]["estimate"]) == (0.375, 0.625)
+
+
+def test_clusters_that_two_files_share_draw_a_warning(tmp_path):
+    files = {name: questions(name, 24, passage=lambda n: f"p{n // 2}") for name in ("english", "french")}
+    tasks = {name: {"cluster": "{{ passage }}"} for name in files}
+    folder = write_table(
+        tmp_path / "t",
+        scores_of(["m"], dict.fromkeys(files, 24)),
+        files=files,
+        tasks=tasks,
+        suites={"both": {"tasks": list(files)}},
+    )
+    assert any("12 of their clusters have the same names" in each for each in lmtrial.plan(folder)["warnings"])
+
+
+def test_a_pair_whose_tasks_cluster_differently_draws_a_warning_if_it_takes_the_finer(tmp_path):
+    tasks = {
+        name: {"file": "q.jsonl", "cluster": f"{{{{ answer // {size} }}}}"}
+        for name, size in (("fine", 2), ("coarse", 4))
+    }
+    claims = {"narrow": claim("m/fine", "m/coarse"), "sound": claim("m/coarse", "m/fine")}
+    folder = write_table(tmp_path / "t", scores_of(["m"], dict.fromkeys(tasks, 48)), tasks=tasks, claims=claims)
+    (warning,) = (each for each in lmtrial.plan(folder)["warnings"] if "same `cluster`" in each)
+    assert warning.startswith("[claims.narrow]: its interval takes the clusters of fine")
+
+
+def test_every_over_a_suite_of_models_that_has_the_name_of_the_task(tmp_path):
+    keys = {"suites": {"a": {"models": ["m", "n"]}}, "claims": {"each": claim("a/a", 0.1, every=True)}}
+    folder = write_table(tmp_path / "t", scores_of(["m", "n"], {"a": 20}), **keys)
+    assert list(lmtrial.run(folder)["claims"]["each"]["members"]) == ["m", "n"]

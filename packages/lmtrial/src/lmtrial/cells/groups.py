@@ -45,6 +45,11 @@ class Selection:
         return [self.all_questions[place] for place in self.places.tolist()]
 
     @functools.cached_property
+    def option_counts(self) -> Ints:
+        """A question with no options counts as having one."""
+        return np.array([question.option_count or 1 for question in self.questions])
+
+    @functools.cached_property
     def content(self) -> str:
         """Equal for two selections exactly if they hold the same questions."""
         return " ".join(question.fingerprints[0] for question in self.questions)

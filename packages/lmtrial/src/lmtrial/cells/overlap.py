@@ -27,17 +27,33 @@ def require_independent(groups: Groups, selections: Sequence[Selection], cluster
                 + _overlap_advice(first, second, same_file)
             )
 
-    def clusters(selection: Selection) -> list[str]:
-        names = cluster_names(selection.task)
-        return [names[place] for place in selection.places.tolist()]
-
-    clustered = [each for each in selections if groups.trial.tasks[each.task].cluster]
-    for (first, second), count in _shared(clustered if clustered[1:] else [], clusters).items():
+    for (first, second), count in _shared_clusters(groups, selections, cluster_names).items():
         if _share_a_file(groups, first, second):
             raise BadInput(
                 f"{first.label} and {second.label} have other questions, but share {count:,} of their clusters, so "
                 "they are not independent. Divide the questions so that each cluster lies on one side."
             )
+
+
+def cluster_warnings(groups: Groups, selections: Sequence[Selection], cluster_names: ClusterNames) -> Iterator[str]:
+    """Of sets from different files. Their clusters may be the same passages, or may only be numbered alike."""
+    for (first, second), count in _shared_clusters(groups, selections, cluster_names).most_common(1):
+        yield (
+            f"{first.label} and {second.label} count as independent, though {count:,} of their clusters have the same "
+            "names. If those are the same clusters, as in two translations, the interval of an average is too narrow: "
+            "put the questions in one file and one task."
+        )
+
+
+def _shared_clusters(
+    groups: Groups, selections: Sequence[Selection], cluster_names: ClusterNames
+) -> Counter[tuple[Selection, Selection]]:
+    def clusters(selection: Selection) -> list[str]:
+        names = cluster_names(selection.task)
+        return [names[place] for place in selection.places.tolist()]
+
+    clustered = [each for each in selections if groups.trial.tasks[each.task].cluster]
+    return _shared(clustered if clustered[1:] else [], clusters)
 
 
 def overlap_warnings(selections: Sequence[Selection]) -> Iterator[str]:

@@ -47,7 +47,7 @@ class Block:
     def owners(self) -> Ints:
         """For each row, the place of its question in the selection."""
         places = np.arange(len(self.selection.places))
-        return np.repeat(places, _option_counts(self.rotated[0])) if self.rotated else places
+        return np.repeat(places, self.rotated[0].option_counts) if self.rotated else places
 
     @functools.cached_property
     def clusters(self) -> Ints | None:
@@ -59,7 +59,7 @@ class Block:
     @property
     def option_counts(self) -> Ints | None:
         selection = (self.rotated or [self.selection])[0]
-        return None if selection.questions[0].option_count is None else _option_counts(selection)[self.owners]
+        return None if selection.questions[0].option_count is None else selection.option_counts[self.owners]
 
     def rows_of(self, addend: Addend) -> Ints:
         """For each row, its place among the cell's, repeats aside. Beside a rotated cell, a plain row recurs."""
@@ -91,9 +91,10 @@ class Sum:
         """What guessing would score, if every question has options."""
         shares = []
         for block in self.blocks:
-            if (counts := block.option_counts) is None:
-                return None
-            shares.append(math.fsum(addend.weight for addend in block.addends) * float((1 / counts).mean()))
+            for addend in block.addends:  # two tasks may offer different options for the same rows
+                if addend.selection.questions[0].option_count is None:
+                    return None
+                shares.append(addend.weight * float((1 / addend.selection.option_counts)[block.owners].mean()))
         return math.fsum(shares)
 
     @property
@@ -150,7 +151,7 @@ def _block(groups: Groups, addends: Sequence[Addend]) -> Block:
         each for each in clustered if len({question.cluster for question in each.questions}) < len(each.places)
     )
     block = Block(addends, declared[0] if declared else next(repeating, None))
-    if len({tuple(_option_counts(selection).tolist()) for selection in block.rotated}) > 1:
+    if len({tuple(selection.option_counts.tolist()) for selection in block.rotated}) > 1:
         raise BadInput(f"the rotated cells on the questions of {block.selection.label} do not have the same options")
     return block
 
@@ -173,7 +174,3 @@ def _in_words(scale: Scale) -> str:
     if scale.low is None or scale.high is None:
         return f"in {scale.unit}, with no bounds"
     return f"from {scale.low:g} to {scale.high:g}" + (", where lower is better" if scale.lower_is_better else "")
-
-
-def _option_counts(selection: Selection) -> Ints:
-    return np.array([question.option_count or 1 for question in selection.questions])

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from custody import BadInput
 from lmtrial.cells.groups import Groups, Selection
-from lmtrial.cells.overlap import ClusterNames, overlap_warnings, require_independent
-from lmtrial.cells.sums import sum_of_cell
+from lmtrial.cells.overlap import ClusterNames, cluster_warnings, overlap_warnings, require_independent
+from lmtrial.cells.sums import Sum, sum_of_cell
 from lmtrial.claims.controlled import controlled_figure, picker_hits
 from lmtrial.claims.hazards import design_warnings
 from lmtrial.claims.judged import label_warnings, require_correctable
@@ -30,7 +30,7 @@ class Checker:
 
     def check_task_group(self, name: str) -> list[str]:
         layout = sum_of_cell(self._groups, CellId(next(iter(self._groups.trial.models)), name))
-        warnings = self._check_independent([block.selection for block in layout.blocks])
+        warnings = self._check_independent(layout)
         if name in self._groups.trial.subsets and layout.n == len(layout.blocks[0].selection.all_questions):
             warnings.append(f"`where` holds for all {layout.n:,} questions of its task. {TEXT_ADVICE}")
         return warnings
@@ -38,7 +38,7 @@ class Checker:
     def check_claim(self, claim: ClaimTable) -> tuple[ClaimLayout, list[str]]:
         layout, warnings = claim_layout(self._groups, claim), []
         for each in layout.sums.values():
-            warnings += self._check_independent([block.selection for block in each.blocks])
+            warnings += self._check_independent(each)
         require_decidable(layout, self._groups)
         require_correctable(layout, self._groups)
         if layout.measure.kind == "surface_controlled":
@@ -90,13 +90,14 @@ class Checker:
             warnings += (f"{one} and {other} have the same answers. Is one a copy?" for one, other in copies[:1])
         return warnings
 
-    def _check_independent(self, selections: Sequence[Selection]) -> list[str]:
+    def _check_independent(self, layout: Sum) -> list[str]:
         """Many claims are on one suite, so each set of selections is checked, and warned of, once."""
+        selections = [block.clustered_as or block.selection for block in layout.blocks]
         if len(selections) < 2 or frozenset(selections) in self._independent:
             return []
         require_independent(self._groups, selections, self._cluster_names)
         self._independent.add(frozenset(selections))
-        return list(overlap_warnings(selections))
+        return [*overlap_warnings(selections), *cluster_warnings(self._groups, selections, self._cluster_names)]
 
     def _same_prompts(self, first: str, second: str) -> bool:
         plan = self._groups.plan

@@ -36,8 +36,21 @@ def design_warnings(layout: ClaimLayout, groups: Groups) -> Iterator[str]:
                 f"the clusters of {block.selection.label} count as {_clusters(block):.0f}. If a rare cluster behaves "
                 "unlike all others, so few may not hold one, and the interval is then too narrow."
             )
+    yield from dict.fromkeys(warning for block in declared for warning in _other_clusters(block, groups))
     if bounds_of(layout.scale) is None:
         yield from _unbounded_warnings(min(blocks, key=lambda block: len(block.owners)), blocks, groups)
+
+
+def _other_clusters(block: Block, groups: Groups) -> Iterator[str]:
+    """Paired tasks take the clusters of the first that has any, which is sound only if those hold the others'."""
+    taken = block.clustered_as or block.selection
+    for other in dict.fromkeys(addend.selection for addend in block.addends):
+        pairs = {(own.cluster, each.cluster) for own, each in zip(taken.questions, other.questions, strict=True)}
+        if groups.trial.tasks[other.task].cluster and len(pairs) > len({cluster for _, cluster in pairs}):
+            yield (
+                f"its interval takes the clusters of {taken.task}, which divide those of {other.task}, and so it may "
+                "be too narrow. Give both tasks the same `cluster`."
+            )
 
 
 def _unbounded_warnings(smallest: Block, blocks: list[Block], groups: Groups) -> Iterator[str]:

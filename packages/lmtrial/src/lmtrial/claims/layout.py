@@ -13,7 +13,7 @@ from lmtrial.cells.measuring import bounds_of
 from lmtrial.cells.sums import Addend, Block, Sum, addends_of, sum_of
 from lmtrial.core.measures import Measure
 from lmtrial.core.scores import Scale
-from lmtrial.core.terms import groups_of_every, terms_of
+from lmtrial.core.terms import groups_of_every, task_groups, terms_of
 from lmtrial.core.trial import CHANCE, ClaimTable
 from lmtrial.stats.contrast import bounds_of_sum
 from lmtrial.stats.intervals import LEAST_CLUSTERS, effective_clusters, require_enough_clusters
@@ -84,7 +84,7 @@ def require_decidable(layout: ClaimLayout, groups: Groups) -> None:
 
 def _addends(groups: Groups, claim: ClaimTable) -> dict[str, list[Addend]]:
     group = groups_of_every(groups.trial, claim)[0] if claim.every else None
-    of_tasks = any(term.cell.task == group for term in terms_of(claim.of, claim.over))
+    of_tasks = group in task_groups(groups.trial)
     if group is None:
         members = [WHOLE]
     else:
@@ -93,7 +93,8 @@ def _addends(groups: Groups, claim: ClaimTable) -> dict[str, list[Addend]]:
     for member in members:
         for number, (sign, cell) in enumerate(terms_of(claim.of, claim.over)):
             models = [Share(1.0, member)] if cell.model == group and not of_tasks else groups.models(cell.model)
-            selections = groups.members(cell.task)[member] if cell.task == group else groups.selections(cell.task)
+            is_the_group = of_tasks and cell.task == group
+            selections = groups.members(cell.task)[member] if is_the_group else groups.selections(cell.task)
             found[member] += addends_of(models, selections, cell, sign, number)
     return found
 
