@@ -19,7 +19,8 @@ def test_a_false_claim_is_rarely_supported_alone_or_among_five(world):
 @pytest.mark.parametrize("world", draws.CONTROLLED + draws.FOLLOWING[2:5], ids=str)
 def test_a_controlled_interval_holds_the_truth_in_about_95_percent(world):
     covered, estimate, truth = draws.coverage(world)
-    assert 0.93 < covered < 0.98
+    # Clusters leave each stratum only a few effective pairs, and Tango's limits for so few are wider than they need be.
+    assert 0.93 < covered < (0.99 if world.clusters and world.paired else 0.98)
     assert estimate == pytest.approx(truth, abs=0.005)
 
 
