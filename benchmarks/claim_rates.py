@@ -44,7 +44,11 @@ def main():
         pairs = [TRIALS.stated_and_simulated_power(world, *claim, draws) for claim in claims]
         row(world, *(f"{stated:.1%} / {simulated:.1%}" for stated, simulated in pairs))
 
-    for title, scenarios in [("The general interval", DESIGNS.SOUND), ("Where it is known to fail", DESIGNS.FAILING)]:
+    for title, scenarios in [
+        ("The general interval", DESIGNS.SOUND),
+        ("A judge that labels correct", DESIGNS.JUDGED),
+        ("Where it is known to fail", DESIGNS.FAILING),
+    ]:
         columns = ["Worst one-sided error", "With plain t", "Simulated power where 80% is stated: greater", "less"]
         heading(f"{title} (it aims at 2.5%)", "Design", *columns)
         for scenario in scenarios:

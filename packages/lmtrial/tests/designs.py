@@ -9,9 +9,11 @@ from scipy import stats
 
 from lmtrial.stats import measures
 from lmtrial.stats.contrast import Contrast, PairedTerms, Term
+from lmtrial.stats.corrected import corrected_parts
 from lmtrial.stats.decision import Region
+from lmtrial.stats.general import SumOfParts
 from lmtrial.stats.planned import Design, Prospect
-from lmtrial.stats.variation import measured_between_replicates, measured_set
+from lmtrial.stats.variation import measured_between_replicates, measured_set, with_labels
 
 ALPHA = 0.05
 UNIT = (0.0, 1.0)
@@ -32,12 +34,16 @@ class Scenario:
         contrast = self.draw(rng)
         return contrast.evidence_on_these_questions() if self.these_questions else contrast.sum_of_parts()
 
+    def uncertain_parts(self, evidence):
+        """Those that a plain t interval counts: the questions, and not the replicates."""
+        return [part for part in evidence.parts if part.up or part.down]
+
     def limits(self, draws):
         """For each draw, the general interval and a plain t interval, as distances from the truth."""
         rng, found = np.random.default_rng(1), []
         for _ in range(draws):
             evidence = self.evidence(rng)
-            questions = [part for part in evidence.parts if part.up or part.down]
+            questions = self.uncertain_parts(evidence)
             plain = math.sqrt(sum(part.variance for part in questions)), sum(part.degrees for part in questions)
             found.append((*evidence.interval(ALPHA), evidence.estimate, *plain))
         low, high, estimate, error, degrees = np.array(found).T
@@ -51,7 +57,8 @@ class Scenario:
         sets = []
         for drawn in zip(*(pilot.sets for pilot in pilots), strict=True):
             measured = [measured_set(each, pilots[0].bounds, len(each.terms[0].values)) for each in drawn]
-            means = {field: np.mean([vars(each)[field] for each in measured]) for field in vars(measured[0])}
+            numbers = vars(measured[0]).keys() - {"labels"}
+            means = {field: np.mean([vars(each)[field] for each in measured]) for field in numbers}
             sets.append(replace(measured[0], **means))
         replicated = {name: len(each.values) for own in pilots[0].sets for name, each in own.replicated().items()}
         return Design(
@@ -70,6 +77,35 @@ class Scenario:
         above = prospect.detectable(0.0, Region(0.0, math.inf), None)
         below = prospect.detectable(0.0, Region(-math.inf, 0.0), None)
         return np.mean(limits[0] > -above), np.mean(limits[1] < -below)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judged(Scenario):
+    """`draw` gives what people would say. They label the first questions, and a judge marks all."""
+
+    labels: int
+    lenient: float  # how often the judge takes a wrong response for right
+    harsh: float  # and a right one for wrong
+
+    def evidence(self, rng):
+        (people,) = self.draw(rng).sets
+        errs = (
+            rng.random(term.values.shape) < np.where(term.values, self.harsh, self.lenient) for term in people.terms
+        )
+        judge = PairedTerms(
+            [Term(term.weight, abs(term.values - own)) for term, own in zip(people.terms, errs, strict=True)]
+        )
+        labels = people.values()
+        labels[self.labels :] = np.nan
+        return SumOfParts(corrected_parts(judge.values(), labels, 1.0))
+
+    def planned(self):
+        design, terms = super().planned(), self.draw(np.random.default_rng(0)).sets[0].terms
+        (only,) = design.sets
+        return replace(design, sets=[with_labels(only, self.labels / only.n, [term.weight for term in terms], 1, 1)])
+
+    def uncertain_parts(self, evidence):
+        return evidence.parts
 
 
 def worst_error(limits):
@@ -263,6 +299,30 @@ SOUND = [
     Scenario("Bits per byte, 200 documents", *bits_per_byte(200, 1.0)),
     Scenario("Bits per byte, 200 documents, two models", *bits_per_byte(200, 1.0, paired=True)),
     Scenario("Bits per byte, 200 documents, 3 seeds a side", *bits_per_byte(200, 1.0, seeds=3)),
+]
+JUDGED = [
+    Judged(
+        "A judge that errs on 15%, 100 labels of 1,000",
+        *weighted_accuracies((1, 1000, 0.6)),
+        labels=100,
+        lenient=0.15,
+        harsh=0.15,
+    ),
+    Judged("That judge, 300 labels, two models", *suite((1000,), 0.12, 0.08), labels=300, lenient=0.15, harsh=0.15),
+    Judged(
+        "A judge that errs on 2%, 50 labels, accuracy 90%",
+        *weighted_accuracies((1, 1000, 0.9)),
+        labels=50,
+        lenient=0.2,
+        harsh=0.0,
+    ),
+    Judged(
+        "A judge that errs on 30%, 100 labels",
+        *weighted_accuracies((1, 1000, 0.6)),
+        labels=100,
+        lenient=0.45,
+        harsh=0.2,
+    ),
 ]
 FAILING = [
     Scenario("One prompt in ten collapses, 5 prompts", *replicates(5, 0.003, (2000,), shared=True, collapse=0.1)),

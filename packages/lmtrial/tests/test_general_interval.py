@@ -189,6 +189,6 @@ def test_the_majority_shares_a_tie_and_gives_no_vote_to_what_was_not_parsed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scenario", designs.SOUND, ids=str)
+@pytest.mark.parametrize("scenario", designs.SOUND + designs.JUDGED, ids=str)
 def test_each_design_misses_the_truth_about_as_rarely_as_it_says(scenario):
     assert designs.worst_error(scenario.limits(800)[0]) < 0.05

@@ -1,7 +1,11 @@
 """A judge is fixed by the lock, its replies are evidence, and nothing in a response can speak for it."""
 
 import re
+import signal
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +55,18 @@ def test_the_verdict_is_the_last_that_the_judge_gives_in_its_own_words(reply, re
 
 
 @pytest.mark.parametrize(
-    ("reply", "verdict"), [("Score: 4/5", "4"), ("2 out of 5.", "2"), ("4.5", None), ("[[3]]", "3"), ("15", None)]
+    ("reply", "verdict"),
+    [
+        ("Score: 4/5", "4"),
+        ("2 out of 5.", "2"),
+        ("4.5", None),
+        ("[[3]]", "3"),
+        ("15", None),
+        ("2, on a scale of 1 to 5", "2"),
+        ("Rating: 3 (1-5)", "3"),
+        ("1 on a 5-point scale", "1"),
+        ("3 or 4", None),
+    ],
 )
 def test_a_rating_is_not_read_from_the_top_of_its_scale(reply, verdict):
     assert verdict_in(reply, "12345", prompt="", response="") == verdict
@@ -105,6 +120,43 @@ def test_above_2_percent_with_no_verdict_a_claim_has_an_interval_and_no_verdict(
     )
     assert (claim["verdict"], claim["m"], claim["low"] > 0) == (verdict, 2, True)
     assert ("no verdict on more than 2%" in (folder / "report.html").read_text()) == (verdict is None)
+
+
+def test_missing_verdicts_that_are_few_in_a_cell_and_many_in_a_subset_leave_its_claim_undecided(server, folder):
+    server.reply = lambda request: completion(request, "Hard to say.") if request.number == 0 else fair(request)
+    subsets = {
+        "low": {"task": "qa", "where": "answer | int <= 20"},
+        "high": {"task": "qa", "where": "answer | int > 20"},
+    }
+    claims = {name: {"of": f"big/{name}", "over": 0.5} for name in ("qa", *subsets)}
+    judged_trial(
+        folder, served(server), responses={"big": usual_responses()["big"]}, claims=claims, trial={"subsets": subsets}
+    )
+    found = lmtrial.run(folder)["claims"]
+    assert {name: found[name]["verdict"] for name in found} == {"qa": "supported", "low": None, "high": "supported"}
+
+
+def test_a_server_that_changes_the_judge_between_two_cells_draws_a_caution(server, folder):
+    server.reply = lambda request: completion(request, "CORRECT", model="old" if len(server.requests) <= 4 else "new")
+    lmtrial.run(judged_trial(folder, served(server), responses=usual_responses(4)))
+    assert "Its server named old for big/qa; new for small/qa." in (folder / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_after_a_real_kill_only_the_verdicts_in_flight_are_asked_for_again(server, folder):
+    def killing(request):
+        if len(server.requests) >= 90:
+            child.kill()
+        return fair(request)
+
+    lmtrial.lock(judged_trial(folder, served(server, concurrency=4)))
+    server.reply = killing
+    with subprocess.Popen([Path(sys.executable).with_name("lmtrial"), "run", folder]) as child:
+        assert child.wait() == -signal.SIGKILL
+    server.reply = fair
+    result = lmtrial.verify(folder, sha256=lmtrial.run(folder)["sha256"])
+    assert [result["cells"][name]["right"] for name in ("big/qa", "small/qa")] == [54, 18]
+    assert 120 < len(server.requests) <= 120 + 4
 
 
 def test_a_response_that_was_cut_off_is_not_judged(server, folder):

@@ -3,15 +3,17 @@
 import csv
 import io
 import shutil
+import tomllib
 
 import openpyxl
 import pytest
+import tomli_w
 
 import lmtrial
 from custody import BadInput, CheckFailed
 from lmtrial.judges.sheet import Item, sheet_bytes
 
-from .judging import exported, filled, judged_trial, lenient, save, served, sheet_rows
+from .judging import PROMPT, exported, filled, judged_trial, lenient, save, served, sheet_rows, usual_responses
 from .shown import tasks_on
 from .standin import standing_in
 from .trials import findings_of
@@ -180,3 +182,68 @@ def test_a_claim_on_too_few_labels_is_refused(server, tmp_path):
     judged_trial(tmp_path / "trial", served(server), labels=40, claims=claims, trial={"subsets": subsets})
     with pytest.raises(BadInput, match="needs 30: raise `labels`"):
         lmtrial.plan(tmp_path / "trial")
+
+
+def with_tasks(folder, **answers):
+    """Puts copies of the task qa in its place, each with other keys in `answer`. A key of None is left out."""
+    fields = tomllib.loads((folder / "trial.toml").read_text())
+    (task,) = fields["tasks"].values()
+    fields["tasks"] = {
+        name: task | {"answer": {key: value for key, value in (task["answer"] | own).items() if value is not None}}
+        for name, own in answers.items()
+    }
+    fields["models"] = {model: {"answers": dict.fromkeys(answers, f"{model}.jsonl")} for model in fields["models"]}
+    (folder / "trial.toml").write_text(tomli_w.dumps(fields))
+    return folder
+
+
+@pytest.fixture
+def small(server, tmp_path):
+    responses = {"big": usual_responses(30)["big"]}
+    return judged_trial(tmp_path / "trial", served(server), responses=responses, claims={}, labels=30)
+
+
+def test_a_replaced_label_counts_in_each_task_with_its_response_whatever_that_is_called(small, tmp_path):
+    lmtrial.run(small)
+    rows = filled(small)
+    for each in (rows, [row | {"label": "INCORRECT"} for row in rows]):
+        lmtrial.label(small, sheet=save(tmp_path / "done.csv", each))
+    cells = lmtrial.run(with_tasks(small, renamed={}, again={}))["cells"]
+    assert [cells[f"big/{task}"]["labelled"]["score"] for task in ("renamed", "again")] == [0, 0]
+
+
+def test_two_rubrics_are_not_given_one_label_in_silence(small, tmp_path):
+    prompt = f"Is it polite? {PROMPT}"
+    warnings = lmtrial.plan(with_tasks(small, qa={}, polite={"prompt": prompt}))["warnings"]
+    assert sum("that label counts for all of them" in warning for warning in warnings) == 1
+
+
+def test_the_sheet_says_which_verdicts_a_row_takes_where_tasks_differ():
+    items = [
+        Item("k1", "q", "Why?", "", "So.", "qa", ["RIGHT", "WRONG"]),
+        Item("k2", "q", "Why?", "", "So.", "tone", ["KIND", "RUDE"]),
+    ]
+    rows = csv.DictReader(io.StringIO(sheet_bytes(items).decode("utf-8-sig")))
+    assert [(row["label"], row["choose_from"]) for row in rows] == [("", "RIGHT | WRONG"), ("", "KIND | RUDE")]
+
+
+def test_a_claim_that_labels_correct_only_in_part_says_so(server, tmp_path):
+    claims, responses = {"gap": {"of": "big/qa", "over": "big/bare"}}, {"big": usual_responses(30)["big"]}
+    folder = judged_trial(tmp_path / "trial", served(server), responses=responses, claims=claims, labels=30)
+    with_tasks(folder, qa={}, bare={"labels": None})
+    said = "On bare it takes the judge"
+    assert any(said in warning for warning in lmtrial.plan(folder)["warnings"])
+    lmtrial.run(folder)
+    assert said in (folder / "report.html").read_text()
+
+
+def test_power_counts_the_labels_and_not_only_the_judged_questions(server, tmp_path):
+    """By hand, 50 labels of 400 have a standard error of √(0.24 / 400 + 0.5 × 0.24 × 0.875 / 50) = 0.052."""
+    claims, responses = {"good": {"of": "big/qa", "over": 0.5, "expect": 0.1}}, {"big": usual_responses(400)["big"]}
+    folders = (
+        judged_trial(tmp_path / str(count), served(server), responses=responses, claims=claims, labels=count)
+        for count in (50, 400)
+    )
+    assert [lmtrial.plan(folder)["claims"]["good"]["power"] for folder in folders] == pytest.approx(
+        [0.46, 0.98], abs=0.04
+    )

@@ -1,24 +1,26 @@
 """The questions of a judged task that people label, and a figure that their labels correct."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
 from custody.kit import sha256_json
 from lmtrial.cells.figures import said_in
+from lmtrial.cells.layout import RowLayout
 from lmtrial.cells.marking import Bools, Marked, Marker
-from lmtrial.core.records import TrialPlan
+from lmtrial.core.records import CellPin, TrialPlan
 from lmtrial.core.result import CellResult, Labelled
 from lmtrial.core.rows import Question
 from lmtrial.core.scores import Mark
 from lmtrial.core.trial import Trial
 from lmtrial.stats.contrast import PairedTerms
-from lmtrial.stats.corrected import corrected_parts
+from lmtrial.stats.corrected import corrected_parts, label_reach
 from lmtrial.stats.decision import rounded
 from lmtrial.stats.general import SumOfParts
+from lmtrial.stats.intervals import LEAST_CLUSTERS, effective_clusters
 from lmtrial.stats.parts import Part
 from lmtrial.tasks.entries import rank
 from lmtrial.tasks.trialfile import parse_trial
@@ -32,15 +34,54 @@ def sampled(trial: Trial, task: str, questions: Sequence[Question]) -> Bools:
 
 def label_keys(marker: Marker, plan: TrialPlan, name: str) -> dict[int, str]:
     """The key of each row that people label, by its place in the cell. It stays the same under another judge."""
-    trial, cell = parse_trial(plan.text), plan.cells.get(name)
-    if cell is None or not trial.tasks[cell.task].answer_table.labels:
+    cell = plan.cells.get(name)
+    if cell is None or not parse_trial(plan.text).tasks[cell.task].answer_table.labels:
         return {}
-    layout = marker.layout(plan, cell)
-    verdicts, keys = sorted(trial.tasks[cell.task].answer_table.verdicts), layout.keys
-    shown = [cell.digest, plan.tasks[cell.task].targets_sha256, verdicts]
-    places = np.flatnonzero(sampled(trial, cell.task, layout.questions)[layout.owners]).tolist()
+    return _keys(plan, cell, marker.layout(plan, cell))
+
+
+def replacements_by_task(
+    plan: TrialPlan, questions_of: Callable[[str], Sequence[Question]], replacements: Mapping[str, str]
+) -> dict[str, dict[str, str]]:
+    """A label belongs to a response, so it counts in each task that has that response, whatever the task is called."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for cell in _labelled_cells(plan) if replacements else ():
+        keys = _keys(plan, cell, RowLayout.of(questions_of(cell.task), cell.variant, cell.repeats))
+        for key in sorted(replacements.keys() & keys.values()):
+            found[cell.task][key] = replacements[key]
+    return dict(found)
+
+
+def shared_label_warnings(plan: TrialPlan) -> Iterator[str]:
+    """Two judges may well be held to one set of labels. Two rubrics may not, and only the author can tell which."""
+    tasks, sharing = parse_trial(plan.text).tasks, defaultdict(list)
+    for cell in _labelled_cells(plan):
+        sharing[sha256_json(_shown(plan, cell))].append(cell.task)
+    for names in dict.fromkeys(tuple(dict.fromkeys(each)) for each in sharing.values()):
+        if len({tasks[name].answer_table.prompt for name in names}) > 1:
+            yield (
+                f"[tasks.{names[0]}]: it has the responses and the verdicts of {' and '.join(names[1:])}, so each "
+                "response is labelled once, and that label counts for all of them. If their judges are asked "
+                "different things, give each task its own words as `verdicts`."
+            )
+
+
+def _labelled_cells(plan: TrialPlan) -> list[CellPin]:
+    tasks = parse_trial(plan.text).tasks
+    return [cell for cell in plan.cells.values() if tasks[cell.task].answer_table.labels]
+
+
+def _shown(plan: TrialPlan, cell: CellPin) -> list[object]:
+    """All that people go by when they label a cell."""
+    verdicts = parse_trial(plan.text).tasks[cell.task].answer_table.verdicts
+    return [cell.digest, plan.tasks[cell.task].targets_sha256, sorted(verdicts)]
+
+
+def _keys(plan: TrialPlan, cell: CellPin, layout: RowLayout) -> dict[int, str]:
+    has_label, shown = sampled(parse_trial(plan.text), cell.task, layout.questions), _shown(plan, cell)
+    places = np.flatnonzero(has_label[layout.owners]).tolist()
     # The letter keeps a spreadsheet from taking a key for a number.
-    return {at: f"k{sha256_json([*shown, list(keys[at])])[:12]}" for at in places}
+    return {at: f"k{sha256_json([*shown, list(layout.keys[at])])[:12]}" for at in places}
 
 
 def labels_of(marker: Marker, plan: TrialPlan, task: str) -> Mapping[str, str]:
@@ -76,8 +117,7 @@ def blinded(marker: Marker, plan: TrialPlan, name: str) -> Marked:
 
 def parts_with_labels(judged: PairedTerms, people: PairedTerms, has_label: Bools, span: float) -> list[Part]:
     """`span` is the range of one score."""
-    weights = [term.weight for term in judged.terms]
-    reach = span * max(math.fsum(max(sign * weight, 0) for weight in weights) for sign in (1, -1))
+    reach = label_reach([term.weight for term in judged.terms], span)
     return corrected_parts(judged.values(), np.where(has_label, people.values(), np.nan), reach, judged.clusters)
 
 
@@ -111,8 +151,10 @@ def _labelled(marker: Marker, plan: TrialPlan, name: str) -> Labelled | None:
     has_label, low, high = sampled(trial, task, questions), marked.scale.low or 0.0, marked.scale.high or 0.0
     judge, labels = (each.scores.values.reshape(len(questions), -1).mean(axis=1) for each in (marked, people))
     clusters = None if questions[0].cluster is None else np.array([question.cluster for question in questions])
-    evidence = SumOfParts(corrected_parts(judge, np.where(has_label, labels, np.nan), high - low, clusters))
-    limits = [rounded(min(max(limit, low), high)) for limit in evidence.interval(trial.alpha)]
+    has_interval = clusters is None or effective_clusters(clusters) >= LEAST_CLUSTERS
+    labels, clusters = np.where(has_label, labels, np.nan), clusters if has_interval else None
+    evidence = SumOfParts(corrected_parts(judge, labels, high - low, clusters))
+    limits = [rounded(min(max(limit, low), high)) if has_interval else None for limit in evidence.interval(trial.alpha)]
     gaps = marked.scores.values[places] - people.scores.values[places]
     return Labelled(
         questions=int(has_label.sum()),

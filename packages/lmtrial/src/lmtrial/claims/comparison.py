@@ -56,7 +56,7 @@ def decide_claim(marker: Marker, plan: TrialPlan, name: str, m: int) -> Decided:
         found = _figures(layout, marker, plan, stated)
     except Unmeasurable as lacking:
         found = {"lacks": lacking.lack, "lacking_cell": lacking.cell}
-    if short := judged.short_of_verdicts(judged.judged_cells(layout, groups), marker, plan):
+    if short := judged.short_of_verdicts(layout, marker, plan):
         found = {"lacks": "verdicts", "lacking_cell": short} | found | {"verdict": None, "p": None, "members": {}}
     return msgspec.structs.replace(stated, **found)
 

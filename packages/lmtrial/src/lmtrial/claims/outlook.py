@@ -7,6 +7,7 @@ import numpy as np
 
 from lmtrial.cells.groups import Groups
 from lmtrial.claims.controlled import controlled_figure, picker_hits
+from lmtrial.claims.judged import has_labels
 from lmtrial.claims.layout import WHOLE, ClaimLayout
 from lmtrial.claims.pilots import Pilot
 from lmtrial.claims.planned_design import (
@@ -58,6 +59,8 @@ def _power(
 def _other_scope(layout: ClaimLayout, designs: list[Design], region: Region, alpha: float) -> OtherScope | None:
     if any(design.repeats < LEAST_FIXED_REPEATS or design.replicate_sets for design in designs):
         return None
+    if any(each.labels for design in designs for each in design.sets):  # labels go only with the usual scope
+        return None
     turned = [replace(design, these_questions=not design.these_questions) for design in designs]
     other = general_power(turned, region, alpha, layout.claim.expect, layout.possible(next(iter(layout.sums.values()))))
     return OtherScope("these_questions" if turned[0].these_questions else "same_kind", other.power, other.detectable)
@@ -92,7 +95,11 @@ def _is_counted(layout: ClaimLayout, groups: Groups, pilot: Pilot | None) -> boo
     """Whether the claim should come to one accuracy, or one paired difference of two, whose power is exact."""
     if layout.measure.kind == "surface_controlled":
         return True
-    if WHOLE not in layout.sums or layout.claim.question_sd is not None:
+    if (
+        WHOLE not in layout.sums
+        or layout.claim.question_sd is not None
+        or has_labels(layout, layout.sums[WHOLE], groups)
+    ):
         return False
     if pilot:
         return pilot.contrasts[WHOLE].is_counted

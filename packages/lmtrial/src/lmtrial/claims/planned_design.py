@@ -6,6 +6,7 @@ from custody import BadInput
 from lmtrial.cells.groups import Groups
 from lmtrial.cells.measuring import bounds_of
 from lmtrial.cells.sums import Block, Sum
+from lmtrial.claims.judged import has_labels, labelled_rows
 from lmtrial.claims.layout import ClaimLayout
 from lmtrial.claims.pilots import Pilot
 from lmtrial.stats.contrast import Contrast
@@ -13,7 +14,7 @@ from lmtrial.stats.decision import rounded
 from lmtrial.stats.intervals import effective_clusters
 from lmtrial.stats.planned import Design, PlannedSet
 from lmtrial.stats.power import DISAGREE
-from lmtrial.stats.variation import Assumed, assumed_set, measured_between_replicates, measured_set
+from lmtrial.stats.variation import Assumed, assumed_set, measured_between_replicates, measured_set, with_labels
 
 REPLICATE_SD = 0.01  # of the scale's range, unless another is stated
 
@@ -30,6 +31,8 @@ def planned_design(
         ]
     else:
         sets = [_assumed_set(layout, whole, block, groups) for block in whole.blocks]
+    if has_labels(layout, whole, groups):
+        sets = [_with_its_labels(own, layout, block, groups) for own, block in zip(sets, whole.blocks, strict=True)]
     if claim.replicate_sd is None and of_replicates:
         between_replicates = measured_between_replicates(of_replicates.contrasts[member])
     else:
@@ -44,6 +47,14 @@ def planned_design(
         these_questions=claim.scope == "these_questions",
         bounded=bounds is not None,
     )
+
+
+def _with_its_labels(planned: PlannedSet, layout: ClaimLayout, block: Block, groups: Groups) -> PlannedSet:
+    kept, (low, high) = labelled_rows(block, groups), bounds_of(layout.scale) or (0.0, 1.0)
+    if kept is None:
+        return planned
+    weights = [addend.weight for addend in block.addends]
+    return with_labels(planned, float(kept.mean()), weights, high - low, _repeats(layout, block, groups))
 
 
 def _assumed_set(layout: ClaimLayout, whole: Sum, block: Block, groups: Groups) -> PlannedSet:

@@ -10,7 +10,7 @@ from lmtrial.core.records import Labels
 from lmtrial.folder.archive import LABELS, Archive, record_bytes
 
 RELABELLED = "relabelled.json"
-Replacements = dict[str, dict[str, str]]  # by task, and then by the key of a response
+Replacements = dict[str, str]  # by the key of a response
 
 
 def labels_name(number: int) -> str:

@@ -19,7 +19,7 @@ _NOT_KEPT_AS_TEXT = re.compile(r"[\t\r']|\s*[-=+@＝＋－＠]|\s*(?i:true|false
 
 @dataclass(frozen=True)
 class Item:
-    """One response to label. Its `task` and `verdicts` are not on the sheet."""
+    """One response to label. Its `task` is not on the sheet."""
 
     key: str
     id: str
@@ -31,12 +31,17 @@ class Item:
 
 
 def sheet_bytes(items: Sequence[Item]) -> bytes:
-    """In the order of the keys, which are hashes. The byte order mark tells Excel that this is UTF-8."""
+    """In the order of the keys, which are hashes. The byte order mark tells Excel that this is UTF-8.
+
+    Where tasks have different verdicts, a last column says which ones each row takes.
+    """
     sink = io.StringIO()
     writer = csv.writer(sink, quoting=csv.QUOTE_ALL)
-    writer.writerow(COLUMNS)
+    is_mixed = len({frozenset(item.verdicts) for item in items}) > 1
+    writer.writerow([*COLUMNS, *["choose_from"] * is_mixed])
     for item in sorted(items, key=lambda item: item.key):
-        writer.writerow([item.key, *map(_as_text, (item.id, item.question, item.target, item.response)), ""])
+        texts = [item.id, item.question, item.target, item.response, "", *[" | ".join(item.verdicts)] * is_mixed]
+        writer.writerow([item.key, *map(_as_text, texts)])
     return sink.getvalue().encode("utf-8-sig")
 
 

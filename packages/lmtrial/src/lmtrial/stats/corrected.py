@@ -4,6 +4,8 @@ This is PPI++ (Angelopoulos, Duchi and Zrnic, 2023): weight × mean(judge) + mea
 judge's bias is, the estimate is one of what people would say. A judge that follows the labels only makes it sharper.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +20,11 @@ def judge_weight(judge: Floats, labels: Floats) -> float:
     """The slope of the labels on the judge's scores of the same questions, kept from 0 to 1."""
     centred = judge - judge.mean()
     return float(np.clip(centred @ labels / max(centred @ centred, _TINY), 0, 1))
+
+
+def label_reach(weights: Sequence[float], span: float) -> float:
+    """The `span` of `corrected_parts` for a weighted sum of scores, given the range of one."""
+    return span * max(math.fsum(max(sign * weight, 0) for weight in weights) for sign in (1, -1))
 
 
 def corrected_parts(judge: Floats, labels: Floats, span: float, clusters: Ints | None = None) -> list[Part]:

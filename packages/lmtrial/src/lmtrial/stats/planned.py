@@ -24,6 +24,20 @@ _MOST_SKEW = 0.6  # beyond this, the correction for skew would not keep the draw
 
 
 @dataclass(frozen=True)
+class PlannedLabels:
+    """People's labels on a `share` of a set's questions, which correct its judge."""
+
+    share: float
+    unexplained: float  # the variance of one question's label that the judge's score leaves
+    reach: float  # how far a label can be from that score
+
+    def part(self, n: float) -> Part:
+        count = n * self.share
+        variance = self.unexplained * (1 - self.share) / count
+        return Part(0.0, variance, max(count - 2, 1), 0.0, self.reach, self.reach, count)
+
+
+@dataclass(frozen=True)
 class PlannedSet:
     """One independent set of questions. The variances are of the contrast's value on one question, weights included."""
 
@@ -36,6 +50,7 @@ class PlannedSet:
     up: float = 0.0
     units_per_question: float = 1.0  # under 1 where questions share clusters, or documents differ in size
     chances_per_question: float = 1.0
+    labels: PlannedLabels | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +106,7 @@ class Design:
             )
             for each, noise in zip(self.sets, noises, strict=True)
         ]
+        parts += (each.labels.part(each.n) for each in self.sets if each.labels)
         if self.replicate_sets:
             shared, degrees = math.fsum(noises), self.replicate_sets * (self.replicates - 2) + 1
             parts.append(Part(0.0, self.between_replicates / self.replicates + shared, degrees, shared=shared))

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lmtrial.stats.contrast import Contrast, PairedTerms, bounds_of_sum
+from lmtrial.stats.corrected import label_reach
 from lmtrial.stats.parts import Bounds, replicates_part
-from lmtrial.stats.planned import PlannedSet
+from lmtrial.stats.planned import PlannedLabels, PlannedSet
 
 NOISE_SHARE = 0.5  # of a variance that is not stated, the share that more repeats or replicates would average out
+JUDGE_ERRS = 0.15  # the share of responses on which a judge and people are taken to disagree, as GPT-4 does on NQ301
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,15 @@ def measured_set(pilot: PairedTerms, bounds: Bounds | None, n: int) -> PlannedSe
         units_per_question=(part.degrees + 1) / size,
         chances_per_question=part.chances / size,
     )
+
+
+def with_labels(planned: PlannedSet, share: float, weights: Sequence[float], span: float, repeats: int) -> PlannedSet:
+    """The set, if its scores are a judge's, whose errors are independent. `weights` has one for each cell."""
+    variance = planned.between_questions + planned.between_repeats / repeats
+    signal = (1 - 2 * JUDGE_ERRS) ** 2 * variance
+    noise = JUDGE_ERRS * (1 - JUDGE_ERRS) * span**2 * math.fsum(weight**2 for weight in weights) / repeats
+    labels = PlannedLabels(share, variance * noise / (signal + noise), label_reach(weights, span))
+    return replace(planned, labels=labels)
 
 
 def measured_between_replicates(pilot: Contrast) -> float:

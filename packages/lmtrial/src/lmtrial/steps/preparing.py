@@ -5,8 +5,11 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from lmscore.kit import sampling_of
 from lmtrial.cells.groups import Groups
+from lmtrial.cells.labelled import replacements_by_task, shared_label_warnings
 from lmtrial.cells.marking import Marker
 from lmtrial.cells.pins import new_cell_pin
 from lmtrial.claims.checking import Checker
@@ -88,7 +91,7 @@ class PreparedTrial:
         found = [f"[models.{name}]: {warning}" for name, source in self.sources.items() for warning in source.warnings]
         for name, judge in self.judges.items():
             found += (f"[judges.{name}]: {warning}" for warning in judge.source.warnings)
-        found += judge_warnings(self.plan)
+        found += (*judge_warnings(self.plan), *shared_label_warnings(self.plan))
         for name, task in self.tasks.items():
             found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
             found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
@@ -222,8 +225,9 @@ def prepared(archive: Archive, history: History, machine: Machine) -> Iterator[P
             cells=_cell_pins(trial, tasks, sources, archive, history, refusals),
             subsets=subsets,
             judges={name: judge.source.pin for name, judge in judges.items()},
-            relabelled={name: own for name, own in replacements(archive).items() if name in tasks},
         )
+        relabelled = replacements_by_task(plan, lambda task: tasks[task].questions, replacements(archive))
+        plan = msgspec.structs.replace(plan, relabelled=relabelled)
         yield PreparedTrial(trial, plan, code, tasks, sources, refusals, judges)
 
 

@@ -1,7 +1,9 @@
 """What a reader must know of a judge: its own figure beside the corrected one, and how it agrees with people."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from lmtrial.claims.judged import partly_corrected
 from lmtrial.core.result import CellResult, Labelled
 from lmtrial.findings import Findings
 from lmtrial.views import wording
@@ -28,6 +30,9 @@ def judge_cautions(findings: Findings) -> Iterator[str]:
     for name, judge in findings.plan.judges.items():
         if same := [model for model, pin in findings.plan.models.items() if pin.weights == judge.weights]:
             yield f"The judge {name} has the weights of {listed(same)}, and may favour those responses."
+        yield from _changes_between_cells(findings, name)
+    for name, claim in findings.trial.claims.items():
+        yield from (f"The claim {name}: {each}" for each in partly_corrected(findings.trial, claim))
     for name in findings.plan.cells:
         cell, who = findings.result.cells[name], wording.cell_words(findings.result, name)
         if count := cell.counts.get("no_verdict"):
@@ -36,6 +41,21 @@ def judge_cautions(findings: Findings) -> Iterator[str]:
             yield f"{who} was not judged by one model throughout: the server named {listed(names)}."
         if cell.labelled and cell.labelled.score is None:
             yield f"{who} awaits people's labels. Its score is the judge's own, and may be biased."
+
+
+def _changes_between_cells(findings: Findings, judge: str) -> Iterator[str]:
+    """Cells are judged one after another, so a server that changes its model changes the judge of only some."""
+    cells_by_name = defaultdict(list)
+    for cell, pin in findings.plan.cells.items():
+        said = findings.result.cells[cell].about.get("judge_model")
+        if said and findings.trial.tasks[pin.task].answer_table.judge == judge:
+            cells_by_name[listed(said)].append(cell)
+    if len(cells_by_name) > 1:
+        names = "; ".join(f"{name} for {listed(cells)}" for name, cells in cells_by_name.items())
+        yield (
+            f"The judge {judge} was not one model for all cells, so a difference between them may be one between "
+            f"judges. Its server named {names}."
+        )
 
 
 def judge_methods(findings: Findings, task: str) -> Iterator[str]:

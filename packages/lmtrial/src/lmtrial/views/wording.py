@@ -41,7 +41,7 @@ _LACKS = {
     "answers": "the rule of {cell} does not say which answer it read in each response",
     "tokens": "not every response of {cell} has a length, in tokens, that is within the cap",
     "labels": "{cell} awaits people's labels, which `lmtrial label` takes",
-    "verdicts": "the judge gave no verdict on more than 2% of the responses of {cell}",
+    "verdicts": "the judge gave no verdict on more than 2% of the responses of {cell}, or of those in this claim",
     "distinct_seeds": "the model of {cell} gave the very same answers as another of its replicates, on every task",
     "equal_sizes": "{cell} divides by other sizes than the cell that it is paired with",
 }

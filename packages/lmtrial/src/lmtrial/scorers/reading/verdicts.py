@@ -6,6 +6,8 @@ from collections.abc import Collection
 _NEGATED = re.compile(r"(?i)(?:\bnot|n['’]t)[\s*_\"'“‘]+\Z")
 _QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|`[^`\n]*`|(?<!\w)['‘][^'’\n]*['’](?!\w)")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
+# The ends of a scale, or a rating that wavers: "1 to 5", "between 1 and 5", "3-4", "a 5-point scale".
+_RANGE = re.compile(r"(?i)(?<!\d)\d+(?: ?[-–] ?| to | or )\d+|\bbetween \d+ and \d+|(?<!\d)\d+[- ]point scale")
 _NEGATION_REACH = 20  # characters
 
 
@@ -15,7 +17,7 @@ def verdict_in(reply: str, verdicts: Collection[str], *, prompt: str, response: 
     A judge may repeat its prompt or quote the response, and a verdict in what it repeats is not its own.
     """
     pattern = _pattern(verdicts)
-    own = _without_repetitions(reply, pattern, prompt, response)
+    own = _RANGE.sub("\n", _without_repetitions(reply, pattern, prompt, response))
     found = list(pattern.finditer(own))
     if not found or _NEGATED.search(own[max(found[-1].start() - _NEGATION_REACH, 0) : found[-1].start()]):
         return None

@@ -62,16 +62,12 @@ def _take(findings: Findings, labels: Mapping[str, str], items: Mapping[str, Ite
     archive, first, path = findings.marker.archive, findings.marker.first_labels, None
     if new := {key: each for key, each in labels.items() if key not in first}:
         path = str(archive.folder / add_labels(archive, new, runs_before=len(findings.history.runs)))
-    before, after = replacements(archive), dict[str, dict[str, str]]()
-    for key, item in items.items():
-        wanted = labels.get(key) or before.get(item.task, {}).get(key)
-        if wanted and first.get(key, wanted) != wanted:
-            after.setdefault(item.task, {})[key] = wanted
+    before = replacements(archive)
+    after = {key: each for key, each in {**before, **labels}.items() if first.get(key, each) != each}
     if after != before:
         write_replacements(archive, after)
     replaced = sum(
-        after.get(item.task, {}).get(key) != findings.plan.relabelled.get(item.task, {}).get(key)
-        for key, item in items.items()
+        after.get(key) != findings.plan.relabelled.get(item.task, {}).get(key) for key, item in items.items()
     )
     if replaced and findings.history.lock:
         raise BadInput(
