@@ -87,9 +87,10 @@ class Judge:
         replies = journal.replies(0, work.task.kind.row)
         advance(len(replies))
         waiting = [call for call in work.calls if call.key not in replies]
-        for start in range(0, len(waiting), _IN_FLIGHT):
+        step = _IN_FLIGHT if self.source.loads_here else len(work.calls)  # vLLM needs many requests to be kept busy
+        for start in range(0, len(waiting), step):
             try:
-                answered = self.source.answer_calls(work, waiting[start : start + _IN_FLIGHT], advance)
+                answered = self.source.answer_calls(work, waiting[start : start + step], advance)
             except BadInput as error:
                 raise BadInput(f"{work.name}, {error}\n  The responses, and the verdicts so far, are kept.") from error
             for row in answered.rows:
