@@ -174,3 +174,20 @@ def test_cruxevals_published_marks_give_its_published_pass_at_k(tmp_path, shared
     models = {"m": {"answers": {"a": str(shared_data / "published/cruxeval.codellama.jsonl")}}}
     measures = lmtrial.run(write_trial(tmp_path / "t", models=models, tasks={"a": task}))["cells"]["m/a"]["measures"]
     assert (measures["pass@1"]["score"], measures["pass@5"]["score"]) == (0.342125, 0.402867)
+
+
+@pytest.mark.parametrize(("prefix", "status"), [("q", "amended"), ("fresh", "declared")])
+def test_given_scores_that_were_seen_are_known_by_their_ids_after_an_edit_of_their_file(tmp_path, prefix, status):
+    folder, claims = tmp_path / "t", {"good": {"of": "m/a", "over": 0.5}}
+    trial_of(folder, "m.csv", table("score", SCORES), rows=[{"id": row["id"]} for row in ROWS], claims=claims)
+    lmtrial.run(folder)
+    solved = [{"id": f"{prefix}{n}", "repository": "parser"} for n, score in enumerate(SCORES) if score]
+    trial_of(folder, "m.csv", "id,score\n" + "".join(f"{row['id']},1\n" for row in solved), rows=solved, claims=claims)
+    lmtrial.lock(folder)
+    assert lmtrial.run(folder)["claims"]["good"]["status"] == status
+
+
+def test_given_scores_of_one_question_in_several_rows_draw_a_warning(tmp_path):
+    rows = [row | {"question": ROWS[n // 3]["question"]} for n, row in enumerate(ROWS)]
+    (warning,) = lmtrial.plan(trial_of(tmp_path / "t", "m.csv", table("score", SCORES), rows=rows))["warnings"]
+    assert "8 of its rows have the 'question' of an earlier row" in warning

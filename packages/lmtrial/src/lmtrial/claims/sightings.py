@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from custody.kit import sha256_json
 from lmtrial.core.records import CellPin, TrialPlan
 from lmtrial.core.rows import Question
+from lmtrial.core.trial import GIVEN
 from lmtrial.folder.archive import Archive, Part
 from lmtrial.folder.history import History
 from lmtrial.tasks.kinds.catalog import kind_of
-from lmtrial.tasks.sameness.recognition import fingerprints_of_table, sought
+from lmtrial.tasks.sameness.recognition import fingerprints_of_ids, fingerprints_of_table, sought
 from lmtrial.tasks.trialfile import parse_trial
 
 
@@ -122,10 +123,14 @@ class Sightings:
         questions = self._unsealed.get(table) or self._archive.questions(table)
         if self._first_rule:
             return {each for question in questions for each in question.fingerprints}
-        plan, task = next(
-            (plan, task) for plan in self._plans for task, pin in plan.tasks.items() if pin.questions == table
-        )
-        return fingerprints_of_table(questions, parse_trial(plan.text).tasks[task].prompt)
+        tasks = [
+            (name, parse_trial(plan.text).tasks[name])
+            for plan in self._plans
+            for name, pin in plan.tasks.items()
+            if pin.questions == table
+        ]
+        places = {place for name, task in tasks if task.answer == GIVEN for place in (name, task.file)}
+        return fingerprints_of_table(questions, tasks[0][1].prompt) | fingerprints_of_ids(questions, places)
 
 
 def _table(plan: TrialPlan, cell: CellPin) -> str:

@@ -45,6 +45,7 @@ from lmtrial.tasks.preparation import (
 )
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.requests.reading import departure_warnings
+from lmtrial.tasks.sameness.repeats import unseen_repeats
 from lmtrial.tasks.stored_prompts import keeps_prompts
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 from lmtrial.views.wording import repeats_of
@@ -95,6 +96,7 @@ class PreparedTrial:
         for name, task in self.tasks.items():
             found += (f"[tasks.{name}]: {each}" for each in task.scorer.warnings([it.question for it in task.cases]))
             found += [f"[tasks.{name}]: {repeats_of(task.pin)}"] if task.pin.repeated else []
+            found += (f"[tasks.{name}]: {each}" for each in unseen_repeats(task.table, task.entries))
             found += departure_warnings(name, task.pin)
         return found
 

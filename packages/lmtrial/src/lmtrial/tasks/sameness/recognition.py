@@ -18,6 +18,7 @@ from lmtrial.tasks.sameness.words import Asked, asked_by, stem_of
 _WHOLE = "w"  # a stem with its options, or with its answer
 _CLOSED = "c"  # the stem of a question that has options
 _OPEN = "o"  # the stem of one that has none
+_ID = "i"  # the id of a question whose score is given
 _TELLING_WORDS, _TELLING_LENGTH = 3, 16  # a shorter stem may as well be in another benchmark
 _TAGS = re.compile(r"\{[{%#].*[}%#]\}", re.DOTALL)
 
@@ -79,6 +80,15 @@ def fingerprints_of_table(questions: Sequence[Question], template: str) -> set[s
         alone = not asked.options or counts[asked.stem] == 1
         found.update(_fingerprints(asked, dict.fromkeys([asked.stem, stem_of(inner)], alone)))
     return found
+
+
+def fingerprints_of_ids(questions: Sequence[Question], places: Collection[str]) -> set[str]:
+    """Where scores are given, a question may have nothing but its id. `places` are the names of its task and its file.
+
+    Many benchmarks count from 1, so a short id tells a question only together with one of those names.
+    """
+    found = {_hashed(_ID, [place, question.id]) for question in questions for place in places}
+    return found | {_hashed(_ID, [each.id]) for each in questions if places and len(each.id) >= _TELLING_LENGTH}
 
 
 def sought(fingerprints: Collection[str]) -> set[str]:

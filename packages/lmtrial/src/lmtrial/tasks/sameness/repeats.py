@@ -1,18 +1,19 @@
 """Questions that a task asks more than once. Their answers are not independent, so they are one cluster."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import msgspec
 
 from lmtrial.core.rows import Case
-from lmtrial.core.trial import TaskTable
+from lmtrial.core.trial import GIVEN, TaskTable
 from lmtrial.tasks.entries import Entry
 from lmtrial.tasks.prompts import Call, Script
 from lmtrial.tasks.sameness.recognition import WordFingerprints
 from lmtrial.tasks.sameness.words import Asked, asked_by, words
 
 _LABEL_LENGTH = len("( a ) ")
+_QUESTION_COLUMNS = ("question", "problem", "problem_statement", "prompt", "input", "query")
 
 
 def recognised(
@@ -35,6 +36,18 @@ def recognised(
         clusters = _groups([own if question.cluster is None else [*own, question.cluster] for question, own in pairs])
         found = [msgspec.structs.replace(each, cluster=cluster) for each, cluster in zip(found, clusters, strict=True)]
     return [dataclasses.replace(case, question=each) for case, each in zip(cases, found, strict=True)], repeated
+
+
+def unseen_repeats(task: TaskTable, entries: Sequence[Entry]) -> Iterator[str]:
+    """Repeats are found by the prompt, and a task whose scores are given needs none."""
+    for column in _QUESTION_COLUMNS if task.answer == GIVEN and not (task.prompt or task.cluster) else ():
+        texts = [words(text) for entry in entries if isinstance(text := entry.row.get(column), str) and text.strip()]
+        if repeated := len(texts) - len(set(texts)):
+            yield (
+                f"{repeated:,} of its rows have the {column!r} of an earlier row, and still count as independent. If "
+                f'they are the same questions, set cluster = "{{{{ {column} }}}}".'
+            )
+            return
 
 
 def _asking(asked: Asked, call: Call) -> Hashable:
