@@ -102,26 +102,35 @@ def cli(capsys, tmp_path):
     return run
 
 
-@pytest.fixture
-def open_page(needs):
-    """`open_page(path)` gives a Playwright page in headless Chromium. A script error, dialog or request fails."""
+@pytest.fixture(scope="module")
+def chromium(needs):
+    """One headless browser serves all the tests of a file."""
     program = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium on PATH")
     needs(importlib.util.find_spec("playwright"), "the playwright package")
     from playwright.sync_api import sync_playwright
 
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=["--disable-quic"]) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture
+def open_page(chromium):
+    """`open_page(path)` gives a Playwright page in headless Chromium. A script error, dialog or request fails."""
     faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
-        def load(path):
-            address = Path(path).absolute().as_uri()
-            page = browser.new_page(viewport={"width": 1280, "height": 900})
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: request.url == address or faults.append(request.url))
-            page.goto(address)
-            return page
+    def load(path):
+        address = Path(path).absolute().as_uri()
+        page = chromium.new_page(viewport={"width": 1280, "height": 900})
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url == address or faults.append(request.url))
+        page.goto(address)
+        return page
 
-        yield load
-        browser.close()
+    yield load
+    for context in chromium.contexts:
+        context.close()
     assert not faults

@@ -17,10 +17,10 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[1]
-sys.path += [str(ROOT / "tests" / "support"), str(ROOT / "packages" / "lmtrial")]
+sys.path += [str(ROOT / "tests" / "support"), str(ROOT)]
 
-from tests.browsers import Chromium, firefox  # noqa: E402
-from tests.papers import NEEDLE, paper_trial  # noqa: E402
+from packages.lmtrial.tests.browsers import Chromium, firefox  # noqa: E402
+from packages.lmtrial.tests.papers import NEEDLE, paper_trial  # noqa: E402
 
 ROUNDS = 5
 
