@@ -172,7 +172,7 @@ def test_other_prompts_than_the_plan_pins_do_not_verify(tmp_path, monkeypatch):
 def test_of_a_folder_of_the_first_version_the_page_says_that_it_has_no_prompts(released, tmp_path):
     lmtrial.report(released / "exploratory", out=tmp_path / "fresh.html")
     markup = (tmp_path / "fresh.html").read_bytes()
-    assert "stored no prompts. There this page shows only each question's own text" in text_of(markup)
+    assert re.search(r"holds no prompts of [^.]+\. There this page shows only each question's own", text_of(markup))
     assert all(task["promptForms"] == task["prompts"] == [] for task in tasks_on(markup))
 
 
@@ -260,24 +260,35 @@ def all_that_is_shown(folder, scratch):
     )
 
 
-@pytest.mark.parametrize("private", [True, False])
-def test_no_prompt_or_thinking_gives_a_private_task_away_not_even_as_another_tasks_shots(tmp_path, private):
+@pytest.mark.parametrize(("private", "shots"), [(True, "secret.jsonl"), (True, "part.jsonl"), (False, "secret.jsonl")])
+def test_no_prompt_or_thinking_gives_a_private_task_away_not_even_as_another_tasks_shots(tmp_path, private, shots):
     folder, words = tmp_path / "trial", [f"{SECRET}{place}" for place in ("question", "system", "thought", "said")]
     rows = [{"id": f"q{n}", "question": f"{words[0]} {n}?", "hint": words[1], "answer": str(n)} for n in range(6)]
     write_rows(folder / "secret.jsonl", rows)
+    write_rows(folder / "part.jsonl", rows[:3])
     write_rows(folder / "open.jsonl", [{"id": f"q{n}", "question": f"Say {n}.", "answer": str(n)} for n in range(6)])
     said = {"secret": f"{words[2]}</think>{words[3]} 1", "open": "Hm.</think>1"}
     for task, response in said.items():
         write_rows(folder / f"private/{task}.jsonl", [{"id": f"q{n}", "response": response} for n in range(6)])
     tasks = {
         "secret": SUMS | {"file": "secret.jsonl", "system": "{{ hint }}", "private": private},
-        "open": SUMS | {"file": "open.jsonl", "shots": 2, "shots_file": "secret.jsonl"},
+        "open": SUMS | {"file": "open.jsonl", "shots": 2, "shots_file": shots},
     }
     model = {"answers": {task: f"private/{task}.jsonl" for task in tasks}, "think_end": "</think>"}
     lmtrial.run(write_trial(folder, models={"far": model}, tasks=tasks))
     shown = all_that_is_shown(folder, tmp_path)
     assert [word in shown for word in words] == [not private] * 4
-    assert ("The shots of open come from a file of a private task" in shown) == private
+    assert ("holds no prompts of open. Prompts whose shots could give a private task away" in shown) == private
+
+
+def test_a_private_task_whose_questions_were_stored_as_shots_before_is_warned_of(tmp_path):
+    rows = [{"id": f"q{n}", "question": f"Is {SECRET} {n}?", "answer": str(n)} for n in range(12)]
+    write_rows(tmp_path / "secret.jsonl", rows)
+    tasks = {"sums": SUMS | {"shots": 2, "shots_file": "secret.jsonl"}}
+    lmtrial.run(sums_trial(tmp_path, 9, tasks=tasks))
+    tasks["secret"] = SUMS | {"file": "secret.jsonl", "private": True}
+    write_trial(tmp_path, models={"a": {"answers": dict.fromkeys(tasks, "a.jsonl")}}, tasks=tasks)
+    assert any("already holds some of its questions" in each for each in lmtrial.plan(tmp_path)["warnings"])
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lmtrial.folder.archive import OWN_FOLDERS, PRIVATE
 from lmtrial.tasks.preparation import PreparedTask
-from lmtrial.tasks.survey.exposure import QuestionTexts, texts_in
+from lmtrial.tasks.survey.exposure import texts_in
 
 _INSPECT_LOG = ".eval"  # an archive, which always holds the prompts
 
@@ -19,7 +19,7 @@ def sharing_warnings(
     data = {_plain(file) for task in private.values() for file in (*task.pin.files, *task.pin.shots_files)}
     others = [file for file in _shared_files(folder) if file not in data] if private else []
     for name, task in private.items():
-        questions = QuestionTexts(task.all_entries, (call.text for call in task.scripts["plain"].calls))
+        questions = task.question_texts
         logs = {_plain(file) for file in answers.get(name, ()) if file.endswith(_INSPECT_LOG)}
         if found := [file for file in others if file in logs or any(map(questions.are_in, texts_in(folder / file)))]:
             yield (

@@ -21,6 +21,7 @@ from lmtrial.steps.preparing import ClaimOutlook, PreparedTrial, prepared
 from lmtrial.steps.prompting import write_prompts
 from lmtrial.tasks.files import require_one_benchmark
 from lmtrial.tasks.preparation import PreparedTask
+from lmtrial.tasks.stored_prompts import added_texts
 from lmtrial.tasks.survey.columns import Column, unused_columns, unused_warning
 from lmtrial.tasks.survey.filenames import shard_categories
 
@@ -133,8 +134,11 @@ def _exposed_warnings(archive: Archive, history: History, ready: PreparedTrial) 
     tables = {pin.questions for plan in plans for pin in plan.tasks.values()}
     public = (question for digest in tables for question in archive.questions(digest) if question.text is not None)
     shown = {each for question in public for each in question.fingerprints}
+    scripts = {cell.prompts_sha256 for plan in plans for cell in plan.cells.values()}
+    added = added_texts(call for digest in scripts for call in archive.prompts(digest) or ())
     for name, task in private.items():
-        if any(not shown.isdisjoint(question.fingerprints) for question in task.questions):
+        was_asked = any(not shown.isdisjoint(question.fingerprints) for question in task.questions)
+        if was_asked or any(map(task.question_texts.are_in, added)):
             yield (
                 f"[tasks.{name}]: it is private, but this folder already holds some of its questions, from when it was "
                 "not. Do not share this folder: start a new one, and disclose these runs with --seen."

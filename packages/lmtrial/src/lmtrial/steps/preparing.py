@@ -46,7 +46,7 @@ from lmtrial.tasks.preparation import (
 from lmtrial.tasks.refusals import Refusals
 from lmtrial.tasks.requests.reading import departure_warnings
 from lmtrial.tasks.sameness.repeats import unseen_repeats
-from lmtrial.tasks.stored_prompts import keeps_prompts
+from lmtrial.tasks.stored_prompts import added_texts, keeps_prompts
 from lmtrial.tasks.trialfile import TRIAL, cells_of, usable_tables
 from lmtrial.views.wording import repeats_of
 
@@ -101,10 +101,13 @@ class PreparedTrial:
         return found
 
     def seal_plan(self, archive: Archive) -> str:
-        """With its questions and its prompts. Gives the plan's digest."""
+        """With its questions, and with the prompts that quote no private question. Gives the plan's digest."""
+        private = [task.question_texts for task in self.tasks.values() if task.table.private]
         for name, task in self.tasks.items():
-            if keeps_prompts(self.trial, self.plan, name):
-                archive.add_prompts(task.scripts["plain"])
+            script = task.scripts["plain"]
+            quoted = (questions.are_in(text) for questions in private for text in added_texts(script.calls))
+            if keeps_prompts(self.trial, self.plan, name) and not any(quoted):
+                archive.add_prompts(script)
         return archive.add_plan(self.plan, list(self.questions.values()))
 
     def inspect(self, cells: Iterable[str]) -> dict[str, Inspection]:

@@ -30,6 +30,7 @@ from lmtrial.tasks.requests.reading import with_requests
 from lmtrial.tasks.sameness.repeats import recognised
 from lmtrial.tasks.sameness.shots import ShotTwins
 from lmtrial.tasks.selection import Scored, Shots, as_scored, choose_scored, choose_shots, require_enough_shots
+from lmtrial.tasks.survey.exposure import QuestionTexts
 from lmtrial.tasks.targets import targets_of
 from lmtrial.tasks.templates import render, values_of
 from lmtrial.tasks.trialfile import parse_trial, variants
@@ -62,6 +63,10 @@ class PreparedTask:
     @functools.cached_property
     def kind(self) -> TaskKind:
         return kind_of(self.table)
+
+    @functools.cached_property
+    def question_texts(self) -> QuestionTexts:
+        return QuestionTexts(self.all_entries, (call.text for call in self.scripts["plain"].calls))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ The rows give the calls again, and so their digest, which the plan already pins.
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -23,12 +23,17 @@ def has_prompts(task: TaskTable) -> bool:
 
 
 def keeps_prompts(trial: Trial, plan: TrialPlan, name: str) -> bool:
-    """Whether the folder stores a task's prompts. It stores none that could hold the text of a private task."""
+    """Whether a task's prompts may be stored and shown, as far as its plan tells. A private task's text may not."""
     task, pin = trial.tasks[name], plan.tasks[name]
     private = (plan.tasks[other] for other, table in trial.tasks.items() if table.private)
     private_files = {digest for each in private for digest in (*each.files.values(), *each.shots_files.values())}
     has_private_shots = task.shots_shown > 0 and not private_files.isdisjoint((pin.shots_files or pin.files).values())
     return has_prompts(task) and not task.private and not has_private_shots
+
+
+def added_texts(calls: Iterable[Call]) -> set[str]:
+    """What prompts hold beside their questions' own text: the system texts, and the preambles with their shots."""
+    return {text for call in calls for text in (call.system, call.opening.text)}
 
 
 def prompt_rows(calls: Sequence[Call]) -> list[PromptRow]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from lmtrial.core.rows import Question
 from lmtrial.findings import Findings
 from lmtrial.tasks.prompts import Call
-from lmtrial.tasks.stored_prompts import has_prompts, keeps_prompts
+from lmtrial.tasks.stored_prompts import has_prompts
 from lmtrial.views.wording import listed, model_name
 
 _LEAST_SHARED = 40  # characters
@@ -33,11 +33,10 @@ def missing_prompts(findings: Findings) -> Iterator[str]:
     """Why the page has only the questions' own text, for the tasks of which that is so."""
     tasks = findings.trial.tasks
     missing = [name for name in tasks if has_prompts(tasks[name]) and not tasks[name].private]
-    missing = [name for name in missing if findings.prompts(name) is None]
-    if older := [name for name in missing if keeps_prompts(findings.trial, findings.plan, name)]:
-        yield f"The version that ran {listed(older)} stored no prompts."
-    if withheld := [name for name in missing if name not in older]:
-        yield f"The shots of {listed(withheld)} come from a file of a private task, so no prompts were stored."
+    if missing := [name for name in missing if findings.prompts(name) is None]:
+        yield f"This folder holds no prompts of {listed(missing)}."
+        if any(task.private for task in tasks.values()):
+            yield "Prompts whose shots could give a private task away are not stored."
 
 
 def prompt_rows(
