@@ -67,7 +67,15 @@ def sums_trial(folder, right, **more):
 
 def test_the_verdicts_and_the_main_table_come_first_and_each_task_is_folded(markup):
     text = text_of(markup)
-    order = ["4 claims:", "Main results", "ours (imported)", "Claim: On core", "member by member", "Accuracy on arc"]
+    order = [
+        "4 claims:",
+        ", all declared",
+        "Main results",
+        "ours (imported)",
+        "Claim: On core",
+        "member by member",
+        "Accuracy on arc",
+    ]
     assert sorted(order, key=text.index) == order
     assert markup.count(b'<details class="task">\n') == 8
 
@@ -101,6 +109,15 @@ def test_the_methods_say_once_what_many_models_or_tasks_share(findings):
     assert "For “arc_challenge”, “hellaswag”, “mmlu” and “winogrande”:" in text
     sentences = re.split(r"(?<=\.) ", text)
     assert len(sentences) == len(set(sentences))
+
+
+def test_what_was_run_names_together_the_tasks_whose_rows_fared_alike(markup):
+    for words in (
+        "Rows with no prompt to compare: 12 in each of arc_challenge, hellaswag, mmlu, winogrande, flags and wiki; 48",
+        "All 12 questions in issues.jsonl , asked by another tool.",
+        "All 12 documents in wiki.jsonl , with no prompt.",
+    ):
+        assert words in text_of(markup)
 
 
 def test_a_response_is_whole_while_there_is_room(paper, markup):

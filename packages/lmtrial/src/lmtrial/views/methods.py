@@ -10,7 +10,16 @@ from lmtrial.tasks.kinds.catalog import kind_of
 from lmtrial.tasks.requests.reading import departure_warnings
 from lmtrial.views.judged import judge_methods
 from lmtrial.views.main_table import group_sentences
-from lmtrial.views.wording import claims_in_order, counted, level, listed, repeats_of, share_of_file, versions
+from lmtrial.views.wording import (
+    claims_in_order,
+    counted,
+    how_asked,
+    level,
+    listed,
+    repeats_of,
+    share_of_file,
+    versions,
+)
 
 _CONTROLS = {
     "surface": (
@@ -44,7 +53,7 @@ def _models(findings: Findings) -> Iterator[str]:
     for name, pin in ((name, findings.plan.models[name]) for name in clauses):
         own = [*_pinned(findings, name), *(each for each in clauses[name] if each not in shared)]
         if pin.kind == "imported":
-            words.append(f"“{name}” ({', '.join(own)})" if own else f"“{name}”")
+            words.append(f"“{name}” (imported: {', '.join(own)})" if own else f"“{name}”")
         else:
             words.append(f"{pin.label} (“{name}”{'; ' if own else ''}{', '.join(own)})")
     yield f"We evaluated {listed(words)} with lmtrial."
@@ -65,7 +74,7 @@ def _clauses(findings: Findings, name: str) -> list[str]:
         again = (
             "" if all(given) else f", which we scored again{' unless their scores were given' if any(given) else ''}"
         )
-        return [f"imported: another tool made the answers{again}"]
+        return [f"another tool made the answers{again}"]
     if pin.kind == "served":
         return [f"served, so its weights were not pinned{_request(table.request)}"]
     details: list[str] = [table.dtype]
@@ -114,7 +123,7 @@ def _request(request: RequestTable) -> str:
 def _task(findings: Findings, name: str) -> Iterator[str]:
     task, pin = findings.trial.tasks[name], findings.plan.tasks[name]
     file = f"{task.file} in {task.hub} (revision {(pin.revision or '')[:12]})" if task.hub else task.file
-    details = ["asked by another tool" if task.answer == GIVEN else f"{task.shots_shown}-shot"]
+    details = [how_asked(task)]
     if task.sample:
         details.append(f"sampled with seed {findings.trial.seed}")
     if task.skip:
@@ -123,7 +132,7 @@ def _task(findings: Findings, name: str) -> Iterator[str]:
         details.append(f"{counted(len(pin.dropped), 'row')} dropped on reading")
     if pin.shuffled:
         details.append("options shuffled")
-    yield f"The task “{name}” has {share_of_file(pin)} of {file} ({'; '.join(details)})."
+    yield f"The task “{name}” has {share_of_file(task, pin)} of {file} ({'; '.join(details)})."
     if task.lm_eval:
         yield " ".join([f"It is {task.lm_eval.in_words}.", *departure_warnings(name, pin)])
     if pin.repeated:

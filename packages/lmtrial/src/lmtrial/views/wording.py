@@ -12,8 +12,9 @@ from lmtrial.core.records import TaskPin
 from lmtrial.core.result import ClaimResult, Decided, EarlierCell, EarlierVerdict, TrialResult
 from lmtrial.core.scores import Scale
 from lmtrial.core.terms import MINUS, terms_of, terms_of_side
-from lmtrial.core.trial import CHANCE, SURFACE, Metric
+from lmtrial.core.trial import CHANCE, GIVEN, SURFACE, Metric, TaskTable
 from lmtrial.findings import Findings
+from lmtrial.sources.imported.rows import COUNTED
 from lmtrial.views import units
 
 PICKER = "the surface picker"
@@ -49,15 +50,6 @@ _SOURCES = {
     "served": "A served model ran elsewhere: its weights are not pinned.",
     "imported": "Imported answers were made by another tool: they may be older than the lock, or the best of many.",
 }
-_IMPORTED_ROWS = {
-    "other_tasks": "of another task",
-    "unsampled": "outside the sample",
-    "dropped": "for dropped questions",
-    "repeated": "repeating an answer",
-    "other_prompts": "with another prompt than the trial's",
-    "no_prompts": "with no prompt to compare",
-    "past_stop": "cut at a stop string",
-}
 
 
 def percent(share: float | None) -> str:
@@ -90,8 +82,15 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def share_of_file(pin: TaskPin) -> str:
-    return f"{'all' if pin.n == pin.rows else f'{pin.n:,} of the'} {counted(pin.rows, 'question')}"
+def share_of_file(task: TaskTable, pin: TaskPin) -> str:
+    whole = counted(pin.rows, "document" if task.text else "question")
+    return f"{'all' if pin.n == pin.rows else f'{pin.n:,} of the'} {whole}"
+
+
+def how_asked(task: TaskTable) -> str:
+    if task.answer == GIVEN:
+        return "asked by another tool"
+    return "with no prompt" if task.text else f"{task.shots_shown}-shot"
 
 
 def moment(time: str | None) -> str:
@@ -107,16 +106,19 @@ def model_name(findings: Findings, model: str) -> str:
 
 
 def said_of_itself(findings: Findings, model: str) -> list[str]:
-    """Such as a model's devices, over all of its cells; and for each task, what became of imported rows."""
+    """Such as a model's devices, over all of its cells; and what became of its imported rows."""
     abouts = [cell.about for cell in findings.result.cells.values() if cell.model == model]
     said = []
-    for key in sorted({key for about in abouts for key in about} - _IMPORTED_ROWS.keys()):
+    for key in sorted({key for about in abouts for key in about} - COUNTED.keys()):
         values = sorted({value for about in abouts for value in about.get(key, ())})
         said.append(f"{key.replace('_', ' ').capitalize()}: {', '.join(values)[:300]}.")
-    for task in findings.trial.tasks:
-        about = findings.result.cells[f"{model}/{task}"].about
-        if counts := [f"{', '.join(about[key])} {words}" for key, words in _IMPORTED_ROWS.items() if key in about]:
-            said.append(f"Of its rows for {task}: {'; '.join(counts)}.")
+    for key, words in COUNTED.items():
+        tasks = defaultdict[int, list[str]](list)
+        for task in findings.trial.tasks:
+            for count in findings.result.cells[f"{model}/{task}"].about.get(key, ()):
+                tasks[int(count)].append(task)
+        if counts := [f"{n:,} in {'each of ' if names[1:] else ''}{listed(names)}" for n, names in tasks.items()]:
+            said.append(f"Rows {words}: {'; '.join(counts)}.")
     return said
 
 
