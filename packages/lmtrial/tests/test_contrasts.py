@@ -477,3 +477,16 @@ def test_every_over_a_suite_of_models_that_has_the_name_of_the_task(tmp_path):
     keys = {"suites": {"a": {"models": ["m", "n"]}}, "claims": {"each": claim("a/a", 0.1, every=True)}}
     folder = write_table(tmp_path / "t", scores_of(["m", "n"], {"a": 20}), **keys)
     assert list(lmtrial.run(folder)["claims"]["each"]["members"]) == ["m", "n"]
+
+
+def test_the_least_difference_of_one_score_on_a_suite_is_about_that_of_one_task_as_large(tmp_path):
+    """That task's power is an exact sum. Near 0, the variance at the limit is far from that at the null."""
+    claims = {}
+    for on in ("core", "whole"):
+        claims[f"flips_{on}"] = claim(f"m/{on}", f"n/{on}", measure="flips", test="less", margin=0.15)
+        claims[f"solves_{on}"] = claim(f"m/{on}", 0, margin=0.05)
+    scores = scores_of(["m", "n"], {"a": 100, "b": 100, "whole": 200})
+    found = lmtrial.plan(write_table(tmp_path / "t", scores, suites={"core": {"tasks": ["a", "b"]}}, claims=claims))
+    for name in ("flips", "solves"):
+        on_suite, on_task = (found["claims"][f"{name}_{on}"]["detectable"] for on in ("core", "whole"))
+        assert on_suite == pytest.approx(on_task, abs=0.012)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from lmtrial.cells.groups import Groups
@@ -20,7 +21,7 @@ from lmtrial.claims.planned_design import (
 from lmtrial.stats.decision import Region, alpha_of_each, claimed_region, rounded
 from lmtrial.stats.general_power import general_power
 from lmtrial.stats.intervals import effective_clusters
-from lmtrial.stats.planned import Design
+from lmtrial.stats.planned import Design, Prospect, nearest_with_power
 from lmtrial.stats.power import DISAGREE, FEW_CLUSTERS, OtherScope, Power, power_of
 from lmtrial.tasks.grouping.claim_faults import LEAST_FIXED_REPEATS
 
@@ -46,6 +47,11 @@ def _power(
     designs = [planned_design(layout, member, groups, of_questions, of_replicates) for member in layout.sums]
     region, alpha = claimed_region(claim.test, claim.margin), alpha_of_each(groups.trial.alpha, m)
     found = general_power(designs, region, alpha, claim.expect, layout.possible(first))
+    if layout.signs == [1] and claim.test != "equivalent" and not of_questions and claim.question_sd is None:
+        at_limit = _designs_at_the_limit(layout, groups, of_replicates, region, alpha)
+        limit = general_power(at_limit, region, alpha, None, layout.possible(first))
+        found = replace(limit, power=found.power, needed_n=found.needed_n, needed_replicates=found.needed_replicates)
+        designs = at_limit if claim.expect is None else designs
     assumptions = _assumptions(layout, groups, designs, of_questions, of_replicates)
     return replace(
         found,
@@ -54,6 +60,21 @@ def _power(
         pilot=of_replicates.run if of_replicates and "pilot" in assumptions else None,
         other_scope=_other_scope(layout, designs, region, alpha),
     )
+
+
+def _designs_at_the_limit(
+    layout: ClaimLayout, groups: Groups, of_replicates: Pilot | None, region: Region, alpha: float
+) -> list[Design]:
+    """A single score varies by its level, so the least difference that can be found needs the variance at itself."""
+
+    def designs_at(difference: float) -> list[Design]:
+        there = replace(layout, claim=msgspec.structs.replace(layout.claim, expect=difference))
+        return [planned_design(there, member, groups, None, of_replicates) for member in layout.sums]
+
+    lowest, highest = layout.possible(next(iter(layout.sums.values()))) or (0.0, 0.0)
+    start, end = (region.floor, highest) if math.isfinite(region.floor) else (region.ceiling, lowest)
+    found = nearest_with_power(start, end, lambda each: Prospect.of(designs_at(each), alpha).power(each, region))
+    return designs_at(end if found is None else found)
 
 
 def _other_scope(layout: ClaimLayout, designs: list[Design], region: Region, alpha: float) -> OtherScope | None:

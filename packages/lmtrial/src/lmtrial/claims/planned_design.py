@@ -61,7 +61,8 @@ def _assumed_set(layout: ClaimLayout, whole: Sum, block: Block, groups: Groups) 
     claim, bounds, n = layout.claim, bounds_of(layout.scale), len(block.owners)
     level = 0.5 if claim.accuracy is None else claim.accuracy
     if bounds and layout.signs == [1]:
-        level = (layout.minus(whole) + (claim.expect or 0.0) - bounds[0]) / (bounds[1] - bounds[0])
+        mean = min(max(layout.minus(whole) + (claim.expect or 0.0), bounds[0]), bounds[1])
+        level = (mean - bounds[0]) / (bounds[1] - bounds[0])
     gap = _gap(layout) if len(layout.signs) == 2 else 0.0
     assumed = Assumed(
         bounds,
