@@ -10,7 +10,7 @@ import pytest
 
 from custody import BadInput
 from lmtrial.harness.admission import Refused, admit, decoding_keys
-from lmtrial.harness.catalogue import Catalogue, groups_in, tasks_in
+from lmtrial.harness.catalogue import Average, Catalogue, groups_in, tasks_in
 from lmtrial.harness.converting import build_table
 from lmtrial.harness.index import _declaring_files, whole_index
 from lmtrial.harness.library import default_seeds, running_lm_eval
@@ -105,7 +105,7 @@ def test_an_unknown_name_gets_the_nearest(catalogue, name, words):
 
 def test_mmlu_is_57_tasks_that_weigh_by_their_size(catalogue):
     mmlu = catalogue.find("mmlu")
-    assert (len(tasks_in(mmlu)), mmlu.averages) == (57, {"acc": True})
+    assert (len(tasks_in(mmlu)), mmlu.averages) == (57, (Average("acc", by_size=True),))
 
 
 def test_a_group_has_the_tasks_settings_and_subgroups_that_lm_eval_gives_it(catalogue, own, shared_data, tmp_path):

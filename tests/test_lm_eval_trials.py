@@ -11,6 +11,7 @@ import threading
 
 import lm_eval_side as side
 import pytest
+import tokenizers
 import toys
 
 import lmtrial
@@ -23,6 +24,23 @@ TEMPLATE = (
     "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}[assistant]\n{% endif %}"
 )
+TERSE = """
+task: terse
+dataset_path: openai/gsm8k
+dataset_name: main
+test_split: test
+doc_to_text: question
+doc_to_target: ""
+process_results: !function code.scores
+metric_list:
+  - {metric: each_word, aggregation: mean}
+  - {metric: middle, aggregation: median}
+  - {metric: acc, aggregation: mean}
+"""
+CODE = """
+def scores(doc, results):
+    return {"each_word": [1, 0], "middle": 1, "acc": results[0] == "Yes"}
+"""
 WITHOUT_LM_EVAL = "import sys; sys.modules.update(lm_eval=None, datasets=None); from lmtrial.cli import main; main()"
 
 
@@ -48,10 +66,13 @@ def model(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("models") / "tiny")
 
 
-def write_model(folder, *, seed=0, merges=()):
+def write_model(folder, *, seed=0, merges=(), adds_bos=False):
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>", "chat_template": TEMPLATE}
-    config = {"max_position_embeddings": 4096}
-    return toys.write_llama(folder, seed=seed, tokenizer=toys.vocabulary(merges), config=config, settings=settings)
+    config, vocabulary = {"max_position_embeddings": 4096}, toys.vocabulary(merges)
+    if adds_bos:
+        vocabulary.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+        settings["bos_token"] = "<s>"
+    return toys.write_llama(folder, seed=seed, tokenizer=vocabulary, config=config, settings=settings)
 
 
 def in_lm_eval(model):
@@ -82,6 +103,14 @@ def test_every_prompt_answer_and_score_is_lm_evals(model, own, tmp_path, shots, 
     assert lmtrial.verify(tmp_path / "trial")["ok"]
 
 
+def test_a_tokenizer_that_adds_a_bos_as_llamas_does_gives_lm_evals_scores(own, tmp_path):
+    model, names = write_model(tmp_path / "with_bos", adds_bos=True), ["wikitext", "own_sentences", "lambada_openai"]
+    lmtrial.init(tasks=names, include_path=own, models=[model], out=tmp_path / "trial")
+    lmtrial.run(tmp_path / "trial")
+    side.run_lm_eval(in_lm_eval(model), names, tmp_path / "logs", include_path=own)
+    assert differences(side.compare(tmp_path / "trial", tmp_path / "logs")) == {}
+
+
 def test_a_group_is_a_suite_with_lm_evals_figure_and_a_claim(model, own, hub, tmp_path):
     unequal = shutil.copytree(hub, tmp_path / "hub", ignore=shutil.ignore_patterns(".cache"))
     file = unequal / "allenai/winogrande/winogrande_xl/validation.jsonl"
@@ -106,6 +135,14 @@ def scripted_lm():
     from lm_eval.api.model import LM
 
     class Scripted(LM):
+        tokenizer_name = "scripted"
+
+        def chat_template(self, *_):
+            return TEMPLATE
+
+        def apply_chat_template(self, turns, **_):
+            return "".join(f"[{turn['role']}]\n{turn['content']}<|end|>\n" for turn in turns) + "[assistant]\n"
+
         def loglikelihood(self, requests):
             return [(-1.0 - (each.doc_id + each.idx) % 3, each.doc_id % 2 == 0) for each in requests]
 
@@ -127,13 +164,63 @@ def scripted_lm():
     return Scripted()
 
 
+def run_on_logs(trial, names):
+    answers = {name: str(side.log_of(trial / "logs", name).relative_to(trial)) for name in names}
+    side.edit_trial(trial, lambda fields: fields.update(models={"m": {"answers": answers}}, claims={}))
+    return lmtrial.run(trial)
+
+
+def write_definitions(folder, **definitions):
+    folder.mkdir()
+    (folder / "code.py").write_text(CODE)
+    for name, text in definitions.items():
+        (folder / f"{name}.yaml").write_text(text)
+    return folder
+
+
+def test_logs_of_a_chat_import_where_each_option_has_a_context(tmp_path):
+    lmtrial.init(tasks=["winogrande"], shots=1, out=tmp_path)
+    figures = side.run_lm_eval(scripted_lm(), ["winogrande"], tmp_path / "logs", shots=1, chat=True)
+    cell = run_on_logs(tmp_path, ["winogrande"])["cells"]["m/winogrande"]
+    assert cell["score"] == pytest.approx(figures["winogrande"]["acc,none"], abs=1e-6)
+    assert side.compare(tmp_path, tmp_path / "logs")["winogrande"]["other_answers"] == 0
+
+
+def test_a_group_that_averages_under_another_filter_is_warned_of_also_inside_another_group(tmp_path):
+    lenient = "aggregate_metric_list: [{metric: exact_match, filter_list: flexible-extract}]"
+    own = write_definitions(
+        tmp_path / "own", top="group: top\ntask: [lenient]", lenient=f"group: lenient\ntask: [gsm8k]\n{lenient}"
+    )
+    (warning,) = lmtrial.init(tasks=["top"], shots=0, include_path=own, out=tmp_path / "strict")["warnings"]
+    assert warning.startswith("the suite lenient is not lm-eval's figure")
+    assert warning.endswith("pass --filter flexible-extract.")
+    assert "is of another score" in (tmp_path / "strict/trial.toml").read_text()
+    trial = tmp_path / "trial"
+    assert not lmtrial.init(tasks=["top"], shots=0, filter="flexible-extract", include_path=own, out=trial)["warnings"]
+    figures = side.run_lm_eval(scripted_lm(), ["top"], trial / "logs", shots=0, include_path=own)
+    cell = run_on_logs(trial, ["gsm8k"])["cells"]["m/lenient"]
+    assert cell["score"] == figures["lenient"]["exact_match,flexible-extract"] == 0.5
+
+
+def test_a_task_with_no_target_is_scored_after_the_thinking_and_only_by_a_metric_that_is_a_mean(tmp_path):
+    own, trial = write_definitions(tmp_path / "own", terse=TERSE), tmp_path / "trial"
+    with pytest.raises(BadInput, match=r"its each_word is not one number .* pass --metric acc"):
+        lmtrial.init(tasks=["terse"], include_path=own, out=trial)
+    lmtrial.init(tasks=["terse"], metric="acc", include_path=own, out=trial)
+    (trial / "a.csv").write_text("id,response\n" + "".join(f'{n},"Hm.</think>\n\n  Yes"\n' for n in range(12)))
+    model = {"answers": {"terse": "a.csv"}, "think_end": "</think>"}
+    side.edit_trial(trial, lambda fields: fields.update(models={"m": model}, claims={}))
+    assert lmtrial.run(trial)["cells"]["m/terse"]["right"] == 12
+    side.edit_trial(trial, lambda fields: fields["tasks"]["terse"]["lm_eval"].update(metric="middle"))
+    with pytest.raises(BadInput, match="its middle is no mean"):
+        lmtrial.run(trial)
+
+
 def test_lm_evals_own_logs_import_with_no_key_and_keep_their_scores(own, tmp_path):
     names, trial, logs = [*side.TASKS, *side.OWN_TASKS], tmp_path / "trial", tmp_path / "trial/logs"
     lmtrial.init(tasks=names, shots=1, include_path=own, out=trial)
     side.run_lm_eval(scripted_lm(), names, logs, shots=1, include_path=own)
-    answers = {name: str(side.log_of(logs, name).relative_to(trial)) for name in names}
-    side.edit_trial(trial, lambda fields: fields.update(models={"m": {"answers": answers}}, claims={}))
-    result = lmtrial.run(trial)
+    result = run_on_logs(trial, names)
     found = side.compare(trial, logs)
     assert differences(found) == {}
     assert [found[name]["score"] for name in ("gsm8k", "aime24", "lambada_openai")] == [3, 6, 6]

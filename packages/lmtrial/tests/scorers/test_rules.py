@@ -134,6 +134,14 @@ def test_stop_strings_and_the_rule_act_only_after_the_thinking(tmp_path, private
     assert any("Maybe 4." in path.read_text() for path in folder.glob("private/*.json")) == private
 
 
+def test_the_gap_after_the_thinking_is_no_part_of_the_answer_and_an_indentation_is(tmp_path):
+    cases = [("Hm.</think>\n\nB", "B"), ("Hm.</think> B", "B"), ("Hm.</think>\n    return 1\n", "    return 1\n")]
+    cases.append(({"response": "\n\nB", "reasoning": "Hm."}, "B"))
+    files = {"score.py": "def mark(response, row):\n    return response == row['answer']\n"}
+    task = {"answer": {"python": "score.py:mark"}}
+    assert outcomes(trial_of(tmp_path, cases, task, model={"think_end": "</think>"}, files=files)) == ["right"] * 4
+
+
 def test_thinking_is_exported_apart_and_without_think_end_it_draws_a_warning(tmp_path):
     said = []
     lmtrial.run(folder := trial_of(tmp_path, THOUGHTS, NUMBER), notify=said.append)

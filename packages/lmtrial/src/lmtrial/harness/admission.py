@@ -34,9 +34,21 @@ class Measured:
     others: tuple[str, ...]
     other_filters: tuple[str, ...]
 
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (self.metric, *self.others)
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        return (self.filter, *self.other_filters)
+
 
 def output_type(config: Config) -> str:
     return str(config.get("output_type") or "generate_until")
+
+
+def metric_names(config: Config) -> list[str]:
+    return list(dict.fromkeys(map(_name, _metrics(config))))
 
 
 def admit(
@@ -58,7 +70,7 @@ def admit(
             "it scores a response by running the code that the model wrote, with all of your rights. To accept "
             "that, pass --allow-code, and run the trial only in a sandbox.",
         )
-    if metric and metric not in usable and metric in map(_name, _metrics(config)):
+    if metric and metric not in usable and metric in metric_names(config):
         raise Refused(name, "metric", f"its {metric} is no mean of the questions' scores. Choose {', '.join(usable)}.")
     chosen = next(each for each in (metric, "acc_norm", *usable) if each and each in usable)
     filters = [str(each["name"]) for each in config.get("filter_list") or [{"name": "none"}]]
@@ -101,7 +113,7 @@ def _usable_metrics(name: str, config: Config) -> dict[str, bool]:
             raise Refused(name, "metric", "it scores one continuation by code of its own")
         usable = {_name(each): each.get("higher_is_better") is not False for each in means}
     if not usable:
-        names = ", ".join(dict.fromkeys(map(_name, listed)))
+        names = ", ".join(metric_names(config))
         raise Refused(
             name, "metric", f"none of its metrics ({names}) is a mean of scores that a trial gives to single questions"
         )

@@ -3,8 +3,8 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +30,22 @@ class Definition:
 
 
 @dataclass(frozen=True)
-class Group:
-    """`averages` says for each metric that lm-eval averages whether a task weighs as much as it has questions."""
+class Average:
+    """A figure that lm-eval gives for a group: one for each of `filters`, or for each of the tasks' if none is named."""
 
+    metric: str
+    by_size: bool  # whether a task weighs as much as it has questions
+    filters: tuple[str, ...] = ()
+
+    def takes(self, metric: str, filter: str) -> bool:
+        return metric == self.metric and (not self.filters or filter in self.filters)
+
+
+@dataclass(frozen=True)
+class Group:
     name: str
     members: Sequence["Definition | Group"]
-    averages: Mapping[str, bool] = field(default_factory=dict)
+    averages: tuple[Average, ...] = ()
     sources: tuple[Path, ...] = ()
     is_tag: bool = False
 
@@ -147,11 +157,10 @@ class _Resolver:
         members = [self._member(name, item, settings, groups) for item in (listed if isinstance(listed, list) else [])]
         if not members:
             raise BadInput(f"the group {name} has no list of tasks")
-        averaged = config.get("aggregate_metric_list") or []
-        averages = {
-            metric_name(each["metric"]): bool(each.get("weight_by_size", True))
-            for each in (averaged if isinstance(averaged, list) else [averaged])
-        }
+        averages = tuple(
+            Average(metric_name(each["metric"]), each.get("weight_by_size", True), _one_or_more(each, "filter_list"))
+            for each in _one_or_more(config, "aggregate_metric_list")
+        )
         return Group(name, members, averages, groups[-1:])
 
     def _member(self, group: str, item: str | Config, settings: Config, groups: tuple[Path, ...]) -> Definition | Group:
@@ -174,6 +183,11 @@ def metric_name(metric: Any) -> str:
     return str(metric).rpartition(".")[2] if os.sep in str(metric) and Path(metric).is_absolute() else str(metric)
 
 
+def _one_or_more(config: Config, key: str) -> tuple[Any, ...]:
+    value = config.get(key) or []
+    return tuple(value) if isinstance(value, list) else (value,)
+
+
 def _files_behind(path: Path) -> Iterator[Path]:
     from lm_eval.tasks._yaml_loader import load_yaml
 
@@ -181,6 +195,5 @@ def _files_behind(path: Path) -> Iterator[Path]:
     for module in _FUNCTION.findall(path.read_text("utf-8")):
         if (source := path.parent / f"{module.replace('.', '/')}.py").is_file():
             yield source.resolve()
-    included = load_yaml(path, resolve_func=False, recursive=False).get("include", [])
-    for name in included if isinstance(included, list) else [included]:
+    for name in _one_or_more(load_yaml(path, resolve_func=False, recursive=False), "include"):
         yield from _files_behind((path.parent / name).resolve())

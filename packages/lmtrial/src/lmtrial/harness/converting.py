@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from custody import BadInput, CustodyError
-from lmtrial.harness.admission import Measured, Refused, decoding_keys, output_type
+from lmtrial.harness.admission import Measured, Refused, decoding_keys, metric_names, output_type
 from lmtrial.harness.building import build_requests
 from lmtrial.harness.catalogue import Catalogue, Config, Definition
 from lmtrial.harness.library import default_seeds, installed_version
@@ -42,6 +42,11 @@ class Converted:
     keys: dict[str, Any]
     origin: dict[str, Any]
     warnings: list[str]
+
+    @property
+    def metric(self) -> str:
+        """As lm-eval's results name it."""
+        return str(self.origin.get("metric", self.measured.metric))
 
 
 def build_table(
@@ -131,9 +136,13 @@ def _tried_out(definition: Definition, table: Table, measured: Measured) -> tupl
         scores = TaskCode(table.config, requests[0], measured.filter).try_out(requests)
     except Exception as error:  # a task's code may raise anything
         raise failure(definition.name, error) from error
-    names = [measured.metric] if measured.metric in scores else [name for name in scores if name not in measured.others]
+    names = [name for name in scores if name == measured.metric]
+    if not table.config.get("process_results"):
+        names += (name for name in scores if name not in metric_names(definition.config))
     if not names:
-        raise Refused(definition.name, "metric", f"its {measured.metric} is not one number for each question")
+        usable = [name for name in measured.others if name in scores]
+        advice = f". For another of its scores, pass --metric {usable[0]}." if usable else ""
+        raise Refused(definition.name, "metric", f"its {measured.metric} is not one number for each question{advice}")
     return names[0], scores[names[0]]
 
 

@@ -98,8 +98,8 @@ def _admitted(definitions: Sequence[Definition], wanted: Wanted) -> dict[str, Me
         more = [f"… and {len(refusals) - _REFUSALS_SHOWN:,} more"] if len(refusals) > _REFUSALS_SHOWN else []
         advice = ["Nothing was drafted. Name the other tasks, each with --task."] if measured else []
         raise BadInput("\n  ".join([*refusals[:_REFUSALS_SHOWN], *more, *advice]))
-    metrics = {name for each in measured.values() for name in (each.metric, *each.others)}
-    filters = {name for each in measured.values() for name in (each.filter, *each.other_filters)}
+    metrics = {name for each in measured.values() for name in each.metrics}
+    filters = {name for each in measured.values() for name in each.filters}
     for flag, given, known in (("metric", wanted.metric, metrics), ("filter", wanted.filter, filters)):
         if given and given not in known:
             raise BadInput(f"no task has the {flag} {given!r}: --{flag} takes {', '.join(sorted(known))}")
@@ -113,9 +113,8 @@ def _own_files(catalogue: Catalogue, found: Sequence[Definition | Group]) -> dic
 
 
 def _summary(task: Converted) -> str:
-    metric = task.origin.get("metric", task.measured.metric)
     filtered = "" if task.measured.filter == "none" else f" under the filter {task.measured.filter}"
-    return f"{len(task.requests):,} questions, {task.origin['shots']}-shot, scored by {metric}{filtered}."
+    return f"{len(task.requests):,} questions, {task.origin['shots']}-shot, scored by {task.metric}{filtered}."
 
 
 def _task_lines(task: Converted, file: str, table: bytes) -> Iterator[str]:

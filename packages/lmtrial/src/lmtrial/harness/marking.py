@@ -88,7 +88,7 @@ def _made_up(request: Request) -> Iterator[Answer]:
         draws = random.Random(request.id)
         yield from ([-draws.uniform(1, 9) for _ in request.choices] for _ in range(4))
     else:
-        yield from (request.target, f"{request.target} and some more words", "No idea.")
+        yield from (request.target or "", f"{request.target} and some more words", "No idea.")
 
 
 def _is_number(value: Any) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from custody import BadInput, CustodyError
 from lmtrial.core.trial import LmEvalTable
+from lmtrial.harness.admission import admit
 from lmtrial.harness.catalogue import Catalogue, Definition, tasks_in
 from lmtrial.harness.library import OWN_DEFINITIONS, installed_version, running_lm_eval
 from lmtrial.harness.loading import failure, imported_config
@@ -45,6 +46,7 @@ def pinned_code(folder: Path, table: str, origin: LmEvalTable) -> Iterator[TaskC
         catalogue, definition = pinned_definition(folder, origin)
         if definition.config.get("unsafe_code") and not origin.allow_code:
             raise BadInput(f"{origin.task} runs the code that a model wrote, and its task lacks `allow_code = true`")
+        admit(definition, metric=origin.metric, allow_code=True)  # `metric` may have been edited to one that is no mean
         try:
             code = TaskCode(imported_config(catalogue, definition), first, origin.filter)
         except CustodyError:

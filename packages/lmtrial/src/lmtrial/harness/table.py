@@ -40,7 +40,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     chat_choices: tuple[str, ...] = ()
     characters: tuple[int, ...] = ()  # what `acc_norm` divides by
     choices_only: str | None = None  # the prompt without its question, unless the options cannot be told from it
-    target: str = ""
+    target: str | None = None
     bytes: int = 0  # of a text task's document, as its task counts them
     words: int = 0
     doc: dict[str, Any]

@@ -1,6 +1,7 @@
 """The rule of an lm-eval task with scoring code of its own: its filters, and then its `process_results`."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,6 +74,7 @@ class _ByTaskCode(Scorer[Row]):
 
 class LmEvalResponse(_ByTaskCode[ResponseRow], ResponseScorer):
     id = "lm_eval@1"
+    gap_after_thinking = re.compile(r"\s+")  # as under lm-eval's `think_end_token`
 
     @classmethod
     def spelling(cls) -> None:

@@ -1,10 +1,13 @@
 """What every rule that marks rows has, and what those that read a response have in common."""
 
 import contextlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
 
 from lmtrial.core.records import RulePin
 from lmtrial.core.rows import Case, Question, ResponseRow
@@ -97,11 +100,19 @@ class Scorer(ABC, Generic[Row]):
 class ResponseScorer(Scorer[ResponseRow]):
     """A rule for generated text. A response that was cut off, refused or filtered is not read."""
 
+    # What parts the answer from the thinking, and belongs to neither. The indentation of a first line of code stays.
+    gap_after_thinking: ClassVar[re.Pattern[str]] = re.compile(r"\s*\n| (?! )")
+
     def mark(self, row: ResponseRow, case: Case) -> Mark:
         if row.finish == "in_thinking" or (row.finish == "cap" and self.task.at_cap == "cut_off"):
             return Mark(self.worst, "cut_off")
-        found = None if row.finish in ("refused", "filtered") else self.mark_row(row, case)
+        found = None if row.finish in ("refused", "filtered") else self.mark_row(self._after_thinking(row), case)
         return found or Mark(self.worst, "cut_off" if row.finish == "cap" else "unparsed")
+
+    def _after_thinking(self, row: ResponseRow) -> ResponseRow:
+        if row.thinking is None or not (gap := self.gap_after_thinking.match(row.response or "")):
+            return row
+        return msgspec.structs.replace(row, response=gap.string[gap.end() :])
 
     @property
     def worst(self) -> float:

@@ -1,7 +1,9 @@
 """What a local model is asked without generating: the likelihoods of options, of a target, or of whole documents."""
 
 import functools
+import itertools
 import math
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -64,7 +66,7 @@ class Likelihoods:
     ) -> tuple[Sequence[AnswerRow], list[float]]:
         """The rows, and for each target how far a log-likelihood must move to change its mark."""
         if cell.task.kind.row is TextRow:
-            scores = score_documents(engine, self._documents(calls), self._window(cell), advance)
+            scores = score_documents(engine, self._documents(cell, calls), self._window(cell), advance)
             return [TextRow(call.id, it.log_likelihood, it.tokens) for call, it in zip(calls, scores, strict=True)], []
         refused: list[str] = []
         tokenized = self._tokenized(cell, calls, refused)
@@ -135,8 +137,15 @@ class Likelihoods:
     def _from_the_start(self) -> Tokenizer:
         return from_the_start(self._model)
 
-    def _documents(self, calls: Sequence[Call]) -> Iterator[Sequence[int]]:
-        return (document_tokens(self._from_the_start, call.text, where=f"document {call.id}") for call in calls)
+    def _documents(self, cell: CellWork, calls: Sequence[Call]) -> Iterator[Sequence[int]]:
+        bos = self._scored_bos(cell)
+        for call in calls:
+            tokens = document_tokens(self._from_the_start, call.text, where=f"document {call.id}")
+            yield tokens if bos in (None, tokens[1]) else array("i", itertools.chain([tokens[0], bos or 0], tokens[1:]))
+
+    def _scored_bos(self, cell: CellWork) -> int | None:
+        """lm-eval starts a document from the BOS, and then also scores the one that the tokenizer adds."""
+        return self._model.tokenizer.bos_id if cell.task.table.lm_eval else None
 
     def _window(self, cell: CellWork) -> int:
         window, context = cell.task.table.window, self._model.tokenizer.context_length
@@ -147,10 +156,12 @@ class Likelihoods:
         return window or context
 
     def _inspect_documents(self, cell: CellWork) -> Inspection:
-        window, lengths = self._window(cell), [len(tokens) - 1 for tokens in self._documents(cell.calls)]
+        window, lengths = self._window(cell), [len(tokens) - 1 for tokens in self._documents(cell, cell.calls)]
         start = self._from_the_start.text([self._from_the_start.bos_id or 0])
         note = (
             f"Each document starts from {start}, with no chat template. They take "
             f"{sum(-(-length // window) for length in lengths):,} windows of up to {window:,} tokens."
         )
+        if self._scored_bos(cell) is not None:
+            note += " As in lm-eval, the model's own BOS follows that start, and is scored."
         return Inspection(cell.calls[0].text[:_SHOWN_CHARACTERS], (), sum(lengths), max(lengths), [note])

@@ -4,6 +4,7 @@ from custody import BadInput
 from lmtrial.core.rows import TargetRow, TextRow
 from lmtrial.sources.imported.logged import Answer, Logged
 from lmtrial.tasks.prompts import Call
+from lmtrial.tasks.requests.calls import RequestCall
 
 
 def text_row(call: Call, row: Logged, answer: Answer) -> TextRow:
@@ -41,6 +42,8 @@ def in_context_order(call: Call, row: Logged, answer: Answer) -> list[float]:
         return list(totals)
     theirs = [_spaced(*pair) for pair in zip(answer.contexts, answer.choices, strict=True)]
     ours = [_spaced(*pair) for pair in zip(call.contexts, call.choices, strict=True)]
+    if isinstance(call, RequestCall) and _are_same_requests(call, answer):
+        return list(totals)
     # Shots may stand before a context, and one option's text may be the end of another's.
     owners = [max((own for own in ours if text.endswith(own)), key=len, default="") for text in theirs]
     if sorted(owners) != sorted(set(ours)):
@@ -49,6 +52,14 @@ def in_context_order(call: Call, row: Logged, answer: Answer) -> list[float]:
             f"{ours[0][-100:]!r}. Set `context` and `choice` so that they give the logged texts."
         )
     return [totals[owners.index(own)] for own in ours]
+
+
+def _are_same_requests(call: Call, answer: Answer) -> bool:
+    """A task of lm-eval's has the order of its logs, where an option may be repeated or stand inside a chat's markup."""
+    requests = zip(call.contexts, call.choices, answer.contexts, answer.choices, strict=True)
+    return all(
+        own.strip() in context and own_choice.split() == choice.split() for own, own_choice, context, choice in requests
+    )
 
 
 def _spaced(context: str, choice: str) -> str:
