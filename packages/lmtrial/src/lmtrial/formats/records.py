@@ -11,6 +11,8 @@ from lmtrial.formats.v1 import records as records_v1
 from lmtrial.formats.v1 import result as result_v1
 from lmtrial.formats.v1 import rows as rows_v1
 from lmtrial.formats.v2 import records as records_v2
+from lmtrial.formats.v2 import result as result_v2
+from lmtrial.formats.v2 import rows as rows_v2
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -20,11 +22,11 @@ STORED: dict[type[msgspec.Struct], tuple[type[msgspec.Struct], ...]] = {
     records.Stage: (records_v1.Stage,),
     records.RunRecord: (records_v1.RunRecord,),
     records.Labels: (records_v2.Labels,),
-    result.TrialResult: (result_v1.TrialResult, records_v2.TrialResult),
-    rows.PartHeader: (rows_v1.PartHeader, records_v2.PartHeader),
-    rows.QuestionsHeader: (rows_v1.QuestionsHeader, records_v2.QuestionsHeader),
-    rows.PromptsHeader: (records_v2.PromptsHeader,),
-    rows.ScoresHeader: (records_v2.ScoresHeader,),
+    result.TrialResult: (result_v1.TrialResult, result_v2.TrialResult),
+    rows.PartHeader: (rows_v1.PartHeader, rows_v2.PartHeader),
+    rows.QuestionsHeader: (rows_v1.QuestionsHeader, rows_v2.QuestionsHeader),
+    rows.PromptsHeader: (rows_v2.PromptsHeader,),
+    rows.ScoresHeader: (rows_v2.ScoresHeader,),
 }
 
 

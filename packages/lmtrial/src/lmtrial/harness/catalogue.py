@@ -31,7 +31,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Average:
-    """A figure that lm-eval gives for a group: one for each of `filters`, or for each of the tasks' if none is named."""
+    """A figure that lm-eval gives for a group, under each of `filters`. If none is named, under each of the tasks'."""
 
     metric: str
     by_size: bool  # whether a task weighs as much as it has questions

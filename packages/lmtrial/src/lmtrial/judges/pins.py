@@ -37,7 +37,7 @@ def with_their_judges(
     pinned = dict(tasks)
     for name, task in tasks.items():
         wanted = task.table.answer_table.judge
-        if wanted in judges:
+        if wanted is not None and wanted in judges:
             settings = {"judge": judge_digest(judges[wanted].source.pin, trial.judges[wanted])}
             pin = msgspec.structs.replace(task.pin, rule=msgspec.structs.replace(task.pin.rule, settings=settings))
             pinned[name] = dataclasses.replace(task, pin=pin, scorer=scorer_of(task.table, pin.rule))

@@ -49,7 +49,7 @@ def read_sheet(path: Path, items: Mapping[str, Item], *, needed: Sequence[str]) 
     """The label of each key on the sheet, which must have all that are `needed`. Every faulty row is refused."""
     table = _table(path)
     key_column, label_column = table.column("key"), table.column("label")
-    labels, places, faults = {}, dict[str, str](), []
+    labels, places, faults = dict[str, str](), dict[str, str](), []
     for index, row in enumerate(table.rows):
         key, given, place = as_text(row.get(key_column)).strip(), as_text(row.get(label_column)), table.place(index)
         if key not in items:

@@ -101,11 +101,11 @@ def verify(
     if replay:
         limit = None if replay is True else replay
         replayed = replay_cells(findings, tasks, machine, limit=limit, tolerance=tolerance, progress=progress)
-        for task in tasks.values():
-            if origin := task.table.lm_eval:
-                stored = [entry.request for entry in task.all_entries if entry.request]
+        for prepared in tasks.values():
+            if origin := prepared.table.lm_eval:
+                stored = [entry.request for entry in prepared.all_entries if entry.request]
                 options = {"run_own_code": rescore, "progress": progress}
-                notes.append(rebuilt_table_note(archive.folder, task.table.file, origin, stored, **options))
+                notes.append(rebuilt_table_note(archive.folder, prepared.table.file, origin, stored, **options))
     return {
         **result_fields(findings),
         "ok": True,

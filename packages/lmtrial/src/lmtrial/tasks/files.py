@@ -14,7 +14,19 @@ from lmtrial.tasks.survey.filenames import require_no_whole_beside_parts, requir
 
 # What the library `datasets` writes beside its tables.
 _ABOUT_A_DATA_SET = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
-_SEALED = ("lock", "plans", "questions", "runs", "parts", "results", "marks", "private", "journal", "result.json")
+_SEALED = (
+    "lock",
+    "plans",
+    "questions",
+    "runs",
+    "parts",
+    "results",
+    "marks",
+    "labels",
+    "private",
+    "journal",
+    "result.json",
+)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def tally(claims: Iterable[ClaimResult]) -> str:
     """Such as "2 supported (1 amended) and 1 withdrawn", or "2 supported and 1 inconclusive, all declared"."""
     statuses = defaultdict[str, Counter[str]](Counter)
     for claim in claims:
-        outcome = "withdrawn" if claim.status == "withdrawn" else claim.verdict or "with no verdict"
+        outcome: str = "withdrawn" if claim.status == "withdrawn" else claim.verdict or "with no verdict"
         statuses[outcome][claim.status] += 1
     shared, *others = {status for counts in statuses.values() for status in counts}
     if shared in _WEAKER_STATUSES and not others and len(statuses) > 1:

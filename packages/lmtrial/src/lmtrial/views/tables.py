@@ -155,8 +155,8 @@ def _accuracies(findings: Findings, task: str) -> Table:
         rows.append([Value("Chance"), Value(""), Value(percent(first.chance)), *blank])
         figures.append(None)
     notes = list(_accuracy_notes(findings, task, first, finishes=not columns.keys().isdisjoint(_FINISHES.values())))
-    found = Table(f"{_heading(first.scale)} on {task}", ["Model", *columns], rows, notes, figures=figures)
-    return found if first.scale.is_share else _on_own_axis(found, first.scale)
+    scores = Table(f"{_heading(first.scale)} on {task}", ["Model", *columns], rows, notes, figures=figures)
+    return scores if first.scale.is_share else _on_own_axis(scores, first.scale)
 
 
 def _on_own_axis(table: Table, scale: Scale) -> Table:

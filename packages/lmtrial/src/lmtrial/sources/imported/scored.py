@@ -55,7 +55,7 @@ def in_context_order(call: Call, row: Logged, answer: Answer) -> list[float]:
 
 
 def _are_same_requests(call: Call, answer: Answer) -> bool:
-    """A task of lm-eval's has the order of its logs, where an option may be repeated or stand inside a chat's markup."""
+    """A task of lm-eval's has the order of its logs, where an option may repeat or stand inside a chat's markup."""
     requests = zip(call.contexts, call.choices, answer.contexts, answer.choices, strict=True)
     return all(
         own.strip() in context and own_choice.split() == choice.split() for own, own_choice, context, choice in requests
