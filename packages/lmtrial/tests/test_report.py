@@ -131,6 +131,22 @@ def test_a_limit_is_never_rounded_onto_the_margin(findings):
     assert wording.difference(claim) == ("+5.00", "+0.03 to +10.00")
 
 
+@pytest.mark.parametrize(
+    ("changes", "shown"),
+    [
+        ({"estimate": 0.91, "low": 0.721, "high": 1.098}, "+72.1 to +100.0"),
+        ({"estimate": -0.91, "low": -1.098, "high": -0.721}, "−100.0 to −72.1"),
+        ({"over": 0.5, "estimate": 0.4, "low": 0.2, "high": 0.6}, "+20.0 to +50.0"),
+        ({"of": "big/quiz - small/quiz", "over": -0.5, "estimate": 1.2, "low": 0.9, "high": 1.6}, "+90.0 to +150.0"),
+        ({"measure": "flips", "estimate": 0.01, "low": -0.02, "high": 0.05}, "+0.0 to +5.0"),
+        ({"estimate": 1.02, "low": 0.9, "high": 1.2}, "+90.0 to +102.0"),
+    ],
+)
+def test_an_interval_is_shown_without_the_values_that_are_not_possible(findings, changes, shown):
+    pair = msgspec.structs.replace(findings.result.claims["wins"], of="big/quiz", over="small/quiz")
+    assert wording.difference(msgspec.structs.replace(pair, **changes))[1] == shown
+
+
 def test_mixed_devices_are_warned_of(findings):
     mixed = with_cell(findings, "big/quiz", about={"device": ["cpu", "cuda"], "device_name": ["H100", "x86"]})
     (added,) = set(cautions(mixed)) - set(cautions(findings))

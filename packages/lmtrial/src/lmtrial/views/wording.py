@@ -287,20 +287,34 @@ def bounds(claim: Decided) -> tuple[float | None, float | None]:
     return (claim.margin, None) if claim.test == "greater" else (None, claim.margin)
 
 
+def shown_limits(claim: Decided) -> tuple[float, float] | None:
+    """Its interval, without the values that its figure cannot take. The stored limits are not cut."""
+    if claim.estimate is None or claim.low is None or claim.high is None:
+        return None
+    signs = [1] if claim.measure == "flips" else [term.sign for term in terms_of(claim.of, claim.over)]
+    if claim.over == CHANCE:
+        signs.append(-1)  # chance lies on the same scale
+    lowest = -math.inf if claim.scale.low is None else claim.scale.low
+    highest = math.inf if claim.scale.high is None else claim.scale.high
+    constant = 0 if isinstance(claim.over, str) else claim.over
+    least = sum(lowest if sign > 0 else -highest for sign in signs) - constant
+    most = sum(highest if sign > 0 else -lowest for sign in signs) - constant
+    # An estimate that labels corrected can itself lie outside the scale.
+    return max(claim.low, min(least, claim.estimate)), min(claim.high, max(most, claim.estimate))
+
+
 def difference(claim: Decided) -> tuple[str, str]:
     """The estimate and its interval, with more digits where rounding would put a limit on the margin."""
     if claim.estimate is None:
         return "–", ""
-    scale = claim.scale
-    if claim.low is None or claim.high is None:
+    scale, limits = claim.scale, shown_limits(claim)
+    if limits is None:
         return units.signed(claim.estimate, scale, units.usual_digits(scale, claim.estimate)), ""
-    gap = min(abs(limit - edge) for limit in (claim.low, claim.high) for edge in bounds(claim) if edge is not None)
-    usual = units.usual_digits(scale, (claim.high - claim.low) / 10)
+    gap = min(abs(limit - edge) for limit in limits for edge in bounds(claim) if edge is not None)
+    usual = units.usual_digits(scale, (limits[1] - limits[0]) / 10)
     enough = (digits for digits in range(usual, usual + 3) if units.factor(scale) * gap >= 10**-digits or gap == 0)
     digits = next(enough, usual + 3)
-    least = 0.0 if claim.measure == "flips" and isinstance(claim.over, str) else -math.inf  # a share is never below 0
-    figures = (claim.estimate, max(claim.low, least), claim.high)
-    estimate, low, high = (units.signed(figure, scale, digits) for figure in figures)
+    estimate, low, high = (units.signed(figure, scale, digits) for figure in (claim.estimate, *limits))
     return estimate, f"{low} to {high}"
 
 

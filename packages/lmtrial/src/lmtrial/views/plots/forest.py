@@ -28,7 +28,7 @@ class Axis:
 
     @classmethod
     def of(cls, claims: Sequence[Decided]) -> "Axis":
-        values = [value for claim in claims for value in (claim.low, claim.high, *wording.bounds(claim))]
+        values = [value for claim in claims for value in (*(wording.shown_limits(claim) or ()), *wording.bounds(claim))]
         factor = units.factor(claims[0].scale)
         values += (claim.estimate for claim in claims)
         points = [0.0, *(factor * value for value in values if value is not None)]
