@@ -7,6 +7,7 @@ that cannot run, or that another test runs, has `<!-- not run: reason -->` on th
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -55,7 +56,7 @@ def anchors(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if script(page)], ids=name)
 def test_the_examples_run(page, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = ["bash", "-e", "-o", "pipefail", "-x", "-c", UV_RUN + script(page)]
     done = subprocess.run(

@@ -57,7 +57,7 @@ def calls(result):
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory):
     """The README's command. This is the only whole run of that study on the real model."""
-    (arguments,) = re.findall(r"^uv run cursor-eval (.+)$", README.read_text(), re.MULTILINE)
+    (arguments,) = re.findall(r"^uv run cursor-eval ([^#\n]+)", README.read_text(), re.MULTILINE)
     cursor_eval.plan()
     return without_network("cursor_eval", *arguments.split(), folder=tmp_path_factory.mktemp("strict"))
 

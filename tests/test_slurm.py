@@ -1,5 +1,6 @@
 """The batch scripts on real Slurm. They run only under `.ci/with-slurm`, so never on a cluster that others share."""
 
+import csv
 import json
 import os
 import shutil
@@ -147,4 +148,7 @@ def test_three_shards_of_a_trial_one_of_them_killed_end_with_the_rows_of_a_singl
     for folder in (whole, sharded):
         lmtrial.run(folder)
         lmtrial.export(folder, out=folder.with_suffix(".csv"))
-    assert sharded.with_suffix(".csv").read_text() == whole.with_suffix(".csv").read_text()
+    with sharded.with_suffix(".csv").open() as joined, whole.with_suffix(".csv").open() as single:
+        both = [[row | {"result_sha256": ""} for row in csv.DictReader(file)] for file in (joined, single)]
+    assert both[0] == both[1]  # each result has a digest of its own, since it records its own runs
+    assert len(both[0]) == 30

@@ -11,6 +11,8 @@ from scipy import stats
 
 import lmtrial
 from custody import BadInput, CheckFailed
+from lmtrial.stats.general import SumOfParts
+from lmtrial.stats.parts import mean_part
 
 from .tables import drawn, questions, write_table
 from .trials import Scripted, knowing, quiz_rows, rows_of, write_rows, write_trial
@@ -479,14 +481,16 @@ def test_every_over_a_suite_of_models_that_has_the_name_of_the_task(tmp_path):
     assert list(lmtrial.run(folder)["claims"]["each"]["members"]) == ["m", "n"]
 
 
-def test_the_least_difference_of_one_score_on_a_suite_is_about_that_of_one_task_as_large(tmp_path):
-    """That task's power is an exact sum. Near 0, the variance at the limit is far from that at the null."""
-    claims = {}
+def test_the_least_difference_of_one_score_on_a_suite_has_the_power_that_is_stated(tmp_path):
+    """Near 0, the variance at the limit is far from that at the null."""
+    claims = {"solves": claim("m/core", 0, margin=0.05)}
     for on in ("core", "whole"):
         claims[f"flips_{on}"] = claim(f"m/{on}", f"n/{on}", measure="flips", test="less", margin=0.15)
-        claims[f"solves_{on}"] = claim(f"m/{on}", 0, margin=0.05)
     scores = scores_of(["m", "n"], {"a": 100, "b": 100, "whole": 200})
     found = lmtrial.plan(write_table(tmp_path / "t", scores, suites={"core": {"tasks": ["a", "b"]}}, claims=claims))
-    for name in ("flips", "solves"):
-        on_suite, on_task = (found["claims"][f"{name}_{on}"]["detectable"] for on in ("core", "whole"))
-        assert on_suite == pytest.approx(on_task, abs=0.012)
+    least = {name: planned["detectable"] for name, planned in found["claims"].items()}
+    assert least["flips_core"] == pytest.approx(least["flips_whole"], abs=0.012)  # one task's power is an exact sum
+    members = [mean_part((np.arange(100) < right) / 2, (0, 0.5)) for right in range(41)]
+    supported = [[SumOfParts([a, b]).interval(0.05 / 3)[0] > 0.05 for a in members] for b in members]
+    chances = stats.binom.pmf(range(41), 100, least["solves"])
+    assert chances @ supported @ chances == pytest.approx(0.8, abs=0.05)

@@ -1,5 +1,6 @@
 """Scores from any harness, and the measures that need more than a mark."""
 
+import csv
 import json
 
 import numpy as np
@@ -66,9 +67,9 @@ def test_given_scores_are_read_from_each_tool(tmp_path, name, text, keys):
     assert (found["claims"]["c"]["status"], found["claims"]["c"]["given"]) == ("declared", True)
     assert "were not marked again" in (folder / "report.html").read_text()
     lmtrial.export(folder, out=tmp_path / "rows.csv")
-    header, *lines = (line.split(",") for line in (tmp_path / "rows.csv").read_text().replace("\n", " ").split(" m,"))
-    assert "correct" in header
-    assert [float(line[-2]) for line in lines] == SCORES
+    with (tmp_path / "rows.csv").open() as file:
+        exported = [(int(row["correct"]), float(row["score"])) for row in csv.DictReader(file)]
+    assert exported == [(score, score) for score in SCORES]
     lmtrial.verify(folder)
 
 

@@ -69,7 +69,7 @@ def test_the_verdicts_and_the_main_table_come_first_and_each_task_is_folded(mark
     text = text_of(markup)
     order = [
         "4 claims:",
-        ", all declared",
+        "declared",
         "Main results",
         "ours (imported)",
         "Claim: On core",

@@ -97,8 +97,6 @@ def test_the_manuals_llama_server_leaves_each_request_an_eighth_adds_cuts_and_ig
     with llama_server(program, gguf, *flags, "--threads", 1) as address:
         assert ask(f"{address}/props")["default_generation_settings"]["n_ctx"] == 4096
         far = {"url": f"{address}/v1", "name": "qwen-72b", "retries": 0}
-        with pytest.raises(RunFailed, match=r"exceeds the available context size"):
-            lmtrial.run(trial(tmp_path / "long", far, words=4100))
         lmtrial.run(folder := trial(tmp_path / "fits", far, words=700))
         assert all(700 < row.prompt_tokens < 720 for row in rows_of(folder)["far/sums"] if row.finish != "filtered")
         lmtrial.run(folder := trial(tmp_path / "sampled", far, words=0, temperature=1))
@@ -107,3 +105,6 @@ def test_the_manuals_llama_server_leaves_each_request_an_eighth_adds_cuts_and_ig
         assert any("a top_k and a min_p of its own" in each for each in cautions(findings_of(folder)))
         with pytest.raises(BadInput, match='set answer = "letter"'):
             lmtrial.run(write_trial(tmp_path / "choice", models={"far": far}, tasks={"quiz": QUIZ}))
+        # This comes last, since it leaves abandoned requests with the server.
+        with pytest.raises(RunFailed, match=r"exceeds the available context size"):
+            lmtrial.run(trial(tmp_path / "long", far, words=4100))
