@@ -61,6 +61,13 @@ def inspect_log(path, inputs, **changes):
     path.write_text(json.dumps({"eval": {"model": "a/b"}, "samples": [made[0] | changes, *made[:0:-1]]}))
 
 
+@pytest.mark.parametrize(("first", "remark"), [({}, ""), ({"finish_reason": "length"}, "1 cut off")])
+def test_the_terminal_never_says_that_no_imported_response_was_cut_off(tmp_path, cli, first, remark):
+    write(tmp_path / "answers.jsonl", [answers()[0] | first, *answers()[1:]])
+    shown = " ".join(cli("lmtrial", "run", sums_trial(tmp_path)).out.split())
+    assert ", ".join(filter(None, ["imported", remark, "0 unparsed"])) in shown
+
+
 def test_answers_may_arrive_after_the_lock_and_the_other_cells_run_first(tmp_path):
     models = {"far": {"answers": {"sums": "late/*.jsonl"}}, "near": {"answers": {"sums": "early.jsonl"}}}
     write(tmp_path / "early.jsonl", answers(3))

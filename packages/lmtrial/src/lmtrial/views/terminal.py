@@ -195,8 +195,10 @@ def _task_lines(task: Value) -> Iterator[str]:
 
 def _remarks(cell: Value) -> str:
     remarks = [cell["source"]] if cell["source"] in ("served", "imported") else []
+    # Many logs do not say why a response ended, so for them a count of none cut off would claim too much.
+    shown_at_zero = ("unparsed",) if cell["source"] == "imported" else ("unparsed", "cut_off")
     for kind, count in sorted(cell["counts"].items()):
-        if kind in ("unparsed", "cut_off") or (count and kind not in ("right", "wrong", "scored")):
+        if kind in shown_at_zero or (count and kind not in ("right", "wrong", "scored")):
             remarks.append(f"{count:,} {kind.replace('_', ' ')}")
     remarks += (f"perplexity by {unit} {each:,.5g}" for unit, each in cell["perplexities"].items() if unit != "byte")
     if (controlled := cell["surface_controlled"]) and controlled["accuracy"] is not None:
