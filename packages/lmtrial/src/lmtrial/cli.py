@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -386,4 +387,5 @@ def _with_replay_value(words: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(20_000)  # a large table is millions of small objects, which the collector would visit too often
     run_app(app, "lmtrial", _with_replay_value(sys.argv[1:] if arguments is None else arguments))
