@@ -193,6 +193,7 @@ def audit(cli, path, out):
     return cli(*command, "--json").json
 
 
+@pytest.mark.slow
 def test_the_printed_command_runs_as_it_stands(cli, tmp_path):
     write(tmp_path / "q.jsonl", jsonl(rows_of("list")))
     result = audit(cli, "q.jsonl", "-my 'items'")

@@ -76,6 +76,7 @@ def test_control_and_direction_characters_in_a_label_are_shown_as_escapes(drawn)
         assert set("\x1b\x1f\u202e\u200b").isdisjoint(text)
 
 
+@pytest.mark.slow
 def test_each_standing_has_a_look_of_its_own_and_a_deviation_its_text(drawn, open_page):
     page, looks, figures = open_page(drawn.html), set(), set()
     for standing in ("locked", "pinned", "exploratory"):

@@ -16,6 +16,7 @@ def scripted(tmp_path, step, responses):
     return scripted_run(Script(responses), write_raw(tmp_path, raw_checkpoint(step=step)), tmp_path / f"{step}.json")
 
 
+@pytest.mark.slow
 def test_the_page_sets_checkpoints_beside_the_best_constant_and_filters_transcripts(tmp_path, open_page):
     runs = [scripted(tmp_path, 20, [HOSTILE, *always_add()[1:]]), scripted(tmp_path, 3, always_add())]
     page = open_page(cursor_eval.report([run.path for run in runs], out=tmp_path / "page.html"))

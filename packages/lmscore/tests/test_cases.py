@@ -106,6 +106,7 @@ def test_a_file_that_is_not_cases_is_refused(text, message):
 
 
 @pytest.mark.parametrize("excess", ["bytes", "candidates", "characters"])
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_is_quick_and_fits_in_little_memory(tmp_path, excess):
     wide = [{"id": at, "prompt": "p", "candidates": ["a"] * 10_000} for at in range(MAX_CANDIDATES // 10_000 + 1)]
     path = write_cases(

@@ -18,6 +18,7 @@ def scored(tmp_path, step, cases=CASES, **options):
     return lmscore.run(**model, cases=write_cases(tmp_path, cases), out=tmp_path / f"{step}.json", **options)
 
 
+@pytest.mark.slow
 def test_the_page_shows_results_by_step_with_shaded_tokens_and_users_text_as_text(tmp_path, open_page):
     cases = [*CASES, {"id": HOSTILE, "kind": HOSTILE, "prompt": HOSTILE, "candidates": {HOSTILE: HOSTILE}}]
     late, early = scored(tmp_path, 1000, cases), scored(tmp_path, 900, cases)

@@ -34,6 +34,7 @@ def first_prompt(folder):
         ("gsm8k_test_first400.jsonl", "Question: Janet", "\nAnswer:"),
     ],
 )
+@pytest.mark.slow
 def test_each_reference_file_runs_with_no_edit_but_a_smaller_sample(
     shared_data, model, tmp_path, cli, name, begins, ends
 ):

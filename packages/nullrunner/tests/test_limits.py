@@ -71,6 +71,7 @@ def case(name, make, message, *flags, slow=False):
         ),
     ],
 )
+@pytest.mark.slow
 def test_past_a_limit_is_a_refusal_that_names_it(name, make, message, flags, tmp_path):
     (tmp_path / name).write_text(make())
     ran = capped("test", tmp_path / name, *flags)

@@ -11,6 +11,7 @@ from .standin import write_scripted
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_verdict_cells_controls_and_strings_and_text_stays_text(tmp_path, open_page):
     rows = [row | {"category": HOSTILE + row["category"]} for row in batteries.claims(cue="<b>")]
     result = nullrunner.run(batteries.write(tmp_path / "<i>.jsonl", rows), out=tmp_path / "out")
