@@ -5,10 +5,12 @@ import gc
 import importlib.util
 import json
 import os
+import runpy
 import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -75,6 +77,12 @@ def shared_data(needs):
     folder = ROOT.parent / "shared" / "data"
     needs(folder.is_dir(), "the reference data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def reference(shared_data):
+    """The specification's own implementation of the general interval."""
+    return SimpleNamespace(**runpy.run_path(str(shared_data.parent / "spec" / "contrasts.py")))
 
 
 @dataclass(frozen=True)

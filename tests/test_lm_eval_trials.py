@@ -13,6 +13,7 @@ import lm_eval_side as side
 import pytest
 import tokenizers
 import toys
+from editing import edit_trial
 
 import lmtrial
 from custody import BadInput, CheckFailed, RunFailed
@@ -166,7 +167,7 @@ def scripted_lm():
 
 def run_on_logs(trial, names):
     answers = {name: str(side.log_of(trial / "logs", name).relative_to(trial)) for name in names}
-    side.edit_trial(trial, lambda fields: fields.update(models={"m": {"answers": answers}}, claims={}))
+    edit_trial(trial, lambda fields: fields.update(models={"m": {"answers": answers}}, claims={}))
     return lmtrial.run(trial)
 
 
@@ -209,9 +210,9 @@ def test_a_task_with_no_target_is_scored_after_the_thinking_and_only_by_a_metric
     lmtrial.init(tasks=["terse"], metric="acc", include_path=own, out=trial)
     (trial / "a.csv").write_text("id,response\n" + "".join(f'{n},"Hm.</think>\n\n  Yes"\n' for n in range(12)))
     model = {"answers": {"terse": "a.csv"}, "think_end": "</think>"}
-    side.edit_trial(trial, lambda fields: fields.update(models={"m": model}, claims={}))
+    edit_trial(trial, lambda fields: fields.update(models={"m": model}, claims={}))
     assert lmtrial.run(trial)["cells"]["m/terse"]["right"] == 12
-    side.edit_trial(trial, lambda fields: fields["tasks"]["terse"]["lm_eval"].update(metric="middle"))
+    edit_trial(trial, lambda fields: fields["tasks"]["terse"]["lm_eval"].update(metric="middle"))
     with pytest.raises(BadInput, match="its middle is no mean"):
         lmtrial.run(trial)
 
@@ -226,7 +227,7 @@ def test_lm_evals_own_logs_import_with_no_key_and_keep_their_scores(own, tmp_pat
     assert [found[name]["score"] for name in ("gsm8k", "aime24", "lambada_openai")] == [3, 6, 6]
     assert 0 < found["nq_open"]["score"] <= 6
     assert not any("other_prompts" in cell["about"] for cell in result["cells"].values())
-    side.edit_trial(trial, lambda fields: fields["tasks"]["gsm8k"]["lm_eval"].update(filter="flexible-extract"))
+    edit_trial(trial, lambda fields: fields["tasks"]["gsm8k"]["lm_eval"].update(filter="flexible-extract"))
     flexible = [each["exact_match"] for each in side.samples_of(logs, "gsm8k", "flexible-extract").values()]
     assert lmtrial.run(trial)["cells"]["m/gsm8k"]["right"] == sum(flexible) == 6
 
@@ -236,7 +237,7 @@ def test_the_controls_run_and_the_folder_verifies_with_no_lm_eval(model, tmp_pat
     lmtrial.init(tasks=[*names, "nq_open"], models=[model], out=trial)
     side.set_chat_and_cap(trial, chat=False, cap=CAP)
     controls = {"controls": ["surface", "choices_only"]}
-    side.edit_trial(trial, lambda fields: [fields["tasks"][name].update(controls) for name in names])
+    edit_trial(trial, lambda fields: [fields["tasks"][name].update(controls) for name in names])
     shown = {name: cell["first_prompt"] for name, cell in lmtrial.plan(trial)["cells"].items()}
     assert (shown["tiny/hellaswag/choices_only"], shown["tiny/winogrande/choices_only"]) == ("Scene:", "Sarah")
     assert shown["tiny/mmlu_miscellaneous/choices_only"].endswith(
@@ -254,7 +255,7 @@ def test_a_token_across_the_boundary_is_refused_and_then_allowed_as_lm_eval_scor
     lmtrial.init(tasks=["arc_challenge"], models=[model], out=trial)
     with pytest.raises(BadInput, match=r'spans the boundary.*allow = \["boundary"\]'):
         lmtrial.plan(trial)
-    side.edit_trial(trial, lambda fields: fields["tasks"]["arc_challenge"].update(allow=["boundary"]))
+    edit_trial(trial, lambda fields: fields["tasks"]["arc_challenge"].update(allow=["boundary"]))
     lmtrial.run(trial)
     side.run_lm_eval(in_lm_eval(model), ["arc_challenge"], tmp_path / "logs")
     assert differences(side.compare(trial, tmp_path / "logs")) == {}
@@ -285,10 +286,10 @@ def test_changed_scoring_code_is_refused_before_any_model_is_asked(model, own, t
 
 def test_a_score_outside_the_drafted_range_stops_the_run_and_loses_no_answer(model, own, tmp_path):
     lmtrial.init(tasks=["own_mass"], include_path=own, models=[model], out=tmp_path)
-    side.edit_trial(tmp_path, lambda fields: fields["tasks"]["own_mass"].pop("range"))
+    edit_trial(tmp_path, lambda fields: fields["tasks"]["own_mass"].pop("range"))
     with pytest.raises(RunFailed, match=r"not 0 or 1\. Set `range`"):
         lmtrial.run(tmp_path)
-    side.edit_trial(tmp_path, lambda fields: fields["tasks"]["own_mass"].update(range=[0, 1]))
+    edit_trial(tmp_path, lambda fields: fields["tasks"]["own_mass"].update(range=[0, 1]))
     assert lmtrial.plan(tmp_path)["cells"]["tiny/own_mass"]["parts_to_run"] == 0
     assert 0 < lmtrial.run(tmp_path)["cells"]["tiny/own_mass"]["score"] < 1
     lmtrial.export(tmp_path, out=tmp_path / "rows.csv")

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from unittest.mock import patch
 
-import tomli_w
+from editing import edit_trial
 
 from lmtrial.core.rows import ChoiceRow, ResponseRow, TextRow
 from lmtrial.findings import derive
@@ -16,7 +16,6 @@ from lmtrial.folder.history import read_history
 from lmtrial.harness.index import folder_index, whole_index
 from lmtrial.sources.local import Machine
 from lmtrial.steps.preparing import prepared
-from lmtrial.tasks.trialfile import trial_fields
 
 TASKS = (
     *("hellaswag", "winogrande", "arc_challenge", "mmlu_miscellaneous", "gsm8k"),
@@ -89,12 +88,6 @@ def samples_of(logs, name, filter=None):
     """By id, under the task's first filter unless another is named."""
     samples = [json.loads(line) for line in log_of(logs, name).read_text("utf-8").rstrip("\n").split("\n")]
     return {str(each["doc_id"]): each for each in samples if each["filter"] == (filter or samples[0]["filter"])}
-
-
-def edit_trial(folder, change):
-    fields = trial_fields((folder / "trial.toml").read_text("utf-8"))
-    change(fields)
-    (folder / "trial.toml").write_text(tomli_w.dumps(fields), "utf-8")
 
 
 def set_chat_and_cap(folder, *, chat, cap):

@@ -46,3 +46,41 @@ def write_table(folder, scores, *, tasks=None, files=None, **more):
             write_scores(folder / model / f"{task}.jsonl", values, given=tables[task]["answer"] == "given")
     models = {model: {"answers": {task: f"{model}/{task}.jsonl" for task in tables}} for model in scores}
     return write_trial(folder, models=models, tasks=tables, **more)
+
+
+def claim(of, over, **more):
+    return {"of": of, "over": over, **more}
+
+
+def scores_of(models, sizes):
+    return {
+        model: {task: drawn([at, n, place], n, 0.7 - 0.05 * at) for place, (task, n) in enumerate(sizes.items())}
+        for at, model in enumerate(models)
+    }
+
+
+def seeded_trial(folder, n, **more):
+    order = np.random.default_rng(0).random(n)
+    levels = {"o1": 0.7, "o2": 0.55, "o3": 0.62, "b1": 0.6, "b2": 0.52, "b3": 0.58}
+    scores = {model: {"a": (order < level) * 1.0} for model, level in levels.items()}
+    replicates = {"ours": {"models": ["o1", "o2", "o3"]}, "base": {"models": ["b1", "b2", "b3"]}}
+    keys = {"replicates": replicates, "claims": {"main": claim("ours/a", "base/a")}}
+    return write_table(folder, scores, **keys | more), np.array([own["a"] for own in scores.values()])
+
+
+def grouped_trial(folder):
+    """A trial with one claim on each kind of group."""
+    scores = scores_of(["s1", "s2", "s3", "s4", "base"], {"a": 30, "b": 12, "c": 12})
+    return write_table(
+        folder,
+        scores,
+        files={"a": questions("a", 30, level=lambda n: n % 3, flag=lambda n: "false", passage=lambda n: n // 3)},
+        suites={"core": {"tasks": ["a", "b"]}},
+        subsets={"hard": {"task": "a", "where": "level == 2"}},
+        replicates={"ours": {"models": ["s1", "s2", "s3"]}},
+        claims={
+            "suite": claim("s1/core", "base/core"),
+            "subset": claim("s1/hard", "base/hard"),
+            "seeds": claim("ours/c", "base/c"),
+        },
+    )

@@ -4,6 +4,7 @@ import csv
 import shlex
 
 import pytest
+from editing import edit_trial
 from statsmodels.stats.proportion import proportion_confint
 
 import custody
@@ -11,6 +12,7 @@ import lmtrial
 from custody import BadInput, CheckFailed
 from custody.kit.code import Code
 
+from .tables import claim, grouped_trial
 from .trials import BIG_WINS, QUIZ, knowing, quiz_rows, toy, write_rows, write_trial
 
 ROWS = quiz_rows(60)
@@ -281,3 +283,31 @@ def test_a_note_made_with_custody_shows_and_changes_no_claim(ran, folder, engine
     result = engine.run(folder)
     assert (result["events"][-1]["kind"], result["claims"]) == ("note", ran["claims"])
     assert lmtrial.verify(folder, sha256=ran["sha256"])["digest_of"]["kind"] == "earlier_result"
+
+
+@pytest.mark.slow
+def test_changing_a_group_after_a_run_amends_its_claim_and_renaming_it_does_not(tmp_path):
+    grouped = grouped_trial(tmp_path / "t")
+    lmtrial.lock(grouped)
+    first = lmtrial.run(grouped)["claims"]
+
+    def rename(fields):
+        fields["suites"] = {"other": {"tasks": ["b", "a"]}}
+        fields["claims"]["suite"] = claim("s1/other", "base/other")
+        fields["replicates"]["ours"]["models"].reverse()
+
+    def change(fields):
+        fields["suites"]["other"]["tasks"].append("c")
+        fields["subsets"]["hard"]["where"] = "level >= 1"
+        fields["replicates"]["ours"]["models"][0] = "s4"
+
+    for each, status in [(rename, "declared"), (change, "amended")]:
+        edit_trial(grouped, each)
+        with pytest.raises((BadInput, CheckFailed), match="amend"):
+            lmtrial.run(grouped)
+        lmtrial.amend(grouped, why="A test.")
+        found = lmtrial.run(grouped)["claims"]
+        assert {name: found[name]["status"] for name in found} == dict.fromkeys(first, status)
+    assert [found[name]["first"]["estimate"] for name in first] == [first[name]["estimate"] for name in first]
+    lmtrial.verify(grouped)
+    assert "level &gt;= 1" in (grouped / "report.html").read_text()

@@ -1,34 +1,19 @@
-"""Claims over suites, subsets, seeds and prompts, through whole trials."""
+"""What a run finds and states for claims over suites, subsets, seeds and prompts."""
 
-import runpy
-import tomllib
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tomli_w
 from scipy import stats
 
 import lmtrial
-from custody import BadInput, CheckFailed
-from lmtrial.stats.general import SumOfParts
-from lmtrial.stats.parts import mean_part
 
-from .tables import drawn, questions, write_table
-from .trials import Scripted, knowing, quiz_rows, rows_of, write_rows, write_trial
+from .tables import claim, drawn, questions, scores_of, seeded_trial, write_table
+from .trials import Scripted, rows_of, write_rows, write_trial
 
 PAIR = (-1, 1)
 SIZES = {"a": 20, "b": 40, "c": 60}
 KINDS = ("x", "y", "y", "z")
-
-
-@pytest.fixture(scope="module")
-def reference(shared_data):
-    return SimpleNamespace(**runpy.run_path(str(shared_data.parent / "spec" / "contrasts.py")))
-
-
-def claim(of, over, **more):
-    return {"of": of, "over": over, **more}
 
 
 def figures(found):
@@ -37,19 +22,6 @@ def figures(found):
 
 def interval(reference, parts, m=1):
     return [float(each) for each in reference.interval(parts, 0.05 / m)]
-
-
-def edit(folder, change):
-    fields = tomllib.loads((folder / "trial.toml").read_text())
-    change(fields)
-    (folder / "trial.toml").write_text(tomli_w.dumps(fields))
-
-
-def scores_of(models, sizes):
-    return {
-        model: {task: drawn([at, n, place], n, 0.7 - 0.05 * at) for place, (task, n) in enumerate(sizes.items())}
-        for at, model in enumerate(models)
-    }
 
 
 @pytest.fixture(scope="module")
@@ -163,15 +135,6 @@ def test_every_needs_each_member_and_is_contradicted_only_at_the_corrected_level
     assert found["weakest"] == "c" or not lost
 
 
-def seeded_trial(folder, n, **more):
-    order = np.random.default_rng(0).random(n)
-    levels = {"o1": 0.7, "o2": 0.55, "o3": 0.62, "b1": 0.6, "b2": 0.52, "b3": 0.58}
-    scores = {model: {"a": (order < level) * 1.0} for model, level in levels.items()}
-    replicates = {"ours": {"models": ["o1", "o2", "o3"]}, "base": {"models": ["b1", "b2", "b3"]}}
-    keys = {"replicates": replicates, "claims": {"main": claim("ours/a", "base/a")}}
-    return write_table(folder, scores, **keys | more), np.array([own["a"] for own in scores.values()])
-
-
 def test_seeds_whose_gap_is_within_their_spread_are_inconclusive(tmp_path, reference):
     folder, scores = seeded_trial(tmp_path / "t", 200)
     result = lmtrial.run(folder)
@@ -249,172 +212,6 @@ def test_clusters_take_the_general_interval(tmp_path, reference):
     assert found["verdict"] == "inconclusive"
 
 
-@pytest.fixture
-def grouped(tmp_path):
-    """A trial with one claim on each kind of group."""
-    scores = scores_of(["s1", "s2", "s3", "s4", "base"], {"a": 30, "b": 12, "c": 12})
-    return write_table(
-        tmp_path / "t",
-        scores,
-        files={"a": questions("a", 30, level=lambda n: n % 3, flag=lambda n: "false", passage=lambda n: n // 3)},
-        suites={"core": {"tasks": ["a", "b"]}},
-        subsets={"hard": {"task": "a", "where": "level == 2"}},
-        replicates={"ours": {"models": ["s1", "s2", "s3"]}},
-        claims={
-            "suite": claim("s1/core", "base/core"),
-            "subset": claim("s1/hard", "base/hard"),
-            "seeds": claim("ours/c", "base/c"),
-        },
-    )
-
-
-@pytest.mark.slow
-def test_changing_a_group_after_a_run_amends_its_claim_and_renaming_it_does_not(grouped):
-    lmtrial.lock(grouped)
-    first = lmtrial.run(grouped)["claims"]
-
-    def rename(fields):
-        fields["suites"] = {"other": {"tasks": ["b", "a"]}}
-        fields["claims"]["suite"] = claim("s1/other", "base/other")
-        fields["replicates"]["ours"]["models"].reverse()
-
-    def change(fields):
-        fields["suites"]["other"]["tasks"].append("c")
-        fields["subsets"]["hard"]["where"] = "level >= 1"
-        fields["replicates"]["ours"]["models"][0] = "s4"
-
-    for each, status in [(rename, "declared"), (change, "amended")]:
-        edit(grouped, each)
-        with pytest.raises((BadInput, CheckFailed), match="amend"):
-            lmtrial.run(grouped)
-        lmtrial.amend(grouped, why="A test.")
-        found = lmtrial.run(grouped)["claims"]
-        assert {name: found[name]["status"] for name in found} == dict.fromkeys(first, status)
-    assert [found[name]["first"]["estimate"] for name in first] == [first[name]["estimate"] for name in first]
-    lmtrial.verify(grouped)
-    assert "level &gt;= 1" in (grouped / "report.html").read_text()
-
-
-REFUSED = [
-    ({"suites.core.tasks": ["a", "hard"]}, "neither paired nor independent"),
-    ({"suites.core.tasks": ["a", "a"]}, "lists a 2 times"),
-    ({"suites.core.tasks": ["a", "core"]}, "holds itself"),
-    ({"suites.core.tasks": ["s1", "s2"]}, "Models go in `models`"),
-    ({"suites.a": {"tasks": ["b"]}}, r"\[tasks.a\] has the same name"),
-    ({"subsets.hard.where": "level == '2'"}, "none of the 30 questions"),
-    ({"subsets.hard.where": "flag"}, "must be true or false"),
-    ({"subsets.hard.where": "levle == 2"}, "'levle' is undefined"),
-    ({"subsets.hard.where": "{{ level == 2 }}"}, "no braces"),
-    ({"subsets.hard.where": "answer < 6", "suites.core.tasks": ["hard", "b"]}, "hard has 5 questions"),
-    ({"claims.subset.over": "base/a"}, "leaves out the other's questions"),
-    (
-        {
-            "tasks.a.cluster": "{{ passage }}",
-            "subsets.easy": {"task": "a", "where": "level == 0"},
-            "claims.subset.over": "s1/easy",
-        },
-        "share 10 of their clusters",
-    ),
-    ({"replicates.ours.models": ["s1", "s2"]}, r"make it \[suites.ours\]"),
-    ({"models.s2.answers": {task: f"s1/{task}.jsonl" for task in "abc"}}, "s1 and s2 have the same answers"),
-    ({"claims.seeds.over": "s1/c"}, "s1 is one of a set of replicates"),
-    ({"replicates.ways": {"tasks": ["a", "b", "c"]}}, "must be on the same questions"),
-    ({"replicates.ways": {"tasks": ["a", "b", "c"]}, "claims.seeds.of": "ours/ways"}, "one claim takes one kind"),
-    ({"claims.suite.of": "s1/a-base/a"}, "with a space on each side"),
-    ({"claims.suite.over": 60}, "runs from 0 to 1"),
-    ({"claims.suite.margin": 5}, "five points are 0.05"),
-    ({"claims.suite.measure": "pass@4"}, "`repeats` of at least 4"),
-    ({"claims.suite.measure": "pass"}, "pass@K"),
-    ({"claims.suite.measure": "tokens"}, "`tokens`"),
-    ({"claims.suite.scope": "these_questions"}, "`repeats` of at least 8"),
-    ({"claims.subset.every": True}, "`every` needs a suite"),
-    ({"claims.seeds.measure": "flips", "claims.seeds.margin": 0.1}, "name one member"),
-    ({"claims.suite": claim("s1/a", "s1/b", measure="flips", test="less", margin=0.1)}, "on the same questions"),
-    ({"suites.one": {"tasks": ["b"]}, "claims.suite": claim("s1/one", "s1/b")}, "they cancel"),
-]
-
-
-@pytest.mark.parametrize(("keys", "message"), REFUSED, ids=[message for _, message in REFUSED])
-def test_a_design_that_would_mislead_is_refused(grouped, keys, message):
-    def change(fields):
-        for key, value in keys.items():
-            *path, last = key.split(".")
-            table = fields
-            for step in path:
-                table = table[step]
-            table[last] = value
-
-    edit(grouped, change)
-    with pytest.raises(BadInput, match=message):
-        lmtrial.plan(grouped)
-
-
-def test_the_advice_for_two_seeds_works(grouped):
-    edit(
-        grouped,
-        lambda fields: fields["suites"].update(ours=fields.pop("replicates")["ours"] | {"models": ["s1", "s2"]}),
-    )
-    result = lmtrial.run(grouped)
-    cells = result["cells"]
-    expected = (cells["s1/c"]["score"] + cells["s2/c"]["score"]) / 2 - cells["base/c"]["score"]
-    assert result["claims"]["seeds"]["estimate"] == pytest.approx(expected, abs=2e-6)
-    assert result["claims"]["seeds"]["drawn"] is None
-
-
-def test_a_copy_of_a_seeds_answers_in_another_order_is_refused(grouped):
-    for task in "abc":
-        lines = (grouped / f"s1/{task}.jsonl").read_text().splitlines(keepends=True)
-        (grouped / f"s3/{task}.jsonl").write_text("".join(reversed(lines)))
-    with pytest.raises(BadInput, match="s1 and s3 have the same answers"):
-        lmtrial.run(grouped)
-
-
-@pytest.mark.parametrize(("shared", "refused"), [(2, False), (15, True)])
-def test_other_files_may_share_a_few_questions(tmp_path, shared, refused):
-    files = {"b": questions("a", shared) + questions("b", 20)[shared:]}
-    scores = scores_of(["m"], {"a": 20, "b": 20})
-    folder = write_table(tmp_path / "t", scores, files=files, suites={"core": {"tasks": ["a", "b"]}})
-    if refused:
-        with pytest.raises(BadInput, match="share 15 of their 20 and 20"):
-            lmtrial.plan(folder)
-    else:
-        assert any("a and b share 2" in warning for warning in lmtrial.plan(folder)["warnings"])
-
-
-@pytest.mark.slow
-def test_plan_takes_the_variances_from_a_pilot_and_says_what_helps(tmp_path, cli):
-    folder, _ = seeded_trial(tmp_path / "t", 1000, claims={"main": claim("ours/a", "base/a", expect=0.1)})
-    assumed = lmtrial.plan(folder)
-    assert any("3 seeds as typical" in warning for warning in assumed["warnings"])
-    lmtrial.run(folder)
-    before, after = assumed["claims"]["main"], lmtrial.plan(folder)["claims"]["main"]
-    assert (before["pilot"], after["pilot"], after["helps_most"]) == (None, 1, "replicates")
-    assert after["power"] < 0.5 < before["power"]
-    # Seeds that spread by 7.5 and 4.2 points need 7 a side by Student's test, and no number of questions will do.
-    assert (after["needed_n"], after["needed_replicates"] in (7, 8, 9)) == (None, True)
-    assert "More seeds help most" in cli("lmtrial", "plan", folder).out
-
-
-@pytest.mark.slow
-def test_one_checkpoint_that_was_saved_twice_gives_no_verdict(tmp_path):
-    claims, seeds = {"main": claim("ours/quiz", "chance")}, ["s1", "s2", "s3"]
-    folder = write_trial(tmp_path / "t", models=seeds, claims=claims, replicates={"ours": {"models": seeds}})
-    engine = knowing(quiz_rows(), s1=lambda n: n % 4, s2=lambda n: n % 5, s3=lambda n: n % 4)
-    found = engine.run(folder)["claims"]["main"]
-    assert (found["verdict"], found["lacks"], found["lacking_cell"]) == (None, "distinct_seeds", "s3/quiz")
-    assert "s1 and s3, which are replicates in ours" in (folder / "report.html").read_text()
-    edit(folder, lambda fields: fields["models"].update(s3=fields["models"]["s1"]))
-    with pytest.raises(BadInput, match="s1 and s3 have the same weights"):
-        lmtrial.plan(folder)
-
-
-def test_prompts_that_are_the_same_are_refused(tmp_path):
-    tasks = {name: {"file": "p.jsonl"} for name in ("p1", "p2", "p3")}
-    scores = scores_of(["m"], dict.fromkeys(tasks, 12))
-    with pytest.raises(BadInput, match="p1 and p2 have the same prompts"):
-        lmtrial.plan(write_table(tmp_path / "t", scores, tasks=tasks, replicates={"ways": {"tasks": list(tasks)}}))
-
-
 @pytest.mark.slow
 def test_bits_per_byte_is_a_ratio_of_sums_for_a_cell_a_pair_and_seeds(tmp_path, reference):
     pages = [{"page": f"Page {n}." + " It goes on." * (n % 7)} for n in range(30)]
@@ -451,46 +248,7 @@ def test_chance_on_a_suite_counts_each_tasks_own_options(tmp_path):
     assert (result["cells"]["m/both"]["chance"], result["claims"]["c"]["estimate"]) == (0.375, 0.625)
 
 
-def test_clusters_that_two_files_share_draw_a_warning(tmp_path):
-    files = {name: questions(name, 24, passage=lambda n: f"p{n // 2}") for name in ("english", "french")}
-    tasks = {name: {"cluster": "{{ passage }}"} for name in files}
-    folder = write_table(
-        tmp_path / "t",
-        scores_of(["m"], dict.fromkeys(files, 24)),
-        files=files,
-        tasks=tasks,
-        suites={"both": {"tasks": list(files)}},
-    )
-    assert any("12 of their clusters have the same names" in each for each in lmtrial.plan(folder)["warnings"])
-
-
-def test_a_pair_whose_tasks_cluster_differently_draws_a_warning_if_it_takes_the_finer(tmp_path):
-    tasks = {
-        name: {"file": "q.jsonl", "cluster": f"{{{{ answer // {size} }}}}"}
-        for name, size in (("fine", 2), ("coarse", 4))
-    }
-    claims = {"narrow": claim("m/fine", "m/coarse"), "sound": claim("m/coarse", "m/fine")}
-    folder = write_table(tmp_path / "t", scores_of(["m"], dict.fromkeys(tasks, 48)), tasks=tasks, claims=claims)
-    (warning,) = (each for each in lmtrial.plan(folder)["warnings"] if "same `cluster`" in each)
-    assert warning.startswith("[claims.narrow]: its interval takes the clusters of fine")
-
-
 def test_every_over_a_suite_of_models_that_has_the_name_of_the_task(tmp_path):
     keys = {"suites": {"a": {"models": ["m", "n"]}}, "claims": {"each": claim("a/a", 0.1, every=True)}}
     folder = write_table(tmp_path / "t", scores_of(["m", "n"], {"a": 20}), **keys)
     assert list(lmtrial.run(folder)["claims"]["each"]["members"]) == ["m", "n"]
-
-
-def test_the_least_difference_of_one_score_on_a_suite_has_the_power_that_is_stated(tmp_path):
-    """Near 0, the variance at the limit is far from that at the null."""
-    claims = {"solves": claim("m/core", 0, margin=0.05)}
-    for on in ("core", "whole"):
-        claims[f"flips_{on}"] = claim(f"m/{on}", f"n/{on}", measure="flips", test="less", margin=0.15)
-    scores = scores_of(["m", "n"], {"a": 100, "b": 100, "whole": 200})
-    found = lmtrial.plan(write_table(tmp_path / "t", scores, suites={"core": {"tasks": ["a", "b"]}}, claims=claims))
-    least = {name: planned["detectable"] for name, planned in found["claims"].items()}
-    assert least["flips_core"] == pytest.approx(least["flips_whole"], abs=0.012)  # one task's power is an exact sum
-    members = [mean_part((np.arange(100) < right) / 2, (0, 0.5)) for right in range(41)]
-    supported = [[SumOfParts([a, b]).interval(0.05 / 3)[0] > 0.05 for a in members] for b in members]
-    chances = stats.binom.pmf(range(41), 100, least["solves"])
-    assert chances @ supported @ chances == pytest.approx(0.8, abs=0.05)

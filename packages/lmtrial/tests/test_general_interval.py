@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import runpy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,11 +16,6 @@ from . import designs
 from .designs import UNIT, answers, column
 
 SEEDS = range(8)
-
-
-@pytest.fixture(scope="module")
-def reference(shared_data):
-    return SimpleNamespace(**runpy.run_path(str(shared_data.parent / "spec" / "contrasts.py")))
 
 
 def assert_equal(evidence, reference, parts):

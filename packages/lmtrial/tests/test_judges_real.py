@@ -6,7 +6,6 @@ The labels of NQ301 are the work of Kamalloo et al. (2023) and their annotators.
 import csv
 import importlib.util
 import re
-import runpy
 import shutil
 import warnings
 
@@ -38,12 +37,11 @@ def draw(seed, paired):
 
 @pytest.mark.parametrize("clusters", [None, np.arange(300) % 25])
 @pytest.mark.parametrize("paired", [False, True])
-def test_the_interval_is_that_of_the_reference(shared_data, paired, clusters):
-    reference = runpy.run_path(str(shared_data.parent / "spec/contrasts.py"))
+def test_the_interval_is_that_of_the_reference(reference, paired, clusters):
     for seed in range(10):
         judge, labels = draw(seed, paired)
         ours = SumOfParts(corrected_parts(judge, labels, 1.0, clusters))
-        theirs = reference["interval"](reference["corrected"](labels[:80], judge, clusters=clusters))
+        theirs = reference.interval(reference.corrected(labels[:80], judge, clusters=clusters))
         assert (ours.estimate, *ours.interval(0.05)) == pytest.approx(tuple(map(float, theirs)), abs=1e-12)
 
 
